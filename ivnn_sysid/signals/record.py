@@ -1,6 +1,6 @@
 """Measured data together with its sample time and names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,24 @@ from numpy.typing import NDArray
 
 from .arrays import Floats, Names, as_columns, as_floats, check_sample_time, names_of
 
+_ARGUMENTS = (
+    "X",
+    "y",
+    "dt",
+    "input_names",
+    "output_names",
+    "groups",
+    "time",
+    "note",
+    "input_units",
+    "output_units",
+)
+
 
 class Record:
     """Inputs and outputs with their sample time.
 
-    A record is accepted wherever `X` is, and then its sample time and names are checked.
+    A record is accepted wherever `X` is, and then its sample time, names and units are checked.
 
     Parameters
     ----------
@@ -30,6 +43,9 @@ class Record:
         Each row's time in seconds. It labels the rows; models use `dt`.
     note : str, optional
         What was done to the data when it was read.
+    input_units, output_units : sequence of str, optional
+        One unit a column, with ``""`` for one that is unknown. A model remembers them, and refuses
+        a record in other units. They are kept as tuples, or as ``None`` if no unit is known.
 
     Examples
     --------
@@ -49,6 +65,8 @@ class Record:
         *,
         time: Any = None,
         note: str = "",
+        input_units: Sequence[str] | None = None,
+        output_units: Sequence[str] | None = None,
     ) -> None:
         if X is None and y is None:
             raise ValueError("A record needs X, y or both.")
@@ -63,6 +81,8 @@ class Record:
         self.dt = None if dt is None else check_sample_time(dt)
         self.input_names = _checked_names(input_names, X, self.X.shape[1], "input_names")
         self.output_names = _checked_names(output_names, y, self.n_outputs, "output_names")
+        self.input_units = _checked_units(input_units, self.X.shape[1], "input_units")
+        self.output_units = _checked_units(output_units, self.n_outputs, "output_units")
         self.groups = None if groups is None else check_groups(groups, len(self.X))
         self.time: Floats | None = None if time is None else as_floats(time, "time")
         if self.time is not None and self.time.shape != (len(self.X),):
@@ -81,8 +101,7 @@ class Record:
             raise TypeError("A record can only be cut to consecutive rows, as in record[100:500].")
         groups = None if self.groups is None else self.groups[rows]
         time = None if self.time is None else self.time[rows]
-        names = self.input_names, self.output_names
-        return Record(self.X[rows], self.y[rows], self.dt, *names, groups, time=time, note=self.note)
+        return replaced(self, X=self.X[rows], y=self.y[rows], groups=groups, time=time)
 
     def __repr__(self) -> str:
         parts = [
@@ -91,6 +110,12 @@ class Record:
             counted(self.n_outputs, "output") + _listed(self.output_names),
         ]
         return f"Record({', '.join(parts + ([f'dt={self.dt:g}'] if self.dt else []))})"
+
+
+def replaced(record: Record, **changes: Any) -> Record:
+    """A checked copy with some arguments changed, so that nothing else about the record is dropped."""
+    kept = {name: getattr(record, name) for name in _ARGUMENTS}
+    return Record(**(kept | changes))
 
 
 def counted(count: int, noun: str) -> str:
@@ -121,3 +146,17 @@ def _checked_names(given: Sequence[str] | None, values: Any, count: int, what: s
     if names and len(set(names)) < count:
         raise ValueError(f"{what} must differ from each other, but they are {list(names)}.")
     return names or None
+
+
+def _checked_units(given: Sequence[str] | None, count: int, what: str) -> Names | None:
+    if given is None:
+        return None
+    if isinstance(given, Mapping | Set):  # their keys would pass for units
+        raise TypeError(f"{what} must list the units in the order of the columns, not {given!r}.")
+    units = (given,) if isinstance(given, str) else tuple(given)
+    if not all(isinstance(unit, str) for unit in units):
+        raise TypeError(f'{what} must be text, with "" for an unknown unit, not {list(units)}.')
+    if len(units) != count:
+        raise ValueError(f"{what} has {counted(len(units), 'unit')} for {counted(count, 'column')}.")
+    units = tuple(unit.strip() for unit in units)
+    return units if any(units) else None

@@ -64,3 +64,14 @@ def test_inputs_or_outputs_may_be_absent():
 def test_wrong_data(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         Record(**{"X": [1, 2], "y": [3, 4], **arguments})
+
+
+def test_units_are_checked_and_survive_slicing():
+    record = Record(np.ones((4, 2)), np.ones(4), input_units=["l/min", ""], output_units="°C")
+    assert (record[1:].input_units, record[1:].output_units) == (("l/min", ""), ("°C",))
+    assert Record(np.ones(4), None, input_units=[""]).input_units is None
+    with pytest.raises(ValueError, match="1 unit for 2 columns"):
+        Record(np.ones((4, 2)), None, input_units=["V"])
+    for wrong in ([None], {"u": "V"}):
+        with pytest.raises(TypeError, match="input_units must"):
+            Record(np.ones(4), None, input_units=wrong)
