@@ -18,14 +18,15 @@ class Grid:
     values: Floats  # the inputs, then the outputs
     time: Floats
     groups: Ints
+    runs: Ints
     dt: float
     done: list[str]
 
 
-def put_on_grid(stamps: Floats, values: Floats, n_inputs: int, dt: float | None) -> Grid:
-    """`stamps` never decrease, and are not all equal."""
-    steps = np.diff(stamps)
-    rate, doubt = estimate_rate(steps[steps > 0])
+def put_on_grid(stamps: Floats, values: Floats, runs: Ints, n_inputs: int, dt: float | None) -> Grid:
+    """Within a run `stamps` never decrease, and are not all equal."""
+    steps = steps_within(stamps, runs)
+    rate, doubt = estimate_rate(steps[(steps > 0) & (steps < np.inf)])
     if dt is not None and abs(dt / rate - 1) <= max(2 * doubt, 1e-3):
         rate = dt
     elif dt is not None and dt < rate:
@@ -42,13 +43,20 @@ def put_on_grid(stamps: Floats, values: Floats, n_inputs: int, dt: float | None)
                 "with the true dt."
             )
         groups = np.r_[0, np.cumsum(steps > LONG_GAP * dt)]
-        grid = _average(Grid(values, stamps, groups, rate, []), dt)
+        grid = _average(Grid(values, stamps, groups, runs, rate, []), dt)
     else:
-        grid = _place(stamps, values, n_inputs, rate, dt or rate)
+        grid = _place(stamps, values, runs, n_inputs, rate, dt or rate)
         if dt is not None and dt != rate:
             grid = _average(grid, dt)
     grid.done.extend(_experiments(grid.groups))
     return grid
+
+
+def steps_within(stamps: Floats, runs: Ints) -> Floats:
+    """The time from each row to the next, which is infinite from one run to another."""
+    steps = np.diff(stamps)
+    steps[runs[1:] != runs[:-1]] = np.inf
+    return steps
 
 
 def _differ(first: Floats, second: Floats) -> Flags:
@@ -59,20 +67,23 @@ def _experiments(groups: Ints) -> list[str]:
     return [f"split at long gaps into {groups[-1] + 1:,} experiments"] if groups[-1] else []
 
 
-def _place(stamps: Floats, values: Floats, n_inputs: int, rate: float, final: float) -> Grid:
+def _place(stamps: Floats, values: Floats, runs: Ints, n_inputs: int, rate: float, final: float) -> Grid:
     """Rows are moved, never interpolated: that would smooth the noise, and so narrow the band."""
     position = (stamps - stamps[0]) / rate
     error = np.abs(position - np.arange(len(stamps))).max()
-    if error < 0.25:
+    if error < 0.25 and runs[0] == runs[-1]:
         done = ["jitter put on a uniform grid"] if error > 1e-3 else []
-        return Grid(values, stamps[0] + rate * np.arange(len(stamps)), np.zeros(len(stamps), int), rate, done)
+        return Grid(
+            values, stamps[0] + rate * np.arange(len(stamps)), np.zeros(len(stamps), int), runs, rate, done
+        )
 
     # From here on a row is a distinct stamp, with its `first` and `last` row of values.
-    last = np.flatnonzero(np.r_[stamps[1:] > stamps[:-1], True])
+    last = np.flatnonzero(np.r_[steps_within(stamps, runs) > 0, True])
     first, stamps, inputs = np.r_[0, last[:-1] + 1], stamps[last], values[:, :n_inputs]
     stepped = np.flatnonzero(first != last)
     stepped = stepped[_differ(inputs[first[stepped]], inputs[last[stepped]])]
-    steps = np.diff(stamps)
+    runs = runs[last]
+    steps = steps_within(stamps, runs)
     gaps = np.flatnonzero(steps > max(rate * (LONG_GAP_IF_INPUT_MOVED + 0.5), final))
     gaps = gaps[
         (steps[gaps] > rate * (LONG_GAP + 0.5)) | _differ(inputs[last[gaps]], inputs[first[gaps + 1]])
@@ -113,7 +124,7 @@ def _place(stamps: Floats, values: Floats, n_inputs: int, rate: float, final: fl
     done = ["jitter put on a uniform grid"] if jitter else []
     done += [f"{counted(int(count), noun)} {verb}" for count, noun, verb in counts if count]
     time = np.repeat(stamps[starts], lengths) + rate * (np.arange(total) - np.repeat(offsets, lengths))
-    return Grid(table, time, groups, rate, done)
+    return Grid(table, time, groups, runs[starts][groups], rate, done)
 
 
 def _slots(position: Floats) -> Ints:
@@ -144,4 +155,6 @@ def _average(grid: Grid, dt: float) -> Grid:
     # Only stamps coarser than the samples can leave a bin empty.
     breaks = (np.diff(bins[starts]) != 1) | (np.diff(grid.groups[starts]) != 0)
     done = [*grid.done, f"averaged from {grid.dt:g} s"]
-    return Grid(means, origin[starts] + dt * bins[starts], np.r_[0, np.cumsum(breaks)], dt, done)
+    return Grid(
+        means, origin[starts] + dt * bins[starts], np.r_[0, np.cumsum(breaks)], grid.runs[starts], dt, done
+    )

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..signals.arrays import Floats, check_sample_time
+from ..signals.arrays import Floats, Ints, check_sample_time
 from ..signals.record import Record, counted
 from .clock import SECONDS_IN, find_time, read_seconds
 from .columns import require_column
 from .formats import read_table
-from .grid import Grid, put_on_grid
+from .grid import Grid, put_on_grid, steps_within
 from .numbers import read_numbers
+from .runs import label_experiments, read_runs
 from .table import Table
 
 Columns = Sequence[str | int] | str | int | None
@@ -29,6 +30,8 @@ def read_log(
     time: str | int | None = None,
     dt: float | None = None,
     *,
+    groups: str | int | None = None,
+    missing: Sequence[float | str] | float | str | None = (),
     time_unit: str | None = None,
     decimal: str | None = None,
     dayfirst: bool | None = None,
@@ -86,18 +89,24 @@ def read_log(
             clock = None if time is False else require_column(table.names, time)
         _check_choice(table, chosen, clock)
         values = np.array([read_numbers(table, column, decimal) for column in chosen]).T
+        values[np.isin(values, np.array(() if missing is None else missing, float))] = np.nan
+        runs = None if groups is None else read_runs(table, require_column(table.names, groups))
+        number = np.zeros(len(values), int) if runs is None else runs.number
         empty = int(np.isnan(values).sum())
         if clock is None:
-            stamps, groups = None if dt is None else dt * np.arange(len(values)), None
+            stamps = None if dt is None else dt * np.arange(len(values))
+            labels = None if runs is None else np.array(runs.labels)[number]
             done = ["no time column, so rows are taken as evenly spaced"]
             rows = table.columns[chosen[0]].index
             if skipped := int(rows[-1] - rows[0] + 1 - len(rows)):
                 done.append(f"{counted(skipped, 'row')} with no data left out")
         else:
             seconds, understood = read_seconds(table, clock, time_unit, decimal, dayfirst)
-            grid = _grid(table, clock, seconds, values, len(ins), dt)
+            grid = _grid(table, clock, seconds, values, number, len(ins), dt)
             values, stamps, dt = grid.values, grid.time, grid.dt
-            groups = grid.groups if grid.groups[-1] else None
+            labels = grid.groups if grid.groups[-1] else None
+            if runs is not None:
+                labels = label_experiments(runs, grid.runs, grid.groups)
             done = [f"time from {table.names[clock]!r} ({understood})", *grid.done]
     done += table.done
     if empty:
@@ -107,7 +116,7 @@ def read_log(
     names = [table.names[column] for column in chosen]
     X, y = values[:, : len(ins)], values[:, -1] if len(outs) == 1 else values[:, len(ins) :]
     return Record(
-        X, y if outs else None, dt, names[: len(ins)], names[len(ins) :], groups, time=stamps, note=note
+        X, y if outs else None, dt, names[: len(ins)], names[len(ins) :], labels, time=stamps, note=note
     )
 
 
@@ -172,12 +181,14 @@ def _check_choice(table: Table, chosen: list[int], clock: int | None) -> None:
         raise ValueError("There are no rows of data.")
 
 
-def _grid(table: Table, clock: int, seconds: Floats, values: Floats, n_inputs: int, dt: float | None) -> Grid:
+def _grid(
+    table: Table, clock: int, seconds: Floats, values: Floats, runs: Ints, n_inputs: int, dt: float | None
+) -> Grid:
     known = np.flatnonzero(~np.isnan(seconds))
     unstamped = len(seconds) - len(known)
     if unstamped:
-        seconds, values = seconds[known], values[known]
-    steps = np.diff(seconds)
+        seconds, values, runs = seconds[known], values[known], runs[known]
+    steps = steps_within(seconds, runs)
     for at in np.flatnonzero(steps < 0)[:1]:
         raise ValueError(
             f"{table.place(clock, known[at + 1])}, after {table.text(clock, known[at])!r}: time runs "
@@ -188,7 +199,7 @@ def _grid(table: Table, clock: int, seconds: Floats, values: Floats, n_inputs: i
             f"Time never advances in column {table.names[clock]!r}. "
             "Name another time column, or give time=False and dt."
         )
-    grid = put_on_grid(seconds, values, n_inputs, dt)
+    grid = put_on_grid(seconds, values, runs, n_inputs, dt)
     if unstamped:
         grid.done.append(f"{counted(unstamped, 'row')} with no time dropped")
     return grid
