@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..forecasting.runs import Forecast, forecasts, repeat_warmup
+from ..forecasting.steady_state import come_to_rest
 from ..signals.arrays import Flags, Floats
 from ..signals.experiments import Experiments
 from ..signals.query import Query
@@ -49,6 +50,17 @@ class Banding:
         repeat_warmup(self.calibration.forecaster, query, edges.center, warmup)
         edges.lower[warmup] = edges.upper[warmup] = edges.center[warmup]
         return edges, warmup
+
+    def at_rest(self, U: Floats, coverage: float) -> Edges:
+        """For each row, where a free run at those inputs ends. A band that keeps growing is taken after as
+        many samples as the training data have."""
+        forecaster, p = self.calibration.forecaster, self.data.Y.shape[1]
+        stretch = forecaster.simulate(come_to_rest(forecaster, U)[0], U[:, None])
+        center, spread = (values[:, 0] for values in forecaster.vote(stretch.outputs))
+        recency = np.tile([len(self.data), 1.0], (len(U), p, 1))
+        start = np.zeros(p, dtype=np.int64)
+        forecast = Forecast(center, spread, stretch.features[:, 0], stretch.novelty[:, 0], start, recency)
+        return self.steering(0, None, coverage).apply(self.edges(forecast, coverage))
 
     def steered(self, edges: Edges, warmup: int, horizon: int | None, coverage: float) -> Edges:
         """In a gap longer than any in the updates, rolling prediction is steered as the free run it is."""

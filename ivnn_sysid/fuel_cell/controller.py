@@ -37,6 +37,8 @@ class PowerController:
         no shorter than the gas takes to arrive.
     current, hydrogen : str or int
         The names or columns of the two inputs that are set. The others are taken to stay as last measured.
+    min_voltage : float, optional
+        As in `max_power_point`.
 
     Attributes
     ----------
@@ -64,6 +66,7 @@ class PowerController:
         horizon: int = 30,
         current: str | int = "current",
         hydrogen: str | int = "hydrogen",
+        min_voltage: float | None = None,
     ) -> None:
         if not isinstance(model, IntervalPredictor):
             raise TypeError(f"model must be an IntervalPredictor, not {type(model).__name__}.")
@@ -71,7 +74,7 @@ class PowerController:
             raise ValueError(f"rate_limit must be above zero, not {rate_limit!r}.")
         if check_count(horizon, "horizon", 1) > MAX_HORIZON:
             raise ValueError(f"horizon is past the limit of {MAX_HORIZON:,} samples.")
-        self._sweep = sweep = Sweep.of(model, current, hydrogen)
+        self._sweep = sweep = Sweep.of(model, current, hydrogen, min_voltage)
         self._load, self._fuel = (
             sweep.current,
             find_input(hydrogen, "hydrogen", sweep.names, model.n_features_in_),

@@ -1,16 +1,16 @@
 """The currents at which a band allows the power to be greatest."""
 
-import math
 import warnings
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils.validation import check_is_fitted
 
 from ..band import Band
 from ..network import IntervalNetworkRegressor
+from ..online import as_band
 from ..predictor import IntervalPredictor
 from ..signals import Record
 from ..signals.arrays import Floats, Names, names_of
@@ -18,8 +18,6 @@ from .bounds import power_band
 from .columns import find_input, require_one_output
 
 CURRENTS_TRIED = 80
-SETTLING = 5  # response times for which each current is held
-SLOW_TAIL = 500  # samples; given long experiments, hold this long too, for slow lags of small gain
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +27,9 @@ class MaxPowerPoint:
     Attributes
     ----------
     lower, upper : float
-        The range of currents that the band allows to be the maximum. `safe_current` is `lower`.
+        The range of currents that the band allows to be the maximum.
+    safe_current : float
+        `lower`, or less where `min_voltage` asks for that.
     safe_power : float
         The band's lower edge on power at the safe current.
     reached : bool
@@ -42,6 +42,7 @@ class MaxPowerPoint:
 
     lower: float
     upper: float
+    safe_current: float
     safe_power: float
     reached: bool
     extrapolated: bool
@@ -49,29 +50,29 @@ class MaxPowerPoint:
     power: Band
 
     @classmethod
-    def of(cls, currents: Floats, voltage: Band) -> "MaxPowerPoint":
+    def of(cls, currents: Floats, voltage: Band, min_voltage: float | None = None) -> "MaxPowerPoint":
         """From the band on the steady voltage at rising `currents`."""
         power = power_band(voltage, currents)
         least, most = power.lower.ravel(), power.upper.ravel()
         possible = np.flatnonzero(most >= least.max())
         # The peak may lie between two of the currents tried.
         first, last = max(possible[0] - 1, 0), min(possible[-1] + 1, len(currents) - 1)
+        safe = first if min_voltage is None else min(first, _last_above(currents, voltage, min_voltage))
         return cls(
             lower=float(currents[first]),
             upper=float(currents[last]),
-            safe_power=float(least[first]),
+            safe_current=float(currents[safe]),
+            safe_power=float(least[safe]),
             reached=bool(possible[-1] < len(currents) - 1),
-            extrapolated=bool(power.extrapolated[first]),
+            extrapolated=bool(power.extrapolated[safe]),
             currents=currents,
             power=power,
         )
 
-    @property
-    def safe_current(self) -> float:
-        return self.lower
-
     def __repr__(self) -> str:
-        text = f"Safe current {self.lower:.4g}, for a power of at least {self.safe_power:.4g}. "
+        text = f"Safe current {self.safe_current:.4g}, for a power of at least {self.safe_power:.4g}. "
+        if self.safe_current < self.lower:
+            text += "The least voltage sets that limit. "
         if self.reached:
             text += f"The maximum lies between {self.lower:.4g} and {self.upper:.4g}."
         else:
@@ -82,12 +83,28 @@ class MaxPowerPoint:
         return text + (" This operating point is outside the training data." if self.extrapolated else "")
 
 
+def _last_above(currents: Floats, voltage: Band, min_voltage: float) -> int:
+    """The end of the first stretch of currents at which the band stays above `min_voltage`.
+
+    Lower currents may fail only because the band is wide there: a stack's voltage falls with its current.
+    """
+    above = voltage.lower.ravel() >= min_voltage
+    if not above.any():
+        raise ValueError(
+            f"No current from {currents[0]:.4g} to {currents[-1]:.4g} is known to keep min_voltage="
+            f"{min_voltage:g}: the band's lower edge is {voltage.lower.max():.4g} at best."
+        )
+    first = int(np.argmax(above))
+    return first + int(np.logical_and.accumulate(above[first:]).sum()) - 1
+
+
 def max_power_point(
     model: IntervalPredictor | IntervalNetworkRegressor,
     operating_point: Any,
     *,
     current: str | int = "current",
     hydrogen: str | int | None = None,
+    min_voltage: float | None = None,
     coverage: float | None = None,
 ) -> MaxPowerPoint:
     """The range of currents that the band allows to give the most steady power. Its lower end is safe.
@@ -107,6 +124,8 @@ def max_power_point(
     hydrogen : str or int, optional
         Likewise for the fuel flow; by default the input named "hydrogen", if any. The search then also stops
         at the most current per unit of flow in training, past which the stack may starve.
+    min_voltage : float, optional
+        The least voltage that the stack may run at. The safe current keeps the band's lower edge above it.
     coverage : float, optional
         Another rate than the model's. A higher one gives a lower, safer limit.
 
@@ -120,9 +139,9 @@ def max_power_point(
     >>> 8 < peak.safe_current < 10 < peak.upper < 12
     True
     """
-    sweep = Sweep.of(model, current, hydrogen)
+    sweep = Sweep.of(model, current, hydrogen, min_voltage)
     peak = sweep.peak(sweep.read_point(operating_point), coverage)
-    if not peak.reached or peak.extrapolated:
+    if peak.extrapolated or not (peak.reached or peak.safe_current < peak.lower):
         warnings.warn(str(peak), stacklevel=2)
     return peak
 
@@ -136,9 +155,12 @@ class Sweep:
     names: Names | None
     current: int
     hydrogen: int | None
+    min_voltage: float | None
 
     @classmethod
-    def of(cls, model: Any, current: str | int, hydrogen: str | int | None) -> "Sweep":
+    def of(cls, model: Any, current: str | int, hydrogen: str | int | None, min_voltage: Any) -> "Sweep":
+        if min_voltage is not None and not (isinstance(min_voltage, Real) and abs(min_voltage) < np.inf):
+            raise ValueError(f"min_voltage must be a finite number, not {min_voltage!r}.")
         if not isinstance(model, IntervalPredictor | IntervalNetworkRegressor):
             raise TypeError(
                 f"model must be an IntervalPredictor or IntervalNetworkRegressor, not {type(model).__name__}."
@@ -158,7 +180,7 @@ class Sweep:
         fuel = None if hydrogen is None else find_input(hydrogen, "hydrogen", names, count)
         if load == fuel:
             raise ValueError("current and hydrogen must be different inputs.")
-        return cls(model, trained, names, load, fuel)
+        return cls(model, trained, names, load, fuel, min_voltage)
 
     def read_point(self, point: Any) -> Floats:
         count = self.trained.shape[1]
@@ -179,7 +201,7 @@ class Sweep:
     def peak(self, u: Floats, coverage: float | None = None) -> MaxPowerPoint:
         U = np.tile(u, (CURRENTS_TRIED, 1))
         U[:, self.current] = currents = np.linspace(*self._trained_currents(u), CURRENTS_TRIED)
-        return MaxPowerPoint.of(currents, self._steady_voltage(U, coverage))
+        return MaxPowerPoint.of(currents, self._steady_voltage(U, coverage), self.min_voltage)
 
     def _trained_currents(self, u: Floats) -> tuple[float, float]:
         currents = self.trained[:, self.current]
@@ -206,17 +228,6 @@ class Sweep:
                 "The model does not settle within the training experiments, so it has no steady power. "
                 "Fit on longer experiments, or use an IntervalNetworkRegressor."
             )
-        forecaster, data = self.model.forecaster_, self.model.banding_.data
-        settling = forecaster.committee.memory + math.ceil(SETTLING * forecaster.window.response_time)
-        hold = max(settling, min(int(data.lengths.max()) // 8, SLOW_TAIL))
-        inputs, runs = np.repeat(U, hold, axis=0), np.repeat(np.arange(len(U)), hold)
-        ends = slice(hold - 1, None, hold)
-        # Each current gets a free run of its own: one long staircase would run far past the lead times at
-        # which the band was calibrated. It starts from the voltage measured at the most similar inputs, and
-        # then again from where that run ended, so that no trace of the start is left in the band.
-        measured, extent = ~np.isnan(data.Y[:, 0]), forecaster.window.extent[: U.shape[1]]
-        starts = data.Y[measured][pairwise_distances_argmin(U / extent, data.U[measured] / extent)]
-        starts = self.model.predict(inputs, y=starts[runs], warmup=1, groups=runs)[ends]
-        band = self.model.predict_interval(inputs, y=starts[runs], warmup=1, groups=runs, coverage=coverage)
-        fields = ("center", "lower", "upper", "extrapolated", "warmup")
-        return replace(band, **{name: getattr(band, name)[ends] for name in fields}, dt=None)
+        rate = self.model._rate(coverage)
+        edges = self.model.banding_.at_rest(U, rate)
+        return as_band(edges, np.zeros(len(U), dtype=bool), rate, replace(self.model.channels_, dt=None))

@@ -116,3 +116,15 @@ def test_a_model_that_never_settles_has_no_steady_power(integrator_predictor):
         max_power_point(IntervalPredictor(), [0])
     with pytest.raises(TypeError, match="not NeuralNARX"):
         max_power_point(NeuralNARX(), [0])
+
+
+def test_a_least_voltage_lowers_the_safe_current():
+    currents = np.linspace(0, 16, 161)
+    voltage = band_round(20 - currents, 0.5)  # its lower edge is 13.95 at 5.55 A
+    free, limited = (MaxPowerPoint.of(currents, voltage, least) for least in (None, 13.95))
+    assert (limited.safe_current, limited.safe_power) == pytest.approx((5.5, 5.5 * 14))
+    assert limited.lower == free.lower == free.safe_current
+    assert "least voltage" in str(limited)
+    assert MaxPowerPoint.of(currents, voltage, 1.0).safe_current == free.safe_current
+    with pytest.raises(ValueError, match="min_voltage=25"):
+        MaxPowerPoint.of(currents, voltage, 25.0)

@@ -97,3 +97,14 @@ def test_the_controller_refuses_bad_input(model, records):
     starved[1] = 0
     with pytest.raises(ValueError, match="no current is known to be safe"):
         controller.observe(starved, np.nan)
+
+
+def test_the_search_and_the_controller_keep_a_least_voltage(model):
+    u = np.array([6, 8e-6, *SURROUNDINGS])
+    peak = fuel_cell.max_power_point(model, u, min_voltage=21)
+    assert 21 < plants.sofc_steady_state([peak.safe_current, *u[1:]])[1] < 22.5
+    start = [u] * 50, [plants.sofc_steady_state(u)[1]] * 50
+    current, flow = fuel_cell.PowerController(model, *start, rate_limit=20, min_voltage=21).plan(400)
+    assert plants.sofc_steady_state([current, flow, *SURROUNDINGS])[1] > 21
+    with pytest.raises(ValueError, match="min_voltage must be"):
+        fuel_cell.max_power_point(model, u, min_voltage=np.nan)

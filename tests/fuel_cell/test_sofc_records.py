@@ -2,7 +2,7 @@ import control
 import numpy as np
 import pytest
 
-from ivnn_sysid import IntervalPredictor, Record, datasets, plants
+from ivnn_sysid import IntervalPredictor, Record, datasets, fuel_cell, plants
 
 
 def misfit(record):
@@ -55,15 +55,35 @@ def test_the_measured_cell_has_its_segments():
     assert np.corrcoef(cell.X[:, 0], cell.y)[0, 1] < -0.7
 
 
-@pytest.mark.usefixtures("measured_data")
-def test_the_band_holds_on_held_out_runs_of_the_measured_stack():
+@pytest.fixture(scope="module")
+def measured_stack(measured_data):
+    """A model of two runs in three, and the others."""
     stack = datasets.load_sofc_stack()
     train, test = (
         Record(stack.X[rows], stack.y[rows], stack.dt, stack.input_names, groups=stack.groups[rows])
         for rows in (stack.groups % 3 != 0, stack.groups % 3 == 0)
     )
-    model = IntervalPredictor(random_state=0).fit(train)
-    for warmup in (0, 10):
-        band = model.predict_interval(test, warmup=warmup)
-        assert band.coverage(test) >= 0.9
-        assert band.score(test) <= 2.0
+    return IntervalPredictor(random_state=0).fit(train), test
+
+
+@pytest.mark.parametrize("warmup", [0, 10])
+def test_the_band_holds_on_held_out_runs_of_the_measured_stack(measured_stack, warmup):
+    model, test = measured_stack
+    band = model.predict_interval(test, warmup=warmup)
+    assert band.coverage(test) >= 0.9
+    assert band.score(test) <= 2.0
+
+
+@pytest.mark.filterwarnings("ignore:Safe current")
+@pytest.mark.parametrize("hydrogen", [None, "H2_tar"])
+def test_the_safe_power_never_passes_the_lower_edge_of_a_long_run(measured_stack, hydrogen):
+    model, test = measured_stack
+    for run in np.unique(test.groups):
+        X, y = test.X[test.groups == run], test.y[test.groups == run]
+        u = X[len(X) // 2].copy()
+        peak = fuel_cell.max_power_point(model, u, current="I153", hydrogen=hydrogen)
+        u[0] = peak.safe_current
+        lower = model.predict_interval(np.tile(u, (3000, 1))).lower[[1000, -1]] * peak.safe_current
+        assert 0.75 * lower.min() < peak.safe_power <= lower.min() * (1 + 1e-9)
+        if hydrogen:
+            assert peak.safe_power < np.max(X[:, 0] * y)
