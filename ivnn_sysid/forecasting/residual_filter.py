@@ -121,6 +121,26 @@ def _coast(coefficients: Floats, values: Floats, outputs: Floats) -> None:
 
 
 @compiled
+def _advance_covariance(weights: Floats, P: Floats, pull: Floats, measured: bool) -> float:
+    """One Kalman step on `P`. Returns the residual's variance; `pull` gets its covariance with the state."""
+    for i in range(SIZE):
+        pull[i] = _dot(P[i], weights)
+    variance = 1.0 + max(_dot(pull, weights), 0.0)
+    _push(pull, variance)
+    for _ in range(2):  # multiply by the transition from each side
+        for i in range(SIZE):
+            _push(P[i], _dot(P[i], weights))
+        for i in range(SIZE):
+            for j in range(i):
+                P[i, j], P[j, i] = P[j, i], P[i, j]
+    for i in range(SIZE):
+        for j in range(i + 1):
+            value = 0.5 * (P[i, j] + P[j, i]) + GAIN[i] * GAIN[j]
+            P[i, j] = P[j, i] = value - pull[i] * pull[j] / variance if measured else value
+    return variance
+
+
+@compiled
 def _track(coefficients: Floats, gains: Floats, stationary: Floats, values: Floats, covariance: Floats,
            recency: Floats, outputs: Floats, Y: Floats, resets: Flags) -> tuple[Floats, Floats]:  # fmt: skip
     runs, length, members, p = outputs.shape
@@ -161,26 +181,6 @@ def _track(coefficients: Floats, gains: Floats, stationary: Floats, values: Floa
                         P[:, :] = 0.0
                         recency[b, o, 1] = 1.0
     return predicted, recencies
-
-
-@compiled
-def _advance_covariance(weights: Floats, P: Floats, pull: Floats, measured: bool) -> float:
-    """One Kalman step on `P`. Returns the residual's variance; `pull` gets its covariance with the state."""
-    for i in range(SIZE):
-        pull[i] = _dot(P[i], weights)
-    variance = 1.0 + max(_dot(pull, weights), 0.0)
-    _push(pull, variance)
-    for _ in range(2):  # multiply by the transition from each side
-        for i in range(SIZE):
-            _push(P[i], _dot(P[i], weights))
-        for i in range(SIZE):
-            for j in range(i):
-                P[i, j], P[j, i] = P[j, i], P[i, j]
-    for i in range(SIZE):
-        for j in range(i + 1):
-            value = 0.5 * (P[i, j] + P[j, i]) + GAIN[i] * GAIN[j]
-            P[i, j] = P[j, i] = value - pull[i] * pull[j] / variance if measured else value
-    return variance
 
 
 def fit_residual_filter(residuals: Floats, breaks: Flags) -> ResidualFilter:

@@ -1,9 +1,15 @@
 """The one place where functions are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from numba import njit
+
+from .fingerprint import fingerprint
+
+MARK = "__build_"
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -17,7 +23,23 @@ def compiled_strictly(function: Callable[..., Any]) -> Any:
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    # numba checks only the function's own file, though it bakes in constants and functions from others.
+    # It names its cache files after the function, so a fingerprint in the name covers those too.
+    options["nogil"] = True
+    name = function.__qualname__.partition(MARK)[0] + MARK
+    function.__qualname__ = name + fingerprint(function, options)
     try:
-        return njit(cache=True, nogil=True, **options)(function)
+        dispatcher: Any = njit(cache=True, **options)(function)
     except RuntimeError:  # A read-only installation: numba has found no folder for its cache.
-        return njit(nogil=True, **options)(function)
+        return njit(**options)(function)
+    if dispatcher is not function:  # NUMBA_DISABLE_JIT leaves it as it is
+        _remove_old_builds(Path(dispatcher.stats.cache_path), function, name)
+    return dispatcher
+
+
+def _remove_old_builds(folder: Path, function: Callable[..., Any], name: str) -> None:
+    module = Path(function.__code__.co_filename).stem
+    with suppress(OSError):  # another process was quicker, or owns the files
+        for path in folder.glob(f"{module}.{name}*.nb[ic]"):
+            if function.__qualname__ not in path.name:
+                path.unlink()
