@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
+import cloudpickle
 from joblib import Parallel, delayed
+from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -20,10 +22,17 @@ def _pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _on_one_thread(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
-    """The matrices are small, and the order of a threaded sum would make results depend on n_jobs."""
-    with _pools().limit(limits=1, user_api="blas"):
+def _run(function: Callable[..., Result], arguments: tuple[Any, ...], config: dict[str, Any]) -> Result:
+    """One task, under the caller's scikit-learn configuration, which is local to a thread.
+
+    The matrices are small, and the order of a threaded sum would make results depend on n_jobs.
+    """
+    with config_context(**config), _pools().limit(limits=1, user_api="blas"):
         return function(*arguments)
+
+
+def _run_pickled(call: bytes) -> bytes:
+    return cloudpickle.dumps(_run(*cloudpickle.loads(call)))
 
 
 @dataclass(frozen=True)
@@ -36,19 +45,24 @@ class Workers:
     ) -> list[Result]:
         """Results in order. `compiled` work releases the GIL, so threads spare it the start of processes."""
         # The arguments stay in a tuple. Dask would keep a bare array on one worker, which may die.
-        calls = [delayed(_on_one_thread)(function, arguments) for arguments in tasks]
+        calls = [(function, arguments, get_config()) for arguments in tasks]
         self.bar.total += len(calls)
-        parallel = Parallel(
-            self.n_jobs,
-            backend="sequential" if self.n_jobs == 1 else None,  # Dask's backend ignores n_jobs.
-            return_as="generator",
-            prefer="threads" if compiled else None,
-        )
         results = []
-        for result in parallel(calls):
+        for result in self._results(calls, "threads" if compiled else None):
             results.append(result)
             self.bar.update()
         return results
+
+    def _results(self, calls: list[tuple[Any, ...]], prefer: str | None) -> Iterable[Any]:
+        backend = "sequential" if self.n_jobs == 1 else None  # Dask's backend ignores n_jobs.
+        try:
+            parallel = Parallel(self.n_jobs, backend=backend, prefer=prefer, return_as="generator")
+        except ValueError:
+            # The multiprocessing backend returns only lists, and its plain pickle refuses a user's lambdas.
+            parallel = Parallel(self.n_jobs, backend=backend, prefer=prefer)
+            pickled = parallel(delayed(_run_pickled)(cloudpickle.dumps(call)) for call in calls)
+            return map(cloudpickle.loads, pickled)
+        return parallel(delayed(_run)(*call) for call in calls)
 
 
 @contextmanager

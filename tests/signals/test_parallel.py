@@ -3,8 +3,11 @@ import os
 import joblib
 import numpy as np
 import pytest
+import sklearn
 from scipy.signal import lfilter
 from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import ivnn_sysid as iv
@@ -119,3 +122,20 @@ def test_tasks_get_one_blas_thread_and_the_users_setting_comes_back(n_jobs):
         with workers(n_jobs) as pool:
             assert all(found <= {1} for found in pool.map(blas_threads, [()] * 4, compiled=True))
         assert blas_threads() == before
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing"])
+def test_each_backend_gives_the_serial_result_under_the_users_configuration(backend):
+    # Only a DataFrame has `iloc`, and the scaler returns one only under this configuration.
+    steps = StandardScaler(), FunctionTransformer(lambda table: table.iloc[:, :4]), Ridge(0.01)
+    model = iv.RegressorNARX(make_pipeline(*steps), 4, 0)
+    with sklearn.config_context(transform_output="pandas"):
+        expected = band(model)
+        with joblib.parallel_config(backend=backend, n_jobs=2):
+            np.testing.assert_array_equal(band(model), expected)
+
+
+def test_the_automatic_choice_runs_on_the_multiprocessing_backend():
+    expected = band(None)
+    with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+        np.testing.assert_array_equal(band(None), expected)
