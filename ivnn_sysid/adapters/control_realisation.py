@@ -6,16 +6,19 @@ import numpy as np
 from scipy.linalg import block_diag, expm, matrix_balance
 
 from ..signals.arrays import Floats
+from .control_reduction import reduced_fraction, without_hidden_growth
 
 Matrices = tuple[Floats, Floats, Floats, Floats]
 MAX_STATES = 200
+STIFF = 1e3  # a norm of A·dt; expm's error in the slow modes is about this times the rounding unit
+TAYLOR_TERMS = 18  # 1/18! is below the rounding unit
 
 
 def discrete_matrices(system: Any, dt: float | None) -> Matrices:
     """A, B, C and D. With `dt` the system is continuous, and its inputs are held for that long."""
-    matrices = _realised(system) if hasattr(system, "den") else (system.A, system.B, system.C, system.D)
-    if not all(np.isrealobj(matrix) and np.isfinite(matrix).all() for matrix in matrices):
-        raise ValueError("The system's coefficients must be real and finite.")
+    fraction = hasattr(system, "den")
+    matrices = _realised(system, dt) if fraction else (system.A, system.B, system.C, system.D)
+    _require_real(*matrices)
     A, B, C, D = (np.array(matrix, dtype=float) for matrix in matrices)
     n, m = B.shape
     if n > MAX_STATES:
@@ -23,12 +26,39 @@ def discrete_matrices(system: Any, dt: float | None) -> Matrices:
     if n and dt is not None:
         # The coefficients of a polynomial in s span many decades, which would cost expm its accuracy.
         A, (scale, _) = matrix_balance(A, permute=False, separate=True)
-        held = expm(dt * np.block([[A, B / scale[:, None]], [np.zeros((m, n + m))]]))
+        held = _exponential(dt * np.block([[A, B / scale[:, None]], [np.zeros((m, n + m))]]))
+        if not np.isfinite(held).all():
+            raise ValueError("The system is unstable: its state overflows within one sample.")
         A, B, C = held[:n, :n], held[:n, n:], C * scale
+    if not fraction:
+        A, B, C = without_hidden_growth(A, B, C)
     return np.ascontiguousarray(A), np.ascontiguousarray(B), np.ascontiguousarray(C), np.ascontiguousarray(D)
 
 
-def _realised(system: Any) -> Matrices:
+def _require_real(*coefficients: Any) -> None:
+    if not all(np.isrealobj(array) and np.isfinite(array).all() for array in coefficients):
+        raise ValueError("The system's coefficients must be real and finite.")
+
+
+def _exponential(M: Floats) -> Floats:
+    """exp(M). Scaling and squaring would round the slow modes of a stiff M away, in I + M / 2^s.
+
+    So there the difference E from I is squared instead: (I + E)² = I + 2E + E².
+    """
+    norm, identity = np.linalg.norm(M, 1), np.eye(len(M))
+    if norm < STIFF:
+        return np.asarray(expm(M))
+    halvings = int(np.ceil(np.log2(norm)))
+    small, E = np.ldexp(M, -halvings), np.zeros_like(M)
+    for term in range(TAYLOR_TERMS, 0, -1):
+        E = small @ (identity + E) / term
+    with np.errstate(over="ignore", invalid="ignore"):
+        for _ in range(halvings):
+            E = 2 * E + E @ E
+    return identity + E
+
+
+def _realised(system: Any, dt: float | None) -> Matrices:
     """One block in observer form for each denominator of each output.
 
     python-control needs slycot for several channels, and SciPy drops coefficients below 1e-14.
@@ -38,6 +68,8 @@ def _realised(system: Any) -> Matrices:
     for output in range(p):
         gains: dict[tuple[float, ...], Floats] = {}
         for column, (num, den) in enumerate(zip(system.num[output], system.den[output], strict=True)):
+            _require_real(num, den)
+            num, den = reduced_fraction(np.array(num, dtype=float), np.array(den, dtype=float), dt)
             if len(num) > len(den):
                 raise ValueError(
                     f"The transfer function from input {column} to output {output} is improper, so it cannot "
