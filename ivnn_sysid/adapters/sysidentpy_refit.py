@@ -120,20 +120,40 @@ def _whole_rows(data: Experiments, lagged: tuple[Lagged, ...], depth: int) -> tu
 
 
 def _fit_to_whole_rows(model: Any, data: Experiments) -> None:
-    """Run the model's own `fit`, with the lagged matrix that it hands to its basis exchanged for ours."""
-    n_inputs, depth, basis = data.U.shape[1], int(model.max_lag), model.basis_function
+    """Run the model's own `fit` on the rows that span no gap and no join."""
+    n_inputs, depth = data.U.shape[1], int(model.max_lag)
     rows, targets = _whole_rows(data, lag_window(model, n_inputs), depth)
-    dropped = ((depth, 0), (0, 0))  # the library drops the first max_lag rows
-
-    def expand_our_rows(_: Floats, *settings: Any, **options: Any) -> Any:
-        del basis.fit  # later calls expand residuals, for the moving-average terms
-        return basis.fit(np.pad(with_constant(rows), dropped), *settings, **options)
-
-    if is_a(model, "NARX") and np.size(model.fit_params.get("sample_weight", targets)) != len(targets):
+    unbroken = len(data.spans) == 1 and not np.isnan(data.Y).any()
+    weights = model.fit_params.get("sample_weight") if is_a(model, "NARX") else None
+    if weights is not None and np.size(weights) != len(targets):
         del model.fit_params["sample_weight"]  # they belong to other rows
+    if unbroken:
+        model.fit(X=data.U.copy() if inputs_read(model, n_inputs) else None, y=data.Y.copy())
+    else:
+        _fit_to_lagged_matrix(model, rows, targets, inputs_read(model, n_inputs))
+
+
+def _fit_to_lagged_matrix(model: Any, rows: Floats, targets: Floats, n_inputs: int) -> None:
+    """The library has no way to leave rows out, so the matrix that it hands to its basis is exchanged.
+
+    That assumes that `fit` uses X for that one matrix alone, and drops its first `max_lag` rows. Hence the
+    cap on sysidentpy's version, and a test of each class against a plain `fit`.
+    """
+    basis, dropped = model.basis_function, ((int(model.max_lag), 0), (0, 0))
+    ours, exchanged = np.pad(with_constant(rows), dropped), []
+
+    def expand_our_rows(theirs: Floats, *settings: Any, **options: Any) -> Any:
+        del basis.fit  # later calls expand residuals, for the moving-average terms
+        exchanged.append(theirs.shape)
+        return basis.fit(ours, *settings, **options)
+
     basis.fit = expand_our_rows
-    placeholder = np.zeros((depth + len(rows), n_inputs)) if inputs_read(model, n_inputs) else None
-    model.fit(X=placeholder, y=np.pad(targets, dropped))
+    model.fit(X=np.zeros((len(ours), n_inputs)) if n_inputs else None, y=np.pad(targets, dropped))
+    if exchanged != [ours.shape]:
+        raise TypeError(
+            f"This {type(model).__name__} does not build its regressors as sysidentpy 0.9 does, so it cannot "
+            "be fitted round a gap or a held-out block. Use one of that version's own classes."
+        )
 
 
 def _search(model: Any, data: Experiments) -> None:

@@ -44,7 +44,13 @@ def longest_lag(lagged: tuple[Lagged, ...]) -> int:
 
 def factors_of(code: Any, n_inputs: int) -> list[Lagged]:
     """The lagged signals whose product is one row of `final_model`."""
-    signals = (divmod(int(entry), CODE_BASE) for entry in code if entry)
+    signals = [divmod(int(entry), CODE_BASE) for entry in code if entry]
+    for signal, lag in signals:
+        if not (1 <= signal <= n_inputs + 1 and lag):
+            raise ValueError(
+                f"The regressor code {CODE_BASE * signal + lag} names neither the output nor one of the "
+                f"{n_inputs} input(s) at a lag of 1 or more."
+            )
     return [(n_inputs if signal == 1 else signal - 2, lag) for signal, lag in signals]
 
 

@@ -5,10 +5,11 @@ from scipy.signal import lfilter
 from sklearn.ensemble import RandomForestRegressor
 from sysidentpy.basis_function import Bilinear, Fourier, Polynomial
 from sysidentpy.general_estimators import NARX
-from sysidentpy.model_structure_selection import AOLS, FROLS, UOFR, MetaMSS
+from sysidentpy.model_structure_selection import AOLS, ER, FROLS, O2S, OIF, OOS, OSF, RMSS, UOFR, MetaMSS
 from sysidentpy.parameter_estimation import LeastSquares
 
 from ivnn_sysid.adapters.sysidentpy_refit import refit
+from ivnn_sysid.adapters.sysidentpy_settings import factors_of
 from ivnn_sysid.signals.experiments import Experiments
 
 
@@ -88,3 +89,43 @@ def test_a_copy_is_cold_and_seeded_and_leaves_the_global_generator():
     )
     assert_array_equal(one, other)
     np.testing.assert_equal(np.random.get_state()[1:3], before)  # noqa: NPY002
+
+
+def few_terms(kind, **settings):
+    return lambda: kind(**{"order_selection": False, "n_terms": 3, "estimator": LeastSquares()} | settings)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *map(few_terms, (FROLS, UOFR, RMSS, OSF, OIF, OOS, O2S)),
+        few_terms(FROLS, model_type="NFIR", xlag=[1, 4]),
+        few_terms(FROLS, basis_function=Fourier()),
+        few_terms(FROLS, estimator=LeastSquares(unbiased=True, uiter=3)),
+        lambda: FROLS(n_info_values=6, estimator=LeastSquares()),
+        lambda: AOLS(k=3),
+        lambda: ER(basis_function=Polynomial(1), n_perm=5, random_state=0, estimator=LeastSquares()),
+        lambda: NARX(base_estimator=RandomForestRegressor(3, random_state=0)),
+    ],
+)
+def test_a_fit_to_exchanged_rows_equals_the_librarys_fit_to_those_rows(make):
+    """What the cap on sysidentpy's version protects. With the end masked, the whole rows are one stretch."""
+    data = record(0, 0.1, samples=100)
+    copy = refit(make(), data.masked(np.arange(100) >= 80), 0)
+    plain = fit(make(), data.select([slice(0, 80)]))
+    assert_allclose(*(m.predict(X=data.U, y=data.Y, steps_ahead=1) for m in (copy, plain)), atol=1e-10)
+
+
+def test_a_fit_that_passes_its_basis_by_is_refused():
+    class Own(FROLS):
+        def fit(self, *, X, y):
+            self.theta = np.linalg.lstsq(X, y)[0]
+
+    with pytest.raises(TypeError, match="does not build its regressors as"):
+        refit(Own(), record(0).masked(np.arange(150) == 70), 0)
+
+
+@pytest.mark.parametrize("code", [1000, 2000, 3001, 5])
+def test_a_code_for_no_lagged_signal_is_refused(code):
+    with pytest.raises(ValueError, match=f"code {code} names neither"):
+        factors_of([code, 0], n_inputs=1)
