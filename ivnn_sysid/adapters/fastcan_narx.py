@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import clone
 
 from ..models.recursion import Mixture, Recursion, no_limits
-from ..models.regression import as_table
 from ..models.structure import Structure
 from ..signals.channels import Channels
+from ..signals.dtypes import as_table
 from ..signals.experiments import Experiments
 from ..signals.record import counted
 from .source import Context, Source
@@ -53,6 +53,13 @@ def compile_narx(model: Any) -> Mixture:
         [(int(channel), int(lag)) for channel, lag in zip(channels, lags, strict=True) if channel >= 0]
         for channels, lags in zip(model.feat_ids_, model.delay_ids_, strict=True)
     ]
+    for index, term in enumerate(terms):
+        for channel, lag in term:
+            if channel >= m and lag == 0:
+                raise ValueError(
+                    f"Term {index} of the NARX reads output {channel - m} at delay 0, before a free run has "
+                    "computed it. Give it a delay of at least 1 in delay_ids, or make that signal an input."
+                )
     lagged = sorted({factor for term in terms for factor in term})
     factors = [tuple(sorted(map(lagged.index, term))) for term in terms]
     products = sorted({term for term in factors if len(term) > 1})

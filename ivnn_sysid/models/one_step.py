@@ -9,7 +9,7 @@ import numpy as np
 from ..signals.arrays import Floats, Ints
 from ..signals.experiments import fill_gaps
 from .regression import Regression
-from .structure import Lagged
+from .structure import Lagged, check_lagged
 
 # Past this a run has diverged. Trees work in float32 and refuse what does not fit in it.
 LARGEST = 1e30
@@ -30,6 +30,9 @@ class OneStepSimulator:
     n_inputs: int
     n_outputs: int
     description: str
+
+    def __post_init__(self) -> None:
+        check_lagged(self.lagged, self.n_inputs, self.n_outputs)
 
     @cached_property
     def _columns(self) -> Ints:

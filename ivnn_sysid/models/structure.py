@@ -28,6 +28,13 @@ class Structure:
     seen: int = 0
     latent: int = 0  # state channels that are not measured
 
+    def __post_init__(self) -> None:
+        check_lagged(self.lagged, self.n_inputs, self.n_channels)
+        if not all(0 <= index < len(self.lagged) for product in self.products for index in product):
+            raise ValueError(f"A model's factor is out of range: it has {len(self.lagged)} lagged values.")
+        if not 0 <= self.seen <= len(self.lagged):
+            raise ValueError(f"Hidden units cannot see {self.seen} of {len(self.lagged)} lagged values.")
+
     @property
     def n_channels(self) -> int:
         return self.n_outputs + self.latent
@@ -105,6 +112,16 @@ class Structure:
         else:
             parts.append(_describe_lags("output", self.lags[~from_inputs]))
         return ", ".join(filter(None, parts))
+
+
+def check_lagged(lagged: Iterable[Lagged], n_inputs: int, n_fed_back: int) -> None:
+    """Compiled code checks no bounds, and would read any other cell before it is written."""
+    for channel, lag in lagged:
+        if not 0 <= channel < n_inputs + n_fed_back or lag < (channel >= n_inputs):
+            raise ValueError(
+                f"A model's channel or lag is out of range: it reads channel {channel} at lag {lag}. Its "
+                f"{n_inputs} input(s) can be read from lag 0, and its {n_fed_back} output(s) from lag 1."
+            )
 
 
 def _describe_lags(signal: str, lags: Ints) -> str:

@@ -54,3 +54,17 @@ def test_an_unfitted_model_is_fitted_within_each_experiment(lag_plant):
     expected = np.linalg.lstsq(np.c_[u[rows - 1], y[rows - 1], np.ones(len(rows))], y[rows])[0]
     np.testing.assert_allclose(np.r_[fitted.coef_, fitted.intercept_], expected)
     assert not hasattr(model, "coef_")
+
+
+@pytest.mark.parametrize("fitted", [True, False])
+@pytest.mark.parametrize(("factor", "delay"), [(-1, -1), (0, 1)], ids=["alone", "in a product"])
+def test_an_output_at_delay_zero_is_refused(lag_plant, fitted, factor, delay):
+    u, y = lag_plant(0, 300)
+    X, Y = u[:, None], np.c_[y, 2 * y]
+    model = NARX(
+        feat_ids=[[-1, 0], [-1, 1], [factor, 1]],
+        delay_ids=[[-1, 1], [-1, 1], [delay, 0]],
+        output_ids=[0, 0, 1],
+    )
+    with pytest.raises(ValueError, match="Term 2 of the NARX reads output 0 at delay 0"):
+        IntervalPredictor(model.fit(X, Y) if fitted else model).fit(X, Y)
