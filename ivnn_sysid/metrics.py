@@ -16,7 +16,7 @@ from .signals.arrays import Flags, Floats, as_columns, check_coverage, refuse_wh
 from .signals.channels import as_record, groups_of
 from .signals.experiments import split_into_experiments
 from .signals.pipelines import through_pipeline
-from .signals.record import Record
+from .signals.record import Record, replaced
 
 __all__ = ["coverage", "interval_score", "interval_scorer", "mean_width", "nmse", "rmse"]
 
@@ -194,7 +194,7 @@ def unbroken_experiments(X: Any, y: Any, groups: Any) -> Record:
     record = as_record(X, y)
     data = split_into_experiments(record.X, as_columns(record.y, "y"), groups_of(record, groups, len(record)))
     numbers = np.repeat(np.arange(len(data.lengths)), data.lengths)
-    return Record(data.U, data.Y, record.dt, record.input_names, record.output_names, numbers)
+    return replaced(record, X=data.U, y=data.Y, groups=numbers, time=None)
 
 
 def _columns(values: ArrayLike, name: str) -> Floats:

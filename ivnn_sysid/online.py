@@ -12,7 +12,8 @@ from .forecasting.live import LiveRun
 from .forecasting.runs import PIECE, Forecast
 from .signals.arrays import Flags, Floats
 from .signals.channels import Channels
-from .signals.record import Record
+from .signals.far_values import quiet_limits
+from .signals.record import Record, allows_far
 from .signals.steering import Edges, Steering
 
 
@@ -38,6 +39,8 @@ class Stream:
         self, banding: Banding, channels: Channels, coverage: float, u_init: Any, y_init: Any, adapt: bool
     ) -> None:
         self._banding, self._channels, self._coverage = banding, channels, coverage
+        self._input_limits = quiet_limits(channels.seen_inputs, channels.n_inputs).T.tolist()
+        self._output_limits = quiet_limits(channels.seen_outputs, channels.n_outputs).T.tolist()
         U, Y = _read_warmup(channels, u_init, y_init)
         calibration = banding.calibration
         self._run = LiveRun(calibration.forecaster, calibration.settles, U, Y)
@@ -49,7 +52,8 @@ class Stream:
     def step(self, u: Any = None, y: Any = None) -> Band:
         """Return this sample's band, and then take in its measurement `y`, if there is one.
 
-        Several rows at once give the same as one step for each.
+        Several rows at once give the same as one step for each. A sample that is refused, such as a
+        logger's -9999, leaves the stream as it was: repeat the step without that measurement.
         """
         U, Y = self._read_rows(u, y)
         edges = self._calibrated(self._run.advance(U, Y))
@@ -91,9 +95,9 @@ class Stream:
 
     def _read_rows(self, u: Any, y: Any) -> tuple[Floats, Floats]:
         channels = self._channels
-        U, Y = _plain_sample(u, channels.n_inputs), _plain_sample(y, channels.n_outputs)
+        U, Y = _plain_sample(u, self._input_limits), _plain_sample(y, self._output_limits)
         if Y is None and y is not None:
-            Y = channels.outputs(y)
+            Y = channels.outputs(y, allow_far=allows_far(u))
         if U is None:
             U = channels.inputs(_as_rows(u, channels.n_inputs), "u", 1 if Y is None else len(Y))
         elif len(channels.moving) < channels.n_inputs:
@@ -129,12 +133,14 @@ def as_band(edges: Edges, warmup: Flags, coverage: float, channels: Channels) ->
     )
 
 
-def _plain_sample(values: Any, count: int) -> Floats | None:
-    """One finite row, for what a loop nearly always passes; None for all that needs the full checks."""
+def _plain_sample(values: Any, limits: list[list[float]]) -> Floats | None:
+    """One ordinary row, for what a loop nearly always passes; None for all that needs the full checks."""
+    count = len(limits)
     if isinstance(values, float):
-        return np.array([[values]]) if count == 1 and abs(values) < np.inf else None
+        return np.array([[values]]) if count == 1 and limits[0][0] < values < limits[0][1] else None
     if type(values) is np.ndarray and values.shape == (count,) and values.dtype == np.float64:
-        return values.reshape(1, count).copy() if abs(values.sum()) < np.inf else None
+        ordinary = all(low < value < high for value, (low, high) in zip(values.tolist(), limits, strict=True))
+        return values.reshape(1, count).copy() if ordinary else None
     return None
 
 
@@ -151,7 +157,7 @@ def _read_warmup(channels: Channels, u_init: Any, y_init: Any) -> tuple[Floats |
     U = None if u_init is None else channels.inputs(_as_rows(u_init, channels.n_inputs), "u_init")
     if y_init is None:
         return U, np.full((0 if U is None else len(U), channels.n_outputs), np.nan)
-    Y = channels.outputs(y_init, "y_init")
+    Y = channels.outputs(y_init, "y_init", allows_far(u_init))
     if U is not None and len(U) != len(Y):
         raise ValueError(f"u_init has {len(U)} rows and y_init has {len(Y)}. They must be the same samples.")
     return U, Y

@@ -75,11 +75,10 @@ def test_the_last_digit_of_a_resting_input_may_flicker(fitted):
 
 
 def test_a_run_that_diverges_names_the_step(lag_predictor):
+    record = Record(changed(np.zeros(200), 130, 1e12), np.full(200, 10), allow_far=True)
     for method in (lag_predictor.predict, lag_predictor.predict_interval):
         with pytest.raises(ValueError, match="The run diverged at step 131:"):
-            method(
-                changed(np.zeros(200), 130, 1e12), y=np.full(200, 10), warmup=5, groups=np.arange(200) // 100
-            )
+            method(record, warmup=5, groups=np.arange(200) // 100)
 
 
 def test_an_integrator_needs_a_start(integrator_predictor):

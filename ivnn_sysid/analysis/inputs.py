@@ -16,6 +16,8 @@ from ..network.subset import independent_columns
 from ..network.training import location_and_scale, train_network
 from ..signals import Record
 from ..signals.arrays import Floats, as_columns, check_count, describe_column
+from ..signals.far_values import refuse_far_in_training
+from ..signals.record import replaced
 
 Label = str | int
 _EXACT = 0.01  # Errors below this share of an output's deviation differ by the optimiser's luck.
@@ -104,7 +106,7 @@ def select_inputs(
     if isinstance(X, Record):
         if y is not None:
             raise ValueError("X is a Record, which holds its own outputs: leave y out.")
-        record = X if groups is None else Record(X.X, X.y, X.dt, X.input_names, X.output_names, groups)
+        record = X if groups is None else replaced(X, groups=groups)
     else:
         record = Record(X, y, groups=groups)
     X, Y, folds = _checked_samples(record, cv)
@@ -200,6 +202,9 @@ def _checked_samples(record: Record, cv: int) -> tuple[Floats, Floats, NDArray[n
     X, Y, needed = record.X[used], Y[used], max(_ROWS_PER_INPUT * inputs, cv)
     if len(X) < needed:
         raise ValueError(f"Judging these inputs needs at least {needed} samples, but y has {len(X)}.")
+    if not record.allow_far:
+        measured = as_columns(record.y, "y")
+        refuse_far_in_training(record.X, measured, record.input_names, record.output_names, dynamic=False)
     folds = assign_folds(X, cv, None if record.groups is None else record.groups[used])
     for output, scale in enumerate(location_and_scale(Y)[1]):
         name = describe_column(output, record.output_names)

@@ -24,7 +24,9 @@ from ..signals.arrays import (
     names_of,
 )
 from ..signals.channels import same_rate
-from ..signals.record import check_groups, counted
+from ..signals.far_values import LEAST_OTHERS, refuse_far, refuse_far_in_training, seen_ranges
+from ..signals.record import allows_far, check_groups, counted
+from ..signals.units import require_units
 from .adaptation import Adaptation, steered_band, updated
 from .arguments import as_generator, checked_outputs, refuse_missing_inputs
 from .folds import assign_folds
@@ -77,7 +79,7 @@ class IntervalNetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     interval_network_ : IntervalNetwork
         The four interval weights, callable likewise. With ``cv=None``, its bounds are the band within the
         data.
-    n_features_in_, feature_names_in_, output_names_, dt_
+    n_features_in_, feature_names_in_, output_names_, input_units_, output_units_, dt_
         What `fit` saw. Later input is checked against them.
 
     Examples
@@ -130,6 +132,9 @@ class IntervalNetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         cv = None if self.cv is None else check_count(self.cv, "cv", 2)
         y, output_names = self._outputs(X, y)
         self.dt_ = X.dt if isinstance(X, Record) else None
+        self.input_units_ = X.input_units if isinstance(X, Record) else None
+        self.output_units_ = X.output_units if isinstance(X, Record) else None
+        allow_far = allows_far(X)
         groups = X.groups if isinstance(X, Record) and groups is None else groups
         X = self._checked_inputs(X, reset=True)
         Y = checked_outputs(y, len(X), output_names)
@@ -137,6 +142,8 @@ class IntervalNetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if empty.any():
             column = describe_column(int(empty.argmax()), output_names)
             raise ValueError(f"y has no measurement in {column}: it is all NaN.")
+        if not allow_far:
+            refuse_far_in_training(X, Y, _input_names(self), output_names, dynamic=False)
         used = ~np.isnan(Y).all(axis=1)
         groups = None if groups is None else check_groups(groups, len(X))[used]
         X, Y = X[used], Y[used]
@@ -158,6 +165,7 @@ class IntervalNetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             scale == 0,
             y.ndim == 1,
         )
+        self._seen_inputs, self._seen_outputs = seen_ranges(X), seen_ranges(Y)
         self.model_ = fit_static(self._centered(X), Y, folds, settings, as_generator(self.random_state))
         self._adaptation = Adaptation.neutral(self.model_)
         return self
@@ -182,7 +190,7 @@ class IntervalNetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if not isinstance(refit, bool | np.bool_):
             raise ValueError(f"refit must be True or False, not {refit!r}.")
         y, names = self._outputs(X, y)
-        Q = self._centered(self._checked_inputs(X))
+        Q = self._centered(self._checked_inputs(X, least_others=0))
         Y = checked_outputs(y, len(Q), names)
         if Y.shape[1] != len(self.model_.scalings):
             raise ValueError(
@@ -190,6 +198,7 @@ class IntervalNetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             )
         if names and self.output_names_ and names != self.output_names_:
             raise ValueError(f"y has the outputs {names}, but the model was fitted to {self.output_names_}.")
+        self._check_outputs(X, Y)
         if groups is not None:
             check_groups(groups, len(Q))
         used = ~np.isnan(Y).all(axis=1)
@@ -245,6 +254,7 @@ class IntervalNetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         Y = as_columns(X.y if isinstance(X, Record) and y is None else y, "y")
         if Y.shape != predicted.shape:
             raise ValueError(f"y has shape {Y.shape}, but the prediction has shape {predicted.shape}.")
+        self._check_outputs(X if y is None else y, Y)
         weights = np.ones(len(Y)) if sample_weight is None else np.asarray(sample_weight)
         scores = [
             r2_score(Y[rows, output], predicted[rows, output], sample_weight=weights[rows])
@@ -299,7 +309,14 @@ class IntervalNetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         return as_floats(y, "y"), names
 
-    def _checked_inputs(self, X: Any, reset: bool = False) -> Floats:
+    def _check_outputs(self, source: Any, Y: Floats) -> None:
+        if isinstance(source, Record):
+            require_units("y", source.output_units, self.output_units_, self.output_names_)
+        if not allows_far(source):
+            refuse_far(Y, self._seen_outputs, "y", self.output_names_)
+
+    def _checked_inputs(self, X: Any, reset: bool = False, least_others: int = LEAST_OTHERS) -> Floats:
+        given = X
         if isinstance(X, Interval):
             raise TypeError("Only predict_interval takes an Interval. Pass its mid here.")
         if isinstance(X, Record):
@@ -310,6 +327,10 @@ class IntervalNetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             X = as_floats(X, "X")
         X = validate_data(self, X, reset=reset, dtype=np.float64, order="C", ensure_all_finite=False)
         refuse_missing_inputs(X, _input_names(self))
+        if isinstance(given, Record):
+            require_units("X", given.input_units, self.input_units_, _input_names(self))
+        if not reset and not allows_far(given):
+            refuse_far(X, self._seen_inputs, "X", _input_names(self), least_others)
         return X
 
     def _centered(self, X: Floats) -> Floats:

@@ -11,7 +11,6 @@ from ..models.gaussian_search import Settings
 from ..signals.arrays import Floats
 from ..signals.channels import Channels
 from ..signals.experiments import Experiments
-from ..signals.record import Record
 from .grey_box_simulator import GreyBoxSimulator, add_process
 from .simulator import WhiteBoxSimulator
 from .white_box import WhiteBox
@@ -93,7 +92,7 @@ class GreyBox(PointModel):
         white = self._white()
         if not white.__sklearn_is_fitted__():
             return None
-        record = Record(data.U, data.Y, channels.dt, channels.input_names, channels.output_names)
+        record = channels.record(data)
         white.channels_.inputs(record)
         white.channels_.outputs(record)
         return self._around(white.simulator_, data)

@@ -20,7 +20,9 @@ from .arrays import (
     refuse_where,
 )
 from .experiments import Experiments, split_into_experiments
-from .record import Record, check_groups, counted
+from .far_values import refuse_far, refuse_far_in_training, seen_ranges
+from .record import Record, allows_far, check_groups, counted, replaced
+from .units import require_units, same_name
 
 MAX_STEPS = 10**8
 
@@ -37,6 +39,11 @@ class Channels:
     dt: float | None
     time_name: str | None = None  # of the log's time column, for the command line
     owner: str = "the model"  # for messages
+    groups_name: str | None = None  # of the log's column of runs, for the command line
+    input_units: Names | None = None
+    output_units: Names | None = None
+    seen_inputs: Floats | None = None  # from `seen_ranges`
+    seen_outputs: Floats | None = None
 
     @property
     def n_inputs(self) -> int:
@@ -56,6 +63,19 @@ class Channels:
 
     def shaped(self, Y: Floats) -> Floats:
         return Y[:, 0] if self.flat else Y
+
+    def record(self, data: Experiments) -> Record:
+        """Checked training data as a record again, for a model that was fitted earlier to check."""
+        return Record(
+            data.U,
+            data.Y,
+            self.dt,
+            self.input_names,
+            self.output_names,
+            input_units=self.input_units,
+            output_units=self.output_units,
+            allow_far=True,
+        )
 
     def check_rate(self, dt: float | None) -> None:
         if dt is not None and self.dt is not None and not same_rate(dt, self.dt):
@@ -78,10 +98,14 @@ class Channels:
         else:
             U, names = np.empty((steps, 0)), None
         self._check_columns(name, U, names, self.n_inputs, self.input_names)
+        if isinstance(X, Record):
+            require_units(name, X.input_units, self.input_units, self.input_names)
         refuse_where(np.isinf(U), f"{name} has inf", self.input_names, "Inputs must be finite.")
         if not gaps:
             advice = "A prediction needs every input: fill the gap, or predict each side of it alone."
             refuse_where(np.isnan(U), f"{name} has NaN", self.input_names, advice)
+        if not allows_far(X):
+            refuse_far(U, self.seen_inputs, name, self.input_names)
         self.refuse_moved(U, name)
         return U
 
@@ -96,7 +120,7 @@ class Channels:
                 "Its effect is unknown: fit on data in which it moves."
             )
 
-    def outputs(self, y: Any, name: str = "y") -> Floats:
+    def outputs(self, y: Any, name: str = "y", allow_far: bool = False) -> Floats:
         if isinstance(y, Record):
             self.check_rate(y.dt)
             Y, names = as_columns(y.y, name), y.output_names
@@ -106,12 +130,16 @@ class Channels:
                 Y = Y.reshape(-1, self.n_outputs if len(Y) in (0, self.n_outputs) else 1)
         self._check_columns(name, Y, names, self.n_outputs, self.output_names)
         refuse_where(np.isinf(Y), f"{name} has inf", self.output_names, "Use NaN for a missing value.")
+        if isinstance(y, Record):
+            require_units(name, y.output_units, self.output_units, self.output_names)
+        if not (allow_far or allows_far(y)):
+            refuse_far(Y, self.seen_outputs, name, self.output_names)
         return Y
 
     def _check_columns(
         self, name: str, values: Floats, names: Names | None, count: int, fitted: Names | None
     ) -> None:
-        if names and fitted and names != fitted:
+        if names and fitted and (len(names) != len(fitted) or not all(map(same_name, names, fitted))):
             raise ValueError(
                 f"{name} has the columns {list(names)}, but the model was fitted on {list(fitted)}. "
                 "Give those, in that order."
@@ -140,9 +168,9 @@ def groups_of(X: Any, groups: Any, rows: int) -> NDArray[Any] | None:
 
 def as_record(X: Any, y: Any) -> Record:
     if isinstance(X, Record):
-        record = (
-            X if y is None else Record(X.X, y, X.dt, X.input_names, names_of(y) or X.output_names, X.groups)
-        )
+        names = names_of(y) or X.output_names
+        units = X.output_units if names == X.output_names else None
+        record = X if y is None else replaced(X, y=y, output_names=names, output_units=units)
     elif y is None:
         raise ValueError("fit requires y to be passed, but the target y is None. Give y, or a Record as X.")
     else:
@@ -168,6 +196,8 @@ def read_training(X: Any, y: Any, groups: Any, dt: float | None = None) -> tuple
         )
         for column in np.flatnonzero(np.isnan(values).all(axis=0)):
             raise ValueError(f"{name} has only NaN in {describe_column(column, names)}.")
+    if not record.allow_far:
+        refuse_far_in_training(U, Y, record.input_names, record.output_names)
     data = split_into_experiments(U, Y, groups_of(record, groups, len(record)))
     if U.shape[1] and not data.moving_inputs.any():
         raise ValueError(
@@ -177,7 +207,16 @@ def read_training(X: Any, y: Any, groups: Any, dt: float | None = None) -> tuple
     resting = np.where(data.moving_inputs, np.nan, data.U[0])
     rate = record.dt if dt is None else check_sample_time(dt)
     channels = Channels(
-        resting, Y.shape[1], record.y.ndim == 1, record.input_names, record.output_names, rate
+        resting,
+        Y.shape[1],
+        record.y.ndim == 1,
+        record.input_names,
+        record.output_names,
+        rate,
+        input_units=record.input_units,
+        output_units=record.output_units,
+        seen_inputs=seen_ranges(U),
+        seen_outputs=seen_ranges(Y),
     )
     return channels, replace(data, dt=rate)
 
@@ -186,7 +225,7 @@ def read_update(channels: Channels, X: Any, y: Any, groups: Any) -> Experiments:
     """Check the arguments of `update` against the fit."""
     if y is None and not isinstance(X, Record):
         raise ValueError("update needs the measured outputs: give y, or a Record as X.")
-    Y = channels.outputs(X if y is None else y)
+    Y = channels.outputs(X if y is None else y, allow_far=allows_far(X))
     U = channels.inputs(X, steps=len(Y), gaps=True)
     if len(U) != len(Y):
         raise ValueError(f"y has {len(Y)} rows and X has {len(U)}. They must be the same samples.")

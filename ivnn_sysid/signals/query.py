@@ -8,7 +8,7 @@ import numpy as np
 from .arrays import Floats, check_count
 from .channels import Channels, check_steps, groups_of
 from .experiments import group_edges, spans_between
-from .record import Record
+from .record import Record, allows_far
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def read_query(
     Y = (
         np.empty((0, channels.n_outputs))
         if given is None
-        else channels.outputs(given, "y_init" if y is None else "y")
+        else channels.outputs(given, "y_init" if y is None else "y", allows_far(X))
     )
     rows = len(Y) if y is not None else None if steps is None else len(Y) + check_steps(steps)
     U = channels.inputs(X, steps=rows)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Floats, Names, as_columns, as_floats, check_sample_time, names_of
+from .dtypes import dtypes_of
 
 _ARGUMENTS = (
     "X",
@@ -19,6 +20,7 @@ _ARGUMENTS = (
     "note",
     "input_units",
     "output_units",
+    "allow_far",
 )
 
 
@@ -46,6 +48,9 @@ class Record:
     input_units, output_units : sequence of str, optional
         One unit a column, with ``""`` for one that is unknown. A model remembers them, and refuses
         a record in other units. They are kept as tuples, or as ``None`` if no unit is known.
+    allow_far : bool
+        Take every value as real. By default a model refuses a logger's code, such as -9999, and a lone value
+        that is absurdly far from all others.
 
     Examples
     --------
@@ -67,6 +72,7 @@ class Record:
         note: str = "",
         input_units: Sequence[str] | None = None,
         output_units: Sequence[str] | None = None,
+        allow_far: bool = False,
     ) -> None:
         if X is None and y is None:
             raise ValueError("A record needs X, y or both.")
@@ -81,13 +87,14 @@ class Record:
         self.dt = None if dt is None else check_sample_time(dt)
         self.input_names = _checked_names(input_names, X, self.X.shape[1], "input_names")
         self.output_names = _checked_names(output_names, y, self.n_outputs, "output_names")
+        self.input_dtypes = dtypes_of(X)  # a user's Pipeline may select its columns by them
         self.input_units = _checked_units(input_units, self.X.shape[1], "input_units")
         self.output_units = _checked_units(output_units, self.n_outputs, "output_units")
         self.groups = None if groups is None else check_groups(groups, len(self.X))
         self.time: Floats | None = None if time is None else as_floats(time, "time")
         if self.time is not None and self.time.shape != (len(self.X),):
             raise ValueError(f"time must give one value for each of the {len(self.X)} rows.")
-        self.note = note
+        self.note, self.allow_far = note, bool(allow_far)
 
     @property
     def n_outputs(self) -> int:
@@ -115,7 +122,14 @@ class Record:
 def replaced(record: Record, **changes: Any) -> Record:
     """A checked copy with some arguments changed, so that nothing else about the record is dropped."""
     kept = {name: getattr(record, name) for name in _ARGUMENTS}
-    return Record(**(kept | changes))
+    copy = Record(**(kept | changes))
+    if copy.input_names == record.input_names and not hasattr(changes.get("X"), "isna"):
+        copy.input_dtypes = record.input_dtypes
+    return copy
+
+
+def allows_far(data: Any) -> bool:
+    return isinstance(data, Record) and data.allow_far
 
 
 def counted(count: int, noun: str) -> str:

@@ -217,6 +217,13 @@ def _dynamic(model: Any) -> None:
     for names, size in zip((channels.input_names, channels.output_names), sizes, strict=True):
         require(not names or len(names) == size, "the names do not match the channels")
     require(channels.dt is None or 0 < channels.dt < np.inf, "the sample time is out of range")
+    _columns(channels.input_units, channels.seen_inputs, sizes[0])
+    _columns(channels.output_units, channels.seen_outputs, sizes[1])
+
+
+def _columns(units: Any, seen: Any, count: int) -> None:
+    require(units is None or len(units) == count, "the units do not match the channels")
+    require(seen is None or seen.shape == (3, count), "the ranges do not match the channels")
 
 
 def _point_model(model: Any) -> None:
@@ -241,6 +248,8 @@ def _interval_network_regressor(model: Any) -> None:
     static, m = model.model_, model.n_features_in_
     rows, p = static.samples.Y.shape
     _shapes(model, input_offset_=(m,))
+    _columns(model.input_units_, model._seen_inputs, m)
+    _columns(model.output_units_, model._seen_outputs, p)
     _shapes(static.samples, Q=(rows, m), errors=(rows, p))
     _maps(static.network, m, p)
     _maps(static.interval_network, m, p)

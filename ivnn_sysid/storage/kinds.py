@@ -75,7 +75,8 @@ KINDS = {
         "network.regressor.IntervalNetworkRegressor",
         _settings("hidden activation coverage cv symmetric solver random_state"),
         "n_features_in_:int feature_names_in_:any? dt_:float? input_offset_:f1 output_names_:any "
-        "_constant_inputs:any _one_dimensional:bool model_:static_model _adaptation:adaptation",
+        "_constant_inputs:any _one_dimensional:bool model_:static_model _adaptation:adaptation "
+        "input_units_:str*? output_units_:str*? _seen_inputs:f2? _seen_outputs:f2?",
     ),
     "power_predictor": Kind(
         "fuel_cell.power_predictor.PowerPredictor",
@@ -86,7 +87,8 @@ KINDS = {
     "channels": Kind(
         "signals.channels.Channels",
         "resting:f1 n_outputs:int flat:bool input_names:str*? output_names:str*? dt:float? owner:str "
-        "time_name:str?",
+        "time_name:str? groups_name:str? input_units:str*? output_units:str*? seen_inputs:f2? "
+        "seen_outputs:f2?",
     ),
     "experiments": Kind("signals.experiments.Experiments", "U:f2 Y:f2 edges:i1 dt:float?"),
     "update": Kind("calibration.banding.Update", "U:f2 Y:f2"),

@@ -17,6 +17,7 @@ from .archive import RefusedError, read_archive, require, write_archive
 from .decoding import Decoder
 from .encoding import Encoder, HoldsCodeError
 from .kinds import KINDS, kind_of
+from .older import upgraded
 from .probes import Probe
 
 BEYOND_TRAINING = 2.0  # equations are probed outside the training range too, where a band is still given
@@ -113,7 +114,7 @@ def _refusing(failure: str) -> Iterator[None]:
 
 def _read(path: str | os.PathLike[str], model: Any) -> tuple[Any, tuple[Probe, ...], bool]:
     manifest, arrays = read_archive(path)
-    decoder = Decoder(manifest["objects"], arrays, model)
+    decoder = Decoder(upgraded(manifest["objects"], manifest["version"]), arrays, model)
     estimator, probes = decoder.decode(manifest["root"]), decoder.decode(manifest["probes"])
     kind = kind_of(estimator)
     require(kind and KINDS[kind].fitted and all(isinstance(p, Probe) for p in probes), "it holds no model")

@@ -178,7 +178,7 @@ def fields(manifest, kind):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m: m.update(version=2), "format 2.*Upgrade"),
+        (lambda m: m.update(version=99), "format 99.*Upgrade"),
         (lambda m: m["arrays"][0].update(shape=[10**6, 10**6]), "arrays claim"),
         (lambda m: m["arrays"].append({"type": "f", "shape": [0, 10**12], "order": "C"}), "huge shape"),
         (lambda m: m["objects"][0].update(kind="collections.Counter"), "unknown kind"),
