@@ -14,7 +14,8 @@ import typer
 from typer.core import TyperGroup
 
 from .commands.destinations import check_destinations, check_image_format
-from .commands.reading import Reading, with_options
+from .commands.own_files import BAND, MODEL, PLOT, REPORT
+from .commands.reading import Reading, missing_codes, with_options
 
 INTERRUPTED = 130  # what a shell reports after Ctrl-C
 
@@ -62,6 +63,12 @@ Decimal = Annotated[str | None, _option("MARK", "'.' or ',': settles numbers lik
 DayFirst = Annotated[bool | None, typer.Option("--dayfirst/--monthfirst", help="Settles 01/02/2024.")]
 Sheet = Annotated[str | None, _option("NAME", "The sheet of a workbook.")]
 Encoding = Annotated[str | None, _option("NAME", "For text that is neither Unicode nor Windows-1252.")]
+Groups = Annotated[str | None, _option("COLUMN", "The column that tells the runs in a log apart.")]
+Missing = Annotated[
+    list[str] | None, _option("CODE", "A value that means no reading, such as -9999. Repeatable.")
+]
+AllowFar = Annotated[bool, typer.Option("--allow-far", help="Take values far from all others as real.")]
+Force = Annotated[bool, typer.Option("--force", help="Let an output replace a file of another kind.")]
 
 
 def _share(value: float | None) -> float | None:
@@ -86,14 +93,30 @@ def fit(
     dayfirst: DayFirst = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
+    groups: Groups = None,
+    missing: Missing = None,
+    allow_far: AllowFar = False,
+    force: Force = False,
 ) -> None:
     """Fit a model with its band to one or more logs, and save it.
 
     A log is CSV, TSV, plain text, xlsx, Parquet or a MATLAB file. Several logs are separate experiments, at
     one sample time. Columns go by name, or by position from 0. The same command gives the same model.
     """
-    reading = Reading(time, no_time, dt, time_unit, decimal, dayfirst, sheet, encoding)
-    check_destinations([model, report], logs)
+    reading = Reading(
+        time,
+        no_time,
+        dt,
+        time_unit,
+        decimal,
+        dayfirst,
+        sheet,
+        encoding,
+        groups,
+        missing_codes(missing),
+        allow_far,
+    )
+    check_destinations([(model, MODEL), (report, REPORT)], logs, force)
     from .commands.fit import run_fit
 
     run_fit(logs, inputs, outputs, reading, coverage, model, report, say=typer.echo)
@@ -115,6 +138,10 @@ def predict(
     dayfirst: DayFirst = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
+    groups: Groups = None,
+    missing: Missing = None,
+    allow_far: AllowFar = False,
+    force: Force = False,
 ) -> None:
     """Predict a band for the inputs in a log.
 
@@ -123,8 +150,20 @@ def predict(
     """
     if horizon is not None and warmup is not None:
         raise ValueError("Give --warmup for a free run or --horizon for rolling prediction, not both.")
-    reading = Reading(time, no_time, dt, time_unit, decimal, dayfirst, sheet, encoding)
-    check_destinations([table, plot], [model, log])
+    reading = Reading(
+        time,
+        no_time,
+        dt,
+        time_unit,
+        decimal,
+        dayfirst,
+        sheet,
+        encoding,
+        groups,
+        missing_codes(missing),
+        allow_far,
+    )
+    check_destinations([(table, BAND), (plot, PLOT)], [model, log], force)
     if plot is not None:
         check_image_format(plot)
     from .commands.predict import run_predict
@@ -136,6 +175,7 @@ def predict(
 def demo(
     name: Annotated[DemoName, typer.Argument(help="The record to use.")] = DemoName.simulated,
     plot: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the plot.")] = Path("demo.png"),
+    force: Force = False,
 ) -> None:
     """Fit a band, then score and plot it on new data.
 
@@ -145,7 +185,7 @@ def demo(
 
     The first run compiles the models, so it takes longer than later ones.
     """
-    check_destinations([plot])
+    check_destinations([(plot, PLOT)], [], force)
     check_image_format(plot)
     from .demo import run_demo
 

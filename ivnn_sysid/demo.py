@@ -15,6 +15,8 @@ import ivnn_sysid
 from . import datasets, fuel_cell, metrics, plants
 from .band import Band
 from .signals import Record
+from .signals.figure_files import save_marked
+from .signals.files import written_whole
 
 WARMUP = 50  # the most that the cascaded tanks benchmark allows
 
@@ -69,7 +71,8 @@ def run_demo(name: str, plot: Path, say: Callable[[str], None]) -> None:
     band.plot(test, ax=axis)
     axis.set(title=f"{demo.title}: free run on new data", xlabel="time (s)")
     axis.set_ylabel(f"{axis.get_ylabel()} ({demo.unit})")
-    figure.savefig(plot, dpi=130)
+    with written_whole(plot) as draft:
+        save_marked(figure, draft)
     say(f"Saved the plot as {plot}")
 
 

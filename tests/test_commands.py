@@ -42,6 +42,8 @@ def rig(tmp_path_factory, lag_plant):
         "half": log.drop(columns="=1+1"),
         "gap": log.assign(tick=log.tick + 500 * (log.index >= 80)),
         "hole": log.assign(**{"$x_$": log["$x_$"].mask(log.index == 30)}),
+        "coded": log.assign(**{"=1+1": log["=1+1"].mask(log.index == 30, -9999)}),
+        "runs": log.assign(run=np.where(log.index < 80, "first", "second")),
         "moved": log.assign(**{"T.1": 6}),
         "swapped": log.iloc[:, [0, 2, 1, 3, 4]],
     }
@@ -122,6 +124,13 @@ def test_another_rate_runs_once_it_is_stated(log):
         ("predict rig.model slow.csv -o x --dt 2", "--dt 2 is finer"),
         ("predict rig.model untimed.csv -o x", "rate cannot be checked"),
         ("predict rig.model hole.csv -o x", r"'\$x_\$' is empty at sample 31 \(time 60 s\)"),
+        ("predict rig.model coded.csv -o x", r"is -9999 at sample 31 \(time 60 s\).*--missing -9999"),
+        (
+            FIT.replace("b.csv", "coded.csv").replace("rig.model", "x"),
+            "coded.csv: '=1.1' is -9999 at sample 31",
+        ),
+        ("predict rig.model coded.csv -o x --missing -999,9", "one code or two"),
+        ("predict rig.model coded.csv -o x --missing none", "takes numbers"),
         ("predict rig.model moved.csv -o x", "never moved"),
         ("predict rig.model plan.csv -o x --horizon 2", "--horizon needs measured outputs"),
         ("predict rig.model new.csv -o x --horizon 2 --warmup 3", "not both"),
@@ -166,7 +175,7 @@ def test_ctrl_c_leaves_the_old_files(monkeypatch, tmp_path):
 
     monkeypatch.setattr(predict, "_draw", interrupted)
     (tmp_path / "band.csv").write_text("old")
-    result = run(f"predict rig.model new.csv -o {tmp_path}/band.csv --plot {tmp_path}/band.png")
+    result = run(f"predict rig.model new.csv -o {tmp_path}/band.csv --plot {tmp_path}/band.png --force")
     assert (result.exit_code, result.stderr) == (130, "Error: Interrupted.\n")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
@@ -178,3 +187,82 @@ def test_logs_with_different_rows_of_units_are_refused(tmp_path, monkeypatch):
     result = run("fit cm.csv mm.csv --inputs u --outputs y -o rig.model")
     assert result.exit_code != 0
     assert "mm.csv has 'y' in 'mm', but cm.csv has it in 'cm'" in result.stderr
+
+
+@pytest.mark.parametrize("option", ["--missing -9999", "--missing 77 --missing -9999", "--missing 77,-9999"])
+def test_a_code_that_is_named_is_a_missing_measurement(option):
+    printed = succeed(f"predict rig.model coded.csv -o band.csv --warmup 20 {option}")
+    assert re.findall(r"of (\d+) samples", printed) == ["139", "140"]
+
+
+def test_a_far_value_can_be_taken_as_real():
+    printed = succeed("predict rig.model coded.csv -o band.csv --warmup 20 --allow-far")
+    assert re.findall(r"of (\d+) samples", printed) == ["140", "140"]
+
+
+def test_the_model_remembers_the_column_of_runs():
+    printed = succeed("fit runs.csv --inputs 1 --outputs 4 --time tick --groups run -o runs.model")
+    assert "in 2 experiments" in printed
+    for command in ("runs.model runs.csv", "rig.model runs.csv --groups run"):
+        succeed(f"predict {command} -o band.csv --warmup 7")
+        assert list(pd.read_csv("band.csv").groupby("experiment").warmup.sum()) == [7, 7]
+
+
+@pytest.mark.parametrize("header", ["time,flow,T\ns,{},{}", "time,flow ({}),T [{}]"])
+def test_a_model_refuses_a_log_in_other_units(header, lag_plant, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = "".join(f"{t},{u},{y}\n" for t, (u, y) in enumerate(zip(*lag_plant(0, 100), strict=True)))
+    logs = {"a": ("ml/min", "°C"), "b": ("mL/min", "degC"), "mega": ("Ml/min", "°C"), "hot": ("ml/min", "K")}
+    for name, units in logs.items():
+        Path(f"{name}.csv").write_text(f"{header.format(*units)}\n{rows}", encoding="utf-8")
+    succeed("fit a.csv b.csv --inputs flow --outputs T -o m")
+    assert "Coverage of T" in succeed("predict m b.csv -o band.csv")
+    for log, unit in (("mega", "Ml/min"), ("hot", "K")):
+        for command in (f"predict m {log}.csv -o x", f"fit a.csv {log}.csv --inputs flow --outputs T -o x"):
+            assert re.match(f"Error: {log}.csv has .*{unit}", run(command).stderr)
+            assert not Path("x").exists()
+
+
+@pytest.fixture(scope="module")
+def files_of_each_kind(rig):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(rig[0])
+        succeed("predict rig.model gap.csv -o kept.csv --plot kept.png")
+    pd.read_csv(rig[0] / "kept.csv").assign(measured=1).to_csv(rig[0] / "noted.csv", index=False)
+    plt.figure().savefig(rig[0] / "photo.png")
+    np.savez(rig[0] / "data.npz", y=[1])
+    (rig[0] / "page.html").write_text("<!DOCTYPE html><title>Notes</title>")
+    own = ["rig.model", "rig.html", "kept.csv", "kept.png"]
+    return [*own, "b.csv", "noted.csv", "photo.png", "data.npz", "page.html"]
+
+
+@pytest.mark.parametrize(
+    ("command", "own"),
+    [
+        ("fit a.csv --inputs u --outputs y -o {}", "rig.model"),
+        ("fit a.csv --inputs u --outputs y -o x --report {}", "rig.html"),
+        ("predict a.csv new.csv -o {}", "kept.csv"),
+        ("predict a.csv new.csv -o x --plot {}", "kept.png"),
+        ("demo tanks --plot {}", "kept.png"),
+    ],
+)
+def test_an_output_replaces_only_its_own_kind(command, own, files_of_each_kind, tmp_path, monkeypatch):
+    """Each command here fails just after it has checked its outputs."""
+    monkeypatch.setenv("IVNN_SYSID_DATA", str(tmp_path))
+    target = tmp_path / "target.png"
+    for name in files_of_each_kind:
+        target.write_bytes(Path(name).read_bytes())
+        assert ("give --force" in run(command.format(target)).stderr) == (name != own), name
+        assert target.read_bytes() == Path(name).read_bytes()
+        assert "--force" not in run(command.format(target) + " --force").stderr
+
+
+@pytest.mark.parametrize("suffix", ["png", "svg", "PDF", "eps", "jpg", "tiff"])
+def test_a_command_can_be_repeated(suffix, tmp_path):
+    (tmp_path / "band.csv").touch()
+    for _ in range(2):
+        succeed(f"predict rig.model new.csv -o {tmp_path}/band.csv --plot {tmp_path}/band.{suffix}")
+
+
+def test_force_never_replaces_what_the_command_reads():
+    assert "reads that file" in run("predict rig.model new.csv -o new.csv --force").stderr

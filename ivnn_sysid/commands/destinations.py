@@ -5,10 +5,17 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from .own_files import FileKind
 
-def check_destinations(destinations: Sequence[Path | None], sources: Sequence[Path] = ()) -> None:
-    """Refuse a path that cannot be written, that is one of the `sources`, or that is named twice."""
-    paths = [path for path in destinations if path is not None]
+
+def check_destinations(
+    destinations: Sequence[tuple[Path | None, FileKind]], sources: Sequence[Path], force: bool
+) -> None:
+    """Refuse a path that cannot be written, that is one of the `sources`, or that is named twice.
+
+    Without `force`, also refuse one that holds another kind of file than is to be written there.
+    """
+    paths = [path for path, _ in destinations if path is not None]
     for index, path in enumerate(paths):
         if any(same_file(path, source) for source in sources):
             raise ValueError(f"Cannot save {path}: this command reads that file. Choose another name.")
@@ -24,6 +31,13 @@ def check_destinations(destinations: Sequence[Path | None], sources: Sequence[Pa
             tempfile.TemporaryFile(dir=path.resolve().parent).close()
         except OSError as error:
             raise OSError(f"Cannot save {path}: {error.strerror}.") from error
+    for target, kind in destinations:
+        # An empty file, as from mktemp, holds nothing to lose.
+        if target and not force and target.exists() and target.stat().st_size and not kind.matches(target):
+            raise FileExistsError(
+                f"Cannot save {target}: that file exists, and is not {kind.description}. "
+                "Choose another name, or give --force to replace it."
+            )
 
 
 def check_image_format(path: Path) -> None:

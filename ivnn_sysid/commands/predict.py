@@ -14,10 +14,12 @@ from ..signals import Record
 from ..signals.arrays import Names
 from ..signals.channels import Channels, same_rate
 from ..signals.experiments import group_edges
+from ..signals.figure_files import save_marked
 from ..signals.files import written_whole
-from ..signals.record import counted
+from ..signals.record import counted, replaced
+from ..signals.units import require_units, same_unit, split_unit
 from ..storage import load
-from .reading import Reading
+from .reading import Reading, locating_far_values, place_in
 from .table import write_table
 
 JITTER = 0.04  # a log this much slower than the model may still be at its rate
@@ -48,7 +50,8 @@ def run_predict(
         start = f"after {counted(warmup, 'sample')} of warm-up" if warmup else "from the steady state"
         say(f"Predicting a free run {start}.")
 
-    band = model.predict_interval(record, warmup=warmup, horizon=horizon)
+    with locating_far_values([log], [record]):
+        band = model.predict_interval(record, warmup=warmup, horizon=horizon)
     with ExitStack() as files:
         write_table(band, record, files.enter_context(written_whole(table)))
         if plot is not None:
@@ -64,23 +67,62 @@ def _read(log: Path, channels: Channels, reading: Reading) -> Record:
     clock = channels.time_name
     if reading.time is None and not reading.no_time and clock is not None and _has(columns, clock):
         reading = replace(reading, time=clock)
-    for name in channels.input_labels:
-        if not _has(columns, name):
+    runs = channels.groups_name
+    if reading.groups is None and runs is not None and _has(columns, runs):
+        reading = replace(reading, groups=runs)
+    inputs, outputs = (
+        [_column_for(name, columns, log, channels) for name in names]
+        for names in (channels.input_labels, labels)
+    )
+    for name, found in zip(channels.input_labels, inputs, strict=True):
+        if found is None:
             raise ValueError(f"{log} has no column {name!r}, an input of the model. It has {columns}.")
-    present = [output for output, name in enumerate(labels) if _has(columns, name)]
-    read = reading.read(log, channels.input_labels, [labels[output] for output in present])
+    present = [output for output, found in enumerate(outputs) if found is not None]
+    read = reading.read(log, list(filter(None, inputs)), list(filter(None, outputs)))
     _require_rate(log, read.dt, channels)
+    Y, units = np.full((len(read), len(labels)), np.nan), [""] * len(labels)
+    Y[:, present] = read.y.reshape(len(read), len(present))
+    for output, unit in zip(present, read.output_units or (), strict=False):
+        units[output] = unit
+    require_units(str(log), read.input_units, channels.input_units, channels.input_labels)
+    require_units(str(log), tuple(units), channels.output_units, labels)
     for row, column in np.argwhere(np.isnan(read.X))[:1]:
-        when = "" if read.time is None else f" (time {read.time[row]:g} s)"
         raise ValueError(
-            f"{log}: input {channels.input_labels[column]!r} is empty at sample {row + 1}{when}. "
+            f"{log}: input {channels.input_labels[column]!r} is empty at {place_in(read, row)}. "
             "A prediction needs every input: fill the cell, or split the log there."
         )
-    Y = np.full((len(read), len(labels)), np.nan)
-    Y[:, present] = read.y.reshape(len(read), len(present))
-    absent = "".join(f" It has no column {name!r}." for name in labels if not _has(columns, name))
-    names = channels.input_names, channels.output_names
-    return Record(read.X, Y, read.dt, *names, read.groups, time=read.time, note=read.note + absent)
+    absent = "".join(f" It has no column {name!r}." for at, name in enumerate(labels) if at not in present)
+    return replaced(
+        read,
+        y=Y,
+        input_names=channels.input_names,
+        output_names=channels.output_names,
+        output_units=units,
+        note=read.note + absent,
+    )
+
+
+def _column_for(name: str, columns: list[str], log: Path, channels: Channels) -> str | None:
+    """What to ask the log for. A unit in the brackets of `name` may be spelled otherwise, but not differ."""
+    stem, unit = split_unit(name)
+    if unit and name not in columns:
+        taken = (*channels.input_labels, *channels.output_labels)
+        alike = [
+            column
+            for column in columns
+            if column not in taken
+            and split_unit(column)[1]
+            and find_column([split_unit(column)[0]], stem) == 0
+        ]
+        same = [column for column in alike if same_unit(split_unit(column)[1], unit)]
+        if len(same) == 1:
+            return same[0]
+        if alike and not same and (name in channels.input_labels or len(alike) == 1):
+            raise ValueError(
+                f"{log} has the column {alike[0]!r}, but the model was fitted on {name!r}. "
+                f"Convert the values to {unit!r}, or rename the column if it is another signal."
+            )
+    return name if _has(columns, name) else None
 
 
 def _has(columns: list[str], name: str) -> bool:
@@ -129,4 +171,4 @@ def _draw(band: Band, record: Record, path: Path) -> None:
 
     figure = Figure(figsize=(9, 1.6 + 2.2 * record.n_outputs), layout="constrained")
     band.plot(None if np.isnan(record.y).all() else record.y, figure.subplots(record.n_outputs, sharex=True))
-    figure.savefig(path, dpi=130)
+    save_marked(figure, path)
