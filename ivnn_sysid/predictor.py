@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from .adapters import dispatch
-from .adapters.control_copies import SystemCopy
-from .adapters.control_systems import accepts as is_control_system
+from .adapters.control_copies import with_systems_packed, with_systems_unpacked
 from .adapters.control_systems import own_sample_time
 from .adapters.omitted import Omitted
 from .adapters.source import Context
@@ -21,11 +20,13 @@ from .models.base import LEAST_SAMPLES, DynamicEstimator, draw_seed
 from .models.distillation import distil
 from .network.shallow import IntervalNetwork
 from .online import Stream, as_band
-from .signals.arrays import Floats, check_count, check_coverage, check_sample_time
+from .signals.arrays import Floats, Names, check_count, check_coverage, check_sample_time
 from .signals.channels import read_training, read_update
+from .signals.dtypes import dtypes_of
 from .signals.experiments import Experiments
 from .signals.parallel import Workers, workers
 from .signals.protocol import Runnable
+from .signals.record import Record
 from .summary import summarise
 
 FOLDS_FOR_CHOICE = 5
@@ -34,12 +35,13 @@ MAX_FOLDS = 50
 
 @dataclass(frozen=True)
 class Recipe:
-    """What it takes to repeat a fit: the training rows, the blocks, the seed and the operating point."""
+    """What it takes to repeat a fit: the training rows, the blocks, the seed, and how the data came."""
 
     rows: int
     cv: int | None
     seed: int
     origin: tuple[Floats, Floats] | None
+    input_dtypes: Names | None = None
 
 
 class IntervalPredictor(DynamicEstimator):
@@ -126,14 +128,15 @@ class IntervalPredictor(DynamicEstimator):
         channels, data = read_training(X, y, groups, self.dt)
         channels = replace(channels, dt=channels.dt or own_sample_time(self.model))
         seed = draw_seed(self.random_state)
-        context = Context(channels, data, self.operating_point)
+        dtypes = X.input_dtypes if isinstance(X, Record) else dtypes_of(X)
+        context = Context(channels, data, self.operating_point, dtypes)
         with workers(self.n_jobs, self.verbose) as pool:
             fit, model = self._cross_fit(context, seed, pool)
             self._require_data(data, fit.committee.memory, fit.warmup)
             calibration = calibrate(fit, data, self.correct_center, seed, in_sample=self.cv is None)
         self.model_, self.cross_fit_, self.banding_ = model, fit, Banding(calibration, data)
         origin = None if self.operating_point is None else context.origin()
-        self._recipe = Recipe(len(data), self.cv, seed, origin)
+        self._recipe = Recipe(len(data), self.cv, seed, origin, dtypes)
         self._remember(channels, calibration.forecaster, calibration.settles)
         return self
 
@@ -259,12 +262,7 @@ class IntervalPredictor(DynamicEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         # python-control's linear systems do not pickle.
-        state = super().__getstate__()
-        return {
-            key: SystemCopy.of(value) if is_control_system(value) else value for key, value in state.items()
-        }
+        return with_systems_packed(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(
-            {key: value.system if isinstance(value, SystemCopy) else value for key, value in state.items()}
-        )
+        super().__setstate__(with_systems_unpacked(state))

@@ -1,6 +1,5 @@
 """python-control systems: check one against the data, and turn it into a simulator."""
 
-import sys
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
@@ -10,7 +9,7 @@ from ..signals.arrays import Names
 from ..signals.channels import Channels, same_rate
 from ..signals.experiments import Experiments
 from ..signals.record import counted
-from .control_copies import SystemCopy
+from .control_copies import SystemCopy, is_system
 from .control_linear import linear_simulator
 from .control_nonlinear import nonlinear_simulator
 from .control_realisation import discrete_matrices
@@ -18,8 +17,7 @@ from .source import Context, Source
 
 
 def accepts(model: Any) -> bool:
-    control = sys.modules.get("control")  # if it was never imported, it cannot have made the model
-    return control is not None and isinstance(model, control.InputOutputSystem)
+    return is_system(model)
 
 
 def adapt(model: Any, context: Context) -> Source:

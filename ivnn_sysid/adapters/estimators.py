@@ -1,7 +1,6 @@
 """scikit-learn regressors and pipelines as static models, and the way to fastcan's NARX."""
 
 import sys
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..models.base import DynamicEstimator
 from ..models.one_step import OneStepSimulator
-from ..models.regression import Regression, fit_regression, frozen_regressors, is_sklearn_regressor, last_step
+from ..models.regression import Regression, fit_regression, is_sklearn_regressor, last_step
+from ..models.splitters import check_splitters
 from ..signals.arrays import Names
 from ..signals.channels import Channels
+from ..signals.dtypes import TEXT
 from ..signals.experiments import Experiments
 from ..signals.record import counted
 from . import fastcan_narx
+from .estimator_copies import fitted_copy, unfitted_copy
 from .source import Context, Source
 
 
@@ -41,15 +43,21 @@ def adapt(model: Any, context: Context) -> Source:
             f"A {name} is a static model, and there are no inputs. For a series, use "
             "RegressorNARX(estimator, xlag=0, ylag=n)."
         )
+    dtypes = context.input_dtypes if names else None
+    if names and dtypes and TEXT in dtypes:
+        raise ValueError(
+            f"Column {names[dtypes.index(TEXT)]!r} of X holds text, which would reach the {name} as numbers. "
+            "Make it numeric, or give it the dtype 'category'."
+        )
     if not fitted:
-        return Source(None, StaticRegressor(clone(model), names), _regressor_in)
+        check_splitters(model, len(context.data.spans))  # before `clone` fails on a generator of splits
+        return Source(None, StaticRegressor(clone(model), names, dtypes), _regressor_in)
     # A copy, so that the band stays with the model it was made for if the user fits theirs again.
-    regression = Regression((deepcopy(model),), names)
+    regression = Regression((fitted_copy(model),), names, dtypes)
     _check_outputs(model, regression(context.data.U[:2]).shape[1], channels)
     regression.require_independent_rows(context.data.U)
-    thawed = clone(model).set_params(**{key: clone(part) for key, part in frozen_regressors(model).items()})
     simulator = _static(regression, channels.n_inputs, channels.n_outputs)
-    return Source(simulator, StaticRegressor(thawed, names), lambda _: model)
+    return Source(simulator, StaticRegressor(unfitted_copy(model), names, dtypes), lambda _: model)
 
 
 @dataclass(frozen=True)
@@ -58,12 +66,13 @@ class StaticRegressor:
 
     estimator: Any
     names: Names | None
+    dtypes: Names | None
 
     def memory_needed(self, n_inputs: int, n_outputs: int) -> int:
         return 0
 
     def identify(self, data: Experiments, seed: int) -> OneStepSimulator:
-        regression = fit_regression(self.estimator, data.U, data.Y, seed, self.names)
+        regression = fit_regression(self.estimator, data.U, data.Y, data.edges, seed, self.names, self.dtypes)
         return _static(regression, data.U.shape[1], data.Y.shape[1])
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..signals.arrays import Floats
+from ..signals.arrays import Floats, Names
 from ..signals.channels import Channels
 from ..signals.experiments import Experiments
 from ..signals.protocol import Simulator, Trainable
@@ -20,6 +20,7 @@ class Context:
     channels: Channels
     data: Experiments
     operating_point: Any = None
+    input_dtypes: Names | None = None  # of the DataFrame that the inputs came in
 
     def origin(self) -> tuple[Floats, Floats]:
         """The operating point's inputs and outputs; zeros if there is none."""

@@ -120,7 +120,7 @@ def effects(forecaster: Forecaster, data: Experiments, grows: Flags) -> Floats:
     own = np.diag(np.where(grows, 0.0, window.output_extent))  # a wandering level is no surprise
     if not m:
         return np.array([0 * own, own])
-    u, y = np.median(data.U, axis=0), np.nanmedian(data.Y, axis=0)
+    u, y = data.usual_inputs, np.nanmedian(data.Y, axis=0)
     ends = np.vstack([np.where(np.eye(m), end, u) for end in (data.U.min(axis=0), data.U.max(axis=0))])
     state = forecaster.begin(np.tile(u, (2 * m, 1, 1)), np.tile(y, (2 * m, 1, 1)))
     steps = int(min(3 * window.response_time, LONGEST_STEP_RESPONSE)) + forecaster.committee.memory

@@ -43,7 +43,7 @@ def prepare(
         int(data.lengths.max()),
     )
     time = response_time(
-        forecaster, np.median(data.U, axis=0), max(longest, len(data) // 20, 2 * fit.committee.memory + 50)
+        forecaster, data.usual_inputs, max(longest, len(data) // 20, 2 * fit.committee.memory + 50)
     )
     felt_within = time if np.isfinite(time) else float(longest)
     window = replace(forecaster.window, direct=_direct_inputs(forecaster, data), response_time=felt_within)

@@ -11,9 +11,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from ..signals.arrays import Flags, Floats, Names
+from ..signals.arrays import Flags, Floats, Ints, Names
+from ..signals.dtypes import as_table
 from ..signals.pipelines import through_pipeline
 from .affine import Affine, affine_of
+from .splitters import check_splitters, splits_by_experiment
 from .trees import Trees, trees_of
 
 LEAST_ROWS = 2
@@ -22,13 +24,14 @@ PROBED_ROWS = 32
 
 @dataclass(frozen=True)
 class Regression:
-    """Fitted regressors whose outputs stand side by side. With `names`, they take a DataFrame.
+    """Fitted regressors whose outputs stand side by side. With `names`, they take a DataFrame of `dtypes`.
 
     With `stepwise`, calls are many and small, so trees and linear models run in our compiled code.
     """
 
     estimators: tuple[Any, ...]
     names: Names | None = None
+    dtypes: Names | None = None
     stepwise: bool = False
 
     @cached_property
@@ -42,7 +45,7 @@ class Regression:
     def __call__(self, rows: Floats) -> Floats:
         # Each gets rows of its own, since a step with copy=False writes into them.
         columns = [
-            _predict(estimator, trees, as_table(rows.copy(), self.names))
+            _predict(estimator, trees, as_table(rows.copy(), self.names, self.dtypes))
             for estimator, trees in zip(self.estimators, self._trees, strict=True)
         ]
         return np.column_stack(columns).astype(float)
@@ -76,14 +79,6 @@ def last_step(estimator: Any) -> Any:
     return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
-def as_table(rows: Floats, names: Names | None) -> Any:
-    if not names:
-        return rows
-    import pandas as pd
-
-    return pd.DataFrame(rows, columns=list(names))
-
-
 def is_sklearn_regressor(model: Any) -> bool:
     return not isinstance(model, type) and hasattr(model, "__sklearn_tags__") and is_regressor(model)
 
@@ -109,14 +104,20 @@ def seeded_copy(estimator: Any, seed: int) -> Any:
 
 
 def fit_regression(
-    estimator: Any, rows: Floats, Y: Floats, seed: int, names: Names | None = None, stepwise: bool = False
-) -> Regression:
-    """Fit on the rows with no NaN: one copy for all outputs where that loses nothing, else one for each."""
+    estimator: Any, rows: Floats, Y: Floats, edges: Ints, seed: int,
+    names: Names | None = None, dtypes: Names | None = None, stepwise: bool = False,
+) -> Regression:  # fmt: skip
+    """Fit on the rows with no NaN: one copy for all outputs where that loses nothing, else one for each.
+
+    `edges` divide the rows into experiments, which are the groups of any splitter that needs some.
+    """
     if isinstance(estimator, FrozenEstimator) or frozen_regressors(estimator):
         raise ValueError(
             "A FrozenEstimator cannot be refitted here, so its errors on new data cannot be judged. Give the "
             "regressor itself, or freeze the whole fitted model."
         )
+    check_splitters(estimator, len(edges) - 1)
+    experiment = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
     complete = np.count_nonzero(np.isnan(rows), axis=1) == 0
     usable, targets = complete[:, None] & ~np.isnan(Y), _target_tags(estimator)
 
@@ -126,14 +127,17 @@ def fit_regression(
                 f"Only {kept.sum()} rows have a measured output and all of its lagged values, too few to fit "
                 "a regressor. Use fewer lags, or IntervalPredictor(), which simulates through gaps."
             )
-        return seeded_copy(estimator, seed).fit(as_table(rows[kept], names), outputs[kept])
+        copy = seeded_copy(estimator, seed)
+        if splits := splits_by_experiment(copy, experiment[kept]):
+            copy.set_params(**splits)
+        return copy.fit(as_table(rows[kept], names, dtypes), outputs[kept])
 
     together = Y.shape[1] > 1 and targets.multi_output and np.all(usable == usable[:, :1])
     if together or not targets.single_output:
         estimators = [fitted(usable.all(axis=1), Y)]
     else:
         estimators = [fitted(kept, column) for kept, column in zip(usable.T, Y.T, strict=True)]
-    regression = Regression(tuple(estimators), names, stepwise)
+    regression = Regression(tuple(estimators), names, dtypes, stepwise)
     regression.require_independent_rows(rows[complete])
     return regression
 

@@ -85,7 +85,7 @@ class RegressorNARX(PointModel):
             )
         rows = data.lagged(np.hstack([data.U, data.Y]), shape.channels, shape.lags)
         seed = seed if self.random_state is None else draw_seed(self.random_state)
-        regression = fit_regression(self.estimator, rows, data.Y, seed, stepwise=shape.order > 0)
+        regression = fit_regression(self.estimator, rows, data.Y, data.edges, seed, stepwise=shape.order > 0)
         name = type(last_step(self.estimator)).__name__
         return OneStepSimulator(
             regression, shape.lagged, m, p, shape.describe().replace("linear model", name)

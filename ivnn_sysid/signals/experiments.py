@@ -40,6 +40,11 @@ class Experiments:
         """Which inputs change by more than rounding error."""
         return np.ptp(self.U, axis=0) > 1e-12 * np.abs(self.U).max(axis=0)
 
+    @property
+    def usual_inputs(self) -> Floats:
+        """Medians that occur in the data: between two gears, a user's model may be undefined."""
+        return np.asarray(np.quantile(self.U, 0.5, axis=0, method="lower"))
+
     def masked(self, rows: Flags) -> "Experiments":
         """The same experiments with the outputs of `rows` missing."""
         return replace(self, Y=np.where(rows[:, None], np.nan, self.Y))

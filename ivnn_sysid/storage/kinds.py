@@ -104,7 +104,7 @@ KINDS = {
         "calibration.crossfit.CrossFit",
         "committee:committee blocks:i1 judges:f3? kept:bool notes:str* warmup:int?",
     ),
-    "recipe": Kind("predictor.Recipe", "rows:int cv:int? seed:int origin:f1*?"),
+    "recipe": Kind("predictor.Recipe", "rows:int cv:int? seed:int origin:f1*? input_dtypes:str*?"),
     "envelope": Kind(
         "calibration.envelope.Envelope",
         "leads:f1 warmups:i1 size:f3 bias:f3 distribution:i3 quantiles:quantiles spread:f2 "

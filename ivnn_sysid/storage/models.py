@@ -203,7 +203,7 @@ def _fit_again(predictor: Any, model: Any, probes: tuple[Probe, ...]) -> None:
     advice = (
         "Give it with the same settings and seed, and fitted only if it was then; or fit the predictor again."
     )
-    context = Context(predictor.channels_, _training_data(predictor), recipe.origin)
+    context = Context(predictor.channels_, _training_data(predictor), recipe.origin, recipe.input_dtypes)
     again = type(predictor)(model, coverage=predictor.coverage, cv=recipe.cv)
     with workers(None) as pool:
         fit, exposed = again._cross_fit(context, recipe.seed, pool)

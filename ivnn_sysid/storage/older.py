@@ -6,6 +6,7 @@ from typing import Any
 _ADDED_IN_2 = {
     "channels": ("groups_name", "input_units", "output_units", "seen_inputs", "seen_outputs"),
     "interval_network_regressor": ("input_units_", "output_units_", "_seen_inputs", "_seen_outputs"),
+    "recipe": ("input_dtypes",),
 }
 
 
