@@ -12,6 +12,7 @@ from ..signals.arrays import Floats
 ROUNDING = 1e-12  # of the terms beside it; a chain of products and sums loses a few of the 16 digits
 COMMON_ROOT = 1e-13  # the relative change of the coefficients that would make a root exact
 SLOWEST_DECAY = 1e-4  # per sample; rounding scatters a repeated pole on the stability boundary less than this
+BLURRED = 1e-3  # the share of a discrete denominator that may be rounding error, at its slowest pole's rate
 
 
 def reduced_fraction(num: Floats, den: Floats, dt: float | None) -> tuple[Floats, Floats]:
@@ -35,7 +36,7 @@ def _trimmed(polynomial: Floats, rate: float) -> Floats:
 
 def _cancelled(num: Floats, den: Floats, dt: float | None) -> tuple[Floats, Floats]:
     """Divide out common roots, the surest first, and no further than that removes lasting poles."""
-    kept, lasting = (num, den), _count_lasting(den, dt)
+    given, kept, lasting = den, (num, den), _count_lasting(den, dt)
     while lasting and len(num) > 1 and len(den) > 1:
         # A root that is repeated in one polynomial is found accurately in the other.
         roots = np.r_[np.roots(num), np.roots(den)].astype(complex)
@@ -47,7 +48,20 @@ def _cancelled(num: Floats, den: Floats, dt: float | None) -> tuple[Floats, Floa
         num, den = _without_root(num, root), _without_root(den, root)
         if (left := _count_lasting(den, dt)) < lasting:
             kept, lasting = (num, den), left
+    if not dt and len(kept[1]) < len(given):
+        _require_resolved(given, kept[1])
     return kept
+
+
+def _require_resolved(given: Floats, reduced: Floats) -> None:
+    """Fast sampling crowds the roots round 1, where the rounded coefficients no longer tell them apart."""
+    rates = np.abs(np.roots(reduced) - 1)
+    slowest = rates[rates > SLOWEST_DECAY].min(initial=1.0)
+    if _backward_error(given, np.exp([1j * slowest]))[0] * BLURRED < np.finfo(float).eps:
+        raise ValueError(
+            "This discrete transfer function has poles that seem to cancel, but they lie too close to 1 for "
+            "its coefficients to tell. Close the loop with control.feedback(L), or in continuous time."
+        )
 
 
 def _count_lasting(den: Floats, dt: float | None) -> int:

@@ -110,3 +110,9 @@ def test_a_list_of_systems_pickles(container):
     for again in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model), model):
         np.testing.assert_allclose(again.predict(U), clean, atol=1e-9)
         assert again.model_[0].dcgain() == 2
+
+
+def test_a_division_that_rounding_has_blurred_is_refused():
+    L = control.c2d(LOOPS["double integrator"], 1e-3)
+    with pytest.raises(ValueError, match="control.feedback"):
+        discrete_matrices(L / (1 + L), None)
