@@ -1,11 +1,10 @@
 """Matching what the user asked for with the columns of a file."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from numbers import Integral
 
-BRACKETED = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]\s*$")
+from .units import split_unit
 
 
 def find_column(names: Sequence[str], wanted: str | int) -> int | None:
@@ -17,7 +16,8 @@ def find_column(names: Sequence[str], wanted: str | int) -> int | None:
         The header.
     wanted : str or int
         A name or a position from 0. An exact name wins, then one that differs in case and spaces, then one
-        with a unit in brackets after it. Digits that name no column are a position.
+        with a unit after it. Digits that name no column are a position, unless the column there is
+        itself named by a number.
 
     Returns
     -------
@@ -35,7 +35,7 @@ def find_column(names: Sequence[str], wanted: str | int) -> int | None:
     spellings: list[tuple[Callable[[str], str], str]] = [
         (str.strip, text),
         (_folded, _folded(text)),
-        (lambda name: _folded(BRACKETED.sub("", name)), _folded(text)),
+        (lambda name: _folded(split_unit(name)[0]), _folded(text)),
     ]
     for spell, target in spellings:
         matches = [index for index, name in enumerate(names) if spell(name) == target]
@@ -46,11 +46,19 @@ def find_column(names: Sequence[str], wanted: str | int) -> int | None:
             )
         if matches:
             return matches[0]
-    return find_column(names, int(text)) if text.isdecimal() else None
+    position = find_column(names, int(text)) if text.isdecimal() else None
+    # Among channels 2, 3 and 4, "1" is a channel that was not saved.
+    return None if position is None or split_unit(names[position])[0].strip().isdecimal() else position
 
 
-def require_column(names: Sequence[str], wanted: str | int) -> int:
-    index = find_column(names, wanted)
+def require_column(names: Sequence[str], wanted: str | int, aliases: Sequence[Sequence[str]] = ()) -> int:
+    """`aliases` are further rows of names. A name in any of them wins over a position."""
+    if isinstance(wanted, str) and wanted.strip() not in names:
+        for row in aliases:
+            if list(row).count(wanted.strip()) == 1:
+                return row.index(wanted.strip())
+    found = (find_column(row, wanted) for row in (names, *(() if str(wanted).isdecimal() else aliases)))
+    index = next((index for index in found if index is not None), None)
     if index is None:
         listed = ", ".join(map(repr, names[:40])) + (", ..." if len(names) > 40 else "")
         raise ValueError(f"There is no column {wanted!r}. The columns, counted from 0, are {listed}.")

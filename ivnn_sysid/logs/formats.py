@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from .header import HEAD_ROWS, find_header
+from .matlab import workspace_table
 from .numbers import decimal_mark
 from .table import Table
 from .text import read_text
@@ -62,11 +60,18 @@ def _read_workbook(path: Path, sheet: str | int | None) -> Table:
     frame = sheets[logs[0]]
     frame.index += 1
     head = frame.head(HEAD_ROWS).to_numpy()
-    header = find_header([["" if pd.isna(cell) else str(cell).strip() for cell in row] for row in head])
-    body = frame.iloc[header.start :].dropna(how="all")
-    mark = decimal_mark(cell for cell in head[header.start :].ravel() if isinstance(cell, str))
+    rows = [["" if pd.isna(cell) else str(cell).strip() for cell in row] for row in head]
+    header = find_header(rows)
+    body = frame.iloc[header.start :]
+    empty = body.isna().all(axis=1)
     return Table(
-        header.names, header.units, [body[at].infer_objects() for at in range(len(header.names))], mark
+        header.names,
+        header.units,
+        [body[at][~empty].infer_objects() for at in range(len(header.names))],
+        decimal_mark(cell for cell in head[header.start :].ravel() if isinstance(cell, str)),
+        aliases=header.aliases,
+        title=rows[: header.start],
+        breaks=tuple(body.index[empty]),
     )
 
 
@@ -84,28 +89,8 @@ def _read_parquet(path: Path) -> Table:
 
 
 def _read_matlab(path: Path) -> Table:
-    import pandas as pd
     from pymatreader import read_mat
 
     with _opening("a MATLAB file"):
         workspace = read_mat(path)
-    signals = dict(_signals({name: value for name, value in workspace.items() if not name.startswith("__")}))
-    if not signals:
-        raise ValueError(
-            "There are no numeric vectors or matrices. Export a table or timetable with writetable "
-            "or writetimetable."
-        )
-    columns = [pd.Series(values, pd.RangeIndex(1, len(values) + 1)) for values in signals.values()]
-    return Table(list(signals), [""] * len(signals), columns)
-
-
-def _signals(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in struct.items():
-        if isinstance(value, dict):
-            yield from _signals(value, f"{prefix}{name}.")
-        elif isinstance(value, np.ndarray) and value.dtype.kind in "fiub" and value.size > 1:
-            if value.ndim == 1:
-                yield prefix + name, value
-            elif value.ndim == 2:
-                for index, column in enumerate(value.T if len(value) >= value.shape[1] else value):
-                    yield f"{prefix}{name}_{index + 1}", column
+    return workspace_table(workspace)

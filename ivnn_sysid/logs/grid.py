@@ -6,10 +6,10 @@ import numpy as np
 
 from ..signals.arrays import Flags, Floats, Ints
 from ..signals.record import counted
-from .rate import estimate_rate
+from .merge import last_known, merged
+from .order import steps_within
+from .pace import LONG_GAP, Pace, find_gaps, find_pace, thinned
 
-LONG_GAP = 10  # samples
-LONG_GAP_IF_INPUT_MOVED = 5  # holding the input would invent the time of its change
 MAX_CELLS = 10**8
 
 
@@ -23,71 +23,108 @@ class Grid:
     done: list[str]
 
 
-def put_on_grid(stamps: Floats, values: Floats, runs: Ints, n_inputs: int, dt: float | None) -> Grid:
-    """Within a run `stamps` never decrease, and are not all equal."""
+def put_on_grid(
+    stamps: Floats, values: Floats, runs: Ints, n_inputs: int, dt: float | None, stated: float | None
+) -> Grid:
+    """Within a run `stamps` never decrease, and are not all equal. `stated` is the file's own rate."""
+    rows = len(stamps)
+    stamps, values, runs = merged(_refined(stamps, runs, stated), values, runs)
+    done = [f"{counted(rows - len(stamps), 'row')} merged with another of the same time"] * (
+        rows > len(stamps)
+    )
     steps = steps_within(stamps, runs)
-    rate, doubt = estimate_rate(steps[(steps > 0) & (steps < np.inf)])
-    if dt is not None and abs(dt / rate - 1) <= max(2 * doubt, 1e-3):
-        rate = dt
-    elif dt is not None and dt < rate:
-        raise ValueError(
-            f"dt={dt:g} is finer than the log's sample time of {rate:g} s, and would invent samples. "
-            f"Leave dt out, or give {rate:g} or more."
-        )
+    pace = find_pace(steps[(steps > 0) & (steps < np.inf)])
+    rate = _grid_rate(pace, dt, stated)
+    if len(pace.rates) > 1:
+        done.append(f"logged at {' and '.join(f'{each:g} s' for each in pace.rates)} a row")
+    elif pace.uneven:
+        done.append("logged at uneven times")
+    if stated and abs(stated / pace.rate - 1) > 0.05:
+        done.append(f"the file states {stated:g} s, which its stamps do not bear out")
     repeats = np.flatnonzero(steps == 0)
-    if 3 * _differ(values[repeats + 1], values[repeats]).sum() > len(steps):
-        if dt is None:
+    if 3 * _differ(values[repeats + 1], values[repeats]).sum() > rows - 1:
+        if dt is None or dt < pace.rate * (1 - 2 * pace.doubt):
             raise ValueError(
-                f"Many rows share their time with another, first at {stamps[repeats[0]]:g} s: the "
-                f"stamps are coarser than the samples. Give dt={rate:g} to average them, or time=False "
-                "with the true dt."
+                f"Many rows share their time with another, first at {stamps[repeats[0]]:g} s. If they are "
+                "different signals or rigs, give groups= the column that tells them apart. If the stamps are "
+                f"only coarser than the samples, give dt={pace.rate:g} to average them, or, if no row is "
+                "lost, time=False with the true dt."
             )
         groups = np.r_[0, np.cumsum(steps > LONG_GAP * dt)]
         grid = _average(Grid(values, stamps, groups, runs, rate, []), dt)
     else:
-        grid = _place(stamps, values, runs, n_inputs, rate, dt or rate)
+        if pace.rates[0] < 0.9 * rate:
+            kept = thinned(stamps, steps, rate, pace.rates[0])
+            done.append(f"{counted(int((~kept).sum()), 'row')} of the faster stretches left out")
+            stamps, values, runs = stamps[kept], values[kept], runs[kept]
+        grid = _place(stamps, values, runs, n_inputs, pace, rate, dt or rate)
         if dt is not None and dt != rate:
             grid = _average(grid, dt)
-    grid.done.extend(_experiments(grid.groups))
+    grid.done[:0] = done
     return grid
 
 
-def steps_within(stamps: Floats, runs: Ints) -> Floats:
-    """The time from each row to the next, which is infinite from one run to another."""
-    steps = np.diff(stamps)
-    steps[runs[1:] != runs[:-1]] = np.inf
-    return steps
+def _grid_rate(pace: Pace, dt: float | None, stated: float | None) -> float:
+    """The rate at which the rows are placed, before any averaging to `dt`."""
+    tolerance = max(2 * pace.doubt, 1e-3)
+    if dt is None:
+        return stated if stated and abs(stated / pace.rate - 1) <= pace.doubt else pace.rate
+    if any(abs(dt / rate - 1) <= tolerance for rate in pace.rates):
+        return dt
+    if dt < pace.rates[0] and not pace.uneven:
+        raise ValueError(
+            f"dt={dt:g} is finer than the log's sample time of {pace.rates[0]:g} s, and would invent "
+            f"samples. Leave dt out, or give {pace.rates[0]:g} or more."
+        )
+    return min(dt, pace.rates[0])
+
+
+def _refined(stamps: Floats, runs: Ints, stated: float | None) -> Floats:
+    """Stamps that are coarser than the stated rate are spread out at it, if the count of rows agrees."""
+    if not stated or (steps := steps_within(stamps, runs)).all():
+        return stamps
+    tick = np.median(steps[(steps > 0) & (steps < np.inf)])
+    starts = np.r_[True, steps > 1.5 * tick]
+    first = np.flatnonzero(starts)[np.cumsum(starts) - 1]
+    spread = stamps[first] + stated * (np.arange(len(stamps)) - first)
+    fits = stated < 0.9 * tick and np.abs(spread - stamps).max() <= tick + stated
+    return spread if fits and (steps_within(spread, runs) > 0).all() else stamps
 
 
 def _differ(first: Floats, second: Floats) -> Flags:
     return np.asarray((np.abs(first - second) > 0).any(axis=1))
 
 
-def _experiments(groups: Ints) -> list[str]:
-    return [f"split at long gaps into {groups[-1] + 1:,} experiments"] if groups[-1] else []
+def _gaps(steps: Floats, before: Floats, after: Floats, n_inputs: int, pace: Pace, dt: float) -> Ints:
+    """`before` and `after` are the rows at the two ends of each step."""
+    long = np.flatnonzero(steps > 2 * pace.rate)
+    moved, quiet = np.zeros((2, len(steps)), bool)
+    moved[long] = _differ(before[long, :n_inputs], after[long, :n_inputs])
+    some = slice(None, None, 1 + len(steps) // 10_000)
+    usual = np.quantile(np.nan_to_num(np.abs(after[some] - before[some])), 0.9, axis=0)
+    quiet[long] = ~(np.abs(after[long] - before[long]) > 2 * usual)[:, n_inputs:].any(axis=1)
+    return find_gaps(steps, moved, quiet, pace, dt)
 
 
-def _place(stamps: Floats, values: Floats, runs: Ints, n_inputs: int, rate: float, final: float) -> Grid:
+def _place(
+    stamps: Floats, values: Floats, runs: Ints, n_inputs: int, pace: Pace, rate: float, final: float
+) -> Grid:
     """Rows are moved, never interpolated: that would smooth the noise, and so narrow the band."""
-    position = (stamps - stamps[0]) / rate
-    error = np.abs(position - np.arange(len(stamps))).max()
+    uniform = stamps[0] + rate * np.arange(len(stamps))
+    error = np.abs(stamps - uniform).max() / rate
     if error < 0.25 and runs[0] == runs[-1]:
         done = ["jitter put on a uniform grid"] if error > 1e-3 else []
-        return Grid(
-            values, stamps[0] + rate * np.arange(len(stamps)), np.zeros(len(stamps), int), runs, rate, done
-        )
+        return Grid(values, uniform, np.zeros(len(stamps), int), runs, rate, done)
 
-    # From here on a row is a distinct stamp, with its `first` and `last` row of values.
-    last = np.flatnonzero(np.r_[steps_within(stamps, runs) > 0, True])
-    first, stamps, inputs = np.r_[0, last[:-1] + 1], stamps[last], values[:, :n_inputs]
-    stepped = np.flatnonzero(first != last)
-    stepped = stepped[_differ(inputs[first[stepped]], inputs[last[stepped]])]
-    runs = runs[last]
-    steps = steps_within(stamps, runs)
-    gaps = np.flatnonzero(steps > max(rate * (LONG_GAP_IF_INPUT_MOVED + 0.5), final))
-    gaps = gaps[
-        (steps[gaps] > rate * (LONG_GAP + 0.5)) | _differ(inputs[last[gaps]], inputs[first[gaps + 1]])
-    ]
+    # From here on a row is a distinct stamp, with the values that it had `before` and has `after`.
+    rows, before, after = len(stamps), values, values
+    steps, stepped = steps_within(stamps, runs), np.empty(0, int)
+    if not steps.all():
+        last = np.flatnonzero(np.r_[steps > 0, True])
+        first, stamps, runs = np.r_[0, last[:-1] + 1], stamps[last], runs[last]
+        steps, before, after = steps_within(stamps, runs), values[first], last_known(values, first, last)
+        stepped = np.flatnonzero(_differ(before[:, :n_inputs], after[:, :n_inputs]))
+    gaps = _gaps(steps, after[:-1], before[1:], n_inputs, pace, final)
     starts, ends = np.r_[0, gaps + 1], np.r_[gaps, len(steps)]
     if ((stamps[ends] - stamps[starts]) / rate + 1).sum() * values.shape[1] > MAX_CELLS:
         raise ValueError(
@@ -99,26 +136,30 @@ def _place(stamps: Floats, values: Floats, runs: Ints, n_inputs: int, rate: floa
     offsets, total = np.empty(len(starts), int), 0
     for index, (start, end) in enumerate(zip(starts, ends + 1, strict=True)):
         position = (stamps[start:end] - stamps[start]) / rate
-        own = _slots(position)
+        own = np.rint(position).astype(int) if pace.uneven else _slots(position)
         jitter = jitter or np.abs(own - position).max() > 1e-3
         offsets[index] = total + lead[index]
         slots[start:end] = own + offsets[index]
         total = slots[end - 1] + 1
 
+    kept = np.flatnonzero(np.r_[slots[1:] > slots[:-1], True])  # of rows that share a sample, the last
+    if len(kept) < len(slots):
+        after = last_known(after, np.r_[0, kept[:-1] + 1], kept)
     source = np.full(total, -1)
-    early = stepped[slots[stepped] > 0]
-    source[slots[early] - 1] = first[early]
-    kept = np.r_[slots[1:] > slots[:-1], True]  # of rows that share a sample, the last
-    source[slots[kept]] = last[kept]
+    source[slots[kept]] = np.arange(len(kept))
+    early = stepped[source[slots[stepped] - 1] < 0]
+    early = early[slots[early] > 0]
+    source[slots[early] - 1] = len(kept) + np.arange(len(early))
     filled = source >= 0
-    table = values.T.take(np.maximum.accumulate(source), axis=1).T
+    held = source[np.maximum.accumulate(np.where(filled, np.arange(total), 0))]
+    table = (np.r_[after, before[early]] if len(early) else after).T.take(held, axis=1).T
     table[np.flatnonzero(~filled), n_inputs:] = np.nan
 
     lengths = np.diff(offsets - lead, append=total)
     groups = np.repeat(np.arange(len(starts)), lengths)
     counts = [
         (len(stepped), "repeated stamp", "read as a step"),
-        (len(values) - len(stepped) - kept.sum(), "surplus row", "dropped"),
+        (rows - len(stepped) - len(kept), "surplus row", "dropped"),
         ((~filled).sum(), "skipped sample", "given held inputs and missing outputs"),
     ]
     done = ["jitter put on a uniform grid"] if jitter else []
@@ -133,7 +174,7 @@ def _slots(position: Floats) -> Ints:
 
     counted_steps = np.r_[0, np.cumsum(np.rint(np.diff(position)))]
     drift = position - counted_steps
-    if np.abs(drift).max() >= 0.5:
+    if np.abs(drift).max() >= 0.6:  # not ½, at which a change of rate may leave the stamps
         smooth = median_filter(drift, min(25, len(drift) // 2 * 2 - 1), mode="mirror")
         slots = counted_steps + np.rint(smooth)
         counted_steps = np.where(np.abs(slots - position) < 0.75, slots, np.rint(position))

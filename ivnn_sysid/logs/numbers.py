@@ -1,7 +1,7 @@
 """Numbers as they are spelled in different places."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,10 @@ def as_text(cells: Any) -> Any:
     return text.mask(text.str.lower().isin(MISSING), "")
 
 
-def read_numbers(table: Table, column: int, decimal: str | None) -> Floats:
+def read_numbers(
+    table: Table, column: int, decimal: str | None, missing: Sequence[float | str] = ()
+) -> Floats:
+    """`missing` holds numbers, and words in lower case, that stand for no value."""
     cells = table.columns[column]
     if cells.dtype.kind in "fiub":
         values = cells.to_numpy(dtype=float, na_value=np.nan)
@@ -49,9 +52,21 @@ def read_numbers(table: Table, column: int, decimal: str | None) -> Floats:
         stored = np.zeros(len(cells), bool)
         if cells.dtype == object:
             stored = np.array([isinstance(cell, int | float) for cell in cells], bool)
-        values = _parse(table, column, as_text(cells).mask(stored, ""), decimal)
+        text = as_text(cells).mask(stored, "")
+        if missing:
+            text = text.mask(
+                text.str.lower().isin(
+                    [str(code) for code in missing if code in (np.inf, -np.inf) or isinstance(code, str)]
+                ),
+                "",
+            )
+        values = _parse(table, column, text, decimal)
         if stored.any():
             values[stored] = cells[stored].to_numpy(dtype=float)
+    for code in missing:
+        if not isinstance(code, str):  # a logger may have kept the code in single precision
+            with np.errstate(over="ignore"):
+                values = np.where((values == code) | (values == float(np.float32(code))), np.nan, values)
     for position in np.flatnonzero(np.isinf(values))[:1]:
         raise ValueError(f"{table.place(column, position)}. Empty the cell if the value is missing.")
     return values
@@ -67,7 +82,7 @@ def _parse(table: Table, column: int, text: Any, decimal: str | None) -> Floats:
     for position in np.flatnonzero(~fits["."] & ~fits[","])[:1]:
         raise ValueError(
             f"{table.place(column, position)}, which is not a number. "
-            "Correct the cell, empty it if the value is missing, or delete the row."
+            "Correct the cell, or if it stands for no value, empty it or list it in missing=."
         )
     mark = decimal or max(fits, key=lambda mark: fits[mark].sum())
     for position in np.flatnonzero(~fits[mark])[:1]:

@@ -1,32 +1,60 @@
-"""The sample time that a column of stamps stands for."""
+"""The sample time that the steps of one steady rate stand for."""
 
 import numpy as np
 
 from ..signals.arrays import Floats
 
-# A loop that sleeps for a round time runs about this much slower.
-MAX_DRIFT = 0.02
+# How far a rate is rounded, so that the logs of one rig agree.
+MAX_DRIFT = 0.005  # of a clock, where the jitter hides it from step to step
+MAX_OVERSLEEP = 0.009  # of a loop that sleeps for a round time
 
 
 def estimate_rate(steps: Floats) -> tuple[float, float]:
     """The roundest sample time that the positive `steps` allow, and the relative doubt in it."""
     typical = np.quantile(steps, 0.5, method="lower")
-    regular = steps[np.abs(steps - typical) < 0.9 * typical]  # no skipped samples
+    usable = np.abs(steps - typical) < 0.9 * typical  # no skipped samples
+    halves = np.flatnonzero(steps[1:] + steps[:-1] < 1.1 * typical)  # and no extra row between two samples
+    if 4 * len(halves) < len(steps):
+        usable[halves] = usable[halves + 1] = False
+    regular = steps[usable] if usable.any() else steps
     mean = float(regular.mean())
     jitter = float(regular.std()) / mean
-    # Jitter in the stamps cancels along the log, all but the two ends.
-    doubt = max(min(jitter, MAX_DRIFT), 3 * jitter / len(regular), 1e-6)
-    if jitter > 3e-4 and abs(_rounded(mean, 1) / mean - 1) < MAX_DRIFT / 2:  # timed by software
-        return _rounded(mean, 1), max(doubt, abs(_rounded(mean, 1) / mean - 1))
+    # Jitter in the stamps cancels along the log, all but the ends of each unbroken stretch.
+    error = max(3 * jitter * np.sqrt(1 + len(steps) - len(regular)) / len(regular), 1e-6)
+    slack = MAX_OVERSLEEP if jitter > 3e-4 and _accumulates(regular - mean) else min(jitter, MAX_DRIFT)
+    doubt = max(error, slack, min(jitter, 0.02))
+    for period in _settings(mean):
+        if abs(period / mean - 1) <= max(error, slack):
+            return period, doubt
     for digits in range(1, 8):
-        periods = [_rounded(mean, digits), 1 / _rounded(1 / mean, digits)]
-        if mean > 59:
-            periods.insert(0, 60 * _rounded(mean / 60, digits))
-        for period in periods:
-            # A round frequency has to fit more closely, or 11 ms would become 90 Hz.
-            if abs(period / mean - 1) <= (doubt if period == periods[0] else min(doubt, 2e-3)):
-                return period, doubt
+        periods = [_rounded(mean, digits), *([60 * _rounded(mean / 60, digits)] if mean > 59 else [])]
+        # A round frequency has to fit more closely, or 11 ms would become 90 Hz.
+        frequency = _rounded(1 / mean, digits)
+        if abs(frequency * mean - 1) <= min(max(error, jitter if digits == 1 else 0), 2e-3):
+            if digits == 1:
+                return 1 / frequency, doubt
+            periods.append(1 / frequency)
+        period = min(periods, key=lambda period: round(abs(period / mean - 1), 12))
+        if abs(period / mean - 1) <= error:
+            return period, doubt
     return mean, doubt
+
+
+def _accumulates(errors: Floats) -> bool:
+    """A timer makes up for a late stamp at the next one, which gives a correlation of −½. A loop does not."""
+    return len(errors) > 30 and bool(errors[1:] @ errors[:-1] > -0.25 * (errors @ errors))
+
+
+def _settings(mean: float) -> list[float]:
+    """The nearest sample times that a person would set: one digit, 15 or 25, in minutes or seconds."""
+    settings = []
+    for unit in (60, 1) if mean > 59 else (1,):
+        two = _rounded(mean / unit, 2)
+        settings += [
+            unit * _rounded(mean / unit, 1),
+            *([unit * two] if f"{two:e}"[:3] in ("1.5", "2.5") else []),
+        ]
+    return settings
 
 
 def _rounded(value: float, digits: int) -> float:

@@ -1,23 +1,25 @@
 """From a file to a Record."""
 
-import codecs
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from ..signals.arrays import Floats, Ints, check_sample_time
+from ..signals.arrays import check_sample_time
 from ..signals.record import Record, counted
-from .clock import SECONDS_IN, find_time, read_seconds
 from .columns import require_column
 from .formats import read_table
-from .grid import Grid, put_on_grid, steps_within
-from .numbers import read_numbers
+from .grid import Grid, put_on_grid
+from .options import Options, check_encoding, missing_codes
+from .rows import Rows, read_rows
 from .runs import label_experiments, read_runs
-from .table import Table
+from .stated_rate import stated_sample_time
+from .tag_layout import find_layout, listed_names, refuse_mixed_rows
+from .tags import read_tags
 
 Columns = Sequence[str | int] | str | int | None
 logger = logging.getLogger("ivnn_sysid")
@@ -45,15 +47,20 @@ def read_log(
     path : path-like
         The file.
     inputs, outputs : sequence of str or int
-        Columns by name, ignoring case and spaces, or by position from 0. Either may be empty.
+        Columns by name, ignoring case and spaces, or by position from 0. In a file with one tag a row,
+        the tags. Either may be empty.
     time : str, int or False, optional
         The time column. By default it is found by its name or its dates. ``False`` takes the rows as
         evenly spaced.
     dt : float, optional
         The sample time in seconds. One coarser than the log's averages, and a finer one is an error.
-        With no time column it states the time between rows.
-    time_unit : {"ns", "us", "ms", "s", "min", "h", "d"}, optional
-        By default the unit in the time column's name or below it, else seconds.
+        With no time column and no rate in the file's head, it states the time between rows.
+    groups : str or int, optional
+        The column that names each row's run. Every run is an experiment, and its time may start anew.
+    missing : sequence of float or str, optional
+        Codes that stand for no value in the inputs and outputs, such as ``[-9999, "Bad"]``.
+    time_unit : {"ns", "us", "ms", "s", "min", "h", "d", "hhmmss", "hhmm"}, optional
+        By default the unit in the time column's name or below it, else seconds if that is plausible.
     decimal : {".", ","}, optional
         Settles numbers like 1,234.
     dayfirst : bool, optional
@@ -66,7 +73,8 @@ def read_log(
     Returns
     -------
     Record
-        Its ``note`` says what was done, and its ``time`` is each row's time in seconds.
+        Its ``note`` says what was done, and its ``time`` is each row's time in seconds. It has the
+        units that the file gives.
 
     Examples
     --------
@@ -78,45 +86,42 @@ def read_log(
     Record(3 samples, 1 input (Valve), 1 output (Level), dt=0.5)
     """
     path, dt = Path(path).expanduser(), None if dt is None else check_sample_time(dt)
-    _check_options(time_unit, decimal, encoding)
+    options = Options(time, time_unit, decimal, dayfirst, missing_codes(missing))
+    check_encoding(encoding)
+    ins, outs = _listed(inputs), _listed(outputs)
     with _naming(path):
         table = read_table(path, decimal, encoding, sheet)
-        ins, outs = _positions(table, inputs), _positions(table, outputs)
-        chosen = ins + outs
-        if time is None:
-            clock = find_time(table, chosen)
+        grouping = None if groups is None else require_column(table.names, groups, table.aliases)
+        runs = None if grouping is None else read_runs(table, grouping)
+        layout = find_layout(table, ins + outs, grouping)
+        if layout is not None and layout.is_meant(table, ins + outs, timed=time is not False):
+            rows = read_tags(table, layout, ins + outs, len(ins), runs, options)
         else:
-            clock = None if time is False else require_column(table.names, time)
-        _check_choice(table, chosen, clock)
-        values = np.array([read_numbers(table, column, decimal) for column in chosen]).T
-        values[np.isin(values, np.array(() if missing is None else missing, float))] = np.nan
-        runs = None if groups is None else read_runs(table, require_column(table.names, groups))
-        number = np.zeros(len(values), int) if runs is None else runs.number
-        empty = int(np.isnan(values).sum())
-        if clock is None:
-            stamps = None if dt is None else dt * np.arange(len(values))
-            labels = None if runs is None else np.array(runs.labels)[number]
-            done = ["no time column, so rows are taken as evenly spaced"]
-            rows = table.columns[chosen[0]].index
-            if skipped := int(rows[-1] - rows[0] + 1 - len(rows)):
-                done.append(f"{counted(skipped, 'row')} with no data left out")
-        else:
-            seconds, understood = read_seconds(table, clock, time_unit, decimal, dayfirst)
-            grid = _grid(table, clock, seconds, values, number, len(ins), dt)
-            values, stamps, dt = grid.values, grid.time, grid.dt
-            labels = grid.groups if grid.groups[-1] else None
-            if runs is not None:
-                labels = label_experiments(runs, grid.runs, grid.groups)
-            done = [f"time from {table.names[clock]!r} ({understood})", *grid.done]
-    done += table.done
-    if empty:
-        done.append(f"{counted(empty, 'empty cell')} taken as missing")
-    note = f"{path.name}: {counted(len(values), 'sample')}{f' at {dt:g} s' if dt else ''}; {'; '.join(done)}."
+            refuse_mixed_rows(table, ins + outs, grouping)
+            rows = read_rows(table, ins + outs, grouping, runs, options)
+        grid = _sampled(rows, len(ins), dt, stated_sample_time(table.title), as_written=time is False)
+    labels = grid.groups if grid.groups[-1] else None
+    done = [*rows.done, *grid.done]
+    if rows.labels is not None:
+        labels = label_experiments(rows.labels, grid.runs, grid.groups)
+        done.append(f"{counted(int(grid.groups[-1]) + 1, 'experiment')}, by {table.names[grouping or 0]!r}")
+    elif labels is not None:
+        done.append(f"split at long gaps into {labels[-1] + 1:,} experiments")
+    rate = f" at {grid.dt:g} s" if grid.dt else ""
+    note = f"{path.name}: {counted(len(grid.values), 'sample')}{rate}; {'; '.join([*done, *table.done])}."
     logger.info("%s", note)
-    names = [table.names[column] for column in chosen]
-    X, y = values[:, : len(ins)], values[:, -1] if len(outs) == 1 else values[:, len(ins) :]
+    X, y = np.hsplit(grid.values, [len(ins)])
     return Record(
-        X, y if outs else None, dt, names[: len(ins)], names[len(ins) :], labels, time=stamps, note=note
+        X,
+        None if not outs else y[:, 0] if len(outs) == 1 else y,
+        grid.dt or None,
+        rows.names[: len(ins)],
+        rows.names[len(ins) :],
+        labels,
+        time=grid.time if grid.dt else None,
+        note=note,
+        input_units=rows.units[: len(ins)],
+        output_units=rows.units[len(ins) :],
     )
 
 
@@ -124,6 +129,8 @@ def read_columns(
     path: str | PathLike[str], *, sheet: str | int | None = None, encoding: str | None = None
 ) -> list[str]:
     r"""The names of a log's columns, as `read_log` sees them.
+
+    For a file with one tag a row, they are the time column and the tags.
 
     Examples
     --------
@@ -136,14 +143,9 @@ def read_columns(
     """
     path = Path(path).expanduser()
     with _naming(path):
-        return read_table(path, None, encoding, sheet, head_only=True).names
-
-
-def read_units(path: Path, *, sheet: str | int | None = None, encoding: str | None = None) -> dict[str, str]:
-    """Each column's entry in the row of units, or "" where it has none."""
-    with _naming(path):
-        table = read_table(path.expanduser(), None, encoding, sheet, head_only=True)
-    return dict(zip(table.names, table.units, strict=False))
+        table = read_table(path, None, encoding, sheet, head_only=True)
+        layout = find_layout(table, [], None) if table.columns else None
+    return table.names if layout is None else listed_names(table, layout)
 
 
 @contextmanager
@@ -154,52 +156,17 @@ def _naming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path.name}: {error}") from error.__cause__
 
 
-def _check_options(time_unit: str | None, decimal: str | None, encoding: str | None) -> None:
-    if time_unit is not None and time_unit not in SECONDS_IN:
-        raise ValueError(f"time_unit must be 'ns', 'us', 'ms', 's', 'min', 'h' or 'd', not {time_unit!r}.")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
-    if encoding is not None:
-        codecs.lookup(encoding)
+def _listed(wanted: Columns) -> list[str | int]:
+    return [] if wanted is None else [wanted] if isinstance(wanted, str | int) else list(wanted)
 
 
-def _positions(table: Table, wanted: Columns) -> list[int]:
-    listed = [] if wanted is None else [wanted] if isinstance(wanted, str | int) else wanted
-    return [require_column(table.names, each) for each in listed]
-
-
-def _check_choice(table: Table, chosen: list[int], clock: int | None) -> None:
-    if not chosen:
-        raise ValueError(f"Name the inputs, the outputs or both, from {table.names}.")
-    for column in chosen:
-        if chosen.count(column) > 1:
-            raise ValueError(f"Column {table.names[column]!r} is asked for twice.")
-    lengths = {table.names[at]: len(table.columns[at]) for at in [*chosen, clock] if at is not None}
-    if len(set(lengths.values())) > 1:
-        raise ValueError(f"The signals differ in length: {lengths}. Choose ones that were logged together.")
-    if not any(lengths.values()):
-        raise ValueError("There are no rows of data.")
-
-
-def _grid(
-    table: Table, clock: int, seconds: Floats, values: Floats, runs: Ints, n_inputs: int, dt: float | None
-) -> Grid:
-    known = np.flatnonzero(~np.isnan(seconds))
-    unstamped = len(seconds) - len(known)
-    if unstamped:
-        seconds, values, runs = seconds[known], values[known], runs[known]
-    steps = steps_within(seconds, runs)
-    for at in np.flatnonzero(steps < 0)[:1]:
-        raise ValueError(
-            f"{table.place(clock, known[at + 1])}, after {table.text(clock, known[at])!r}: time runs "
-            "backwards. Sort the rows or correct the stamp; if a new run starts there, give it its own file."
-        )
-    if not steps.any():
-        raise ValueError(
-            f"Time never advances in column {table.names[clock]!r}. "
-            "Name another time column, or give time=False and dt."
-        )
-    grid = put_on_grid(seconds, values, runs, n_inputs, dt)
-    if unstamped:
-        grid.done.append(f"{counted(unstamped, 'row')} with no time dropped")
-    return grid
+def _sampled(rows: Rows, n_inputs: int, dt: float | None, stated: float | None, as_written: bool) -> Grid:
+    """A grid whose `dt` is 0 has no known sample time."""
+    if rows.seconds is not None:
+        return put_on_grid(rows.seconds, rows.values, rows.runs, n_inputs, dt, stated)
+    count = np.arange(len(rows.values))
+    if stated and not (as_written and dt) and len(count) > rows.runs[-1] + 1:
+        grid = put_on_grid(stated * count, rows.values, rows.runs, n_inputs, dt, stated)
+        return replace(grid, done=[f"the file states {stated:g} s a row", *grid.done])
+    experiments = np.r_[0, np.cumsum(np.diff(rows.runs) != 0)]
+    return Grid(rows.values, (dt or 0.0) * count, experiments, rows.runs, dt or 0.0, [])

@@ -44,10 +44,10 @@ def read_runs(table: Table, column: int) -> Runs:
     return Runs(np.cumsum(starts) - 1, list(labels[codes[starts]]))
 
 
-def label_experiments(runs: Runs, run_of_sample: Ints, experiments: Ints) -> NDArray[Any]:
+def label_experiments(run_labels: list[Any], run_of_sample: Ints, experiments: Ints) -> NDArray[Any]:
     """The file's own labels, with "(2)" after the second experiment that would share one."""
     starts = np.flatnonzero(np.diff(experiments, prepend=-1))
-    labels = [runs.labels[run] for run in run_of_sample[starts]]
+    labels = [run_labels[run] for run in run_of_sample[starts]]
     if len(set(labels)) < len(labels):
         seen: dict[Any, int] = {}
         for at, label in enumerate(labels):

@@ -1,7 +1,9 @@
 """The cells of a file, whatever its format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from .units import split_unit
 
 
 @dataclass(frozen=True)
@@ -14,11 +16,28 @@ class Table:
     decimal: str | None = None  # the mark that the file's unambiguous numbers use
     delimiter: str | None = None
     done: tuple[str, ...] = ()  # for the note
+    aliases: list[list[str]] = field(default_factory=list)  # other rows that also name the columns
+    title: list[list[str]] = field(default_factory=list)  # the rows above the data
+    breaks: tuple[int, ...] = ()  # numbers of the rows that interrupt the data
+
+    def unit(self, column: int) -> str:
+        return self.units[column] or split_unit(self.names[column])[1]
 
     def text(self, column: int, position: int) -> str:
         return str(self.columns[column].iloc[position]).strip()
+
+    def first(self, column: int) -> str:
+        """The first cell that is not empty."""
+        cells = self.columns[column].head(1000).dropna()
+        return str(cells.iloc[0]).strip() if len(cells) else ""
+
+    def is_numeric(self, column: int) -> bool:
+        return self.columns[column].dtype.kind in "fiub"
 
     def place(self, column: int, position: int) -> str:
         """The start of a message about one cell."""
         row = self.columns[column].index[position]
         return f"Row {row} has {self.text(column, position)[:60]!r} in column {self.names[column]!r}"
+
+    def take(self, positions: Any) -> "Table":
+        return replace(self, columns=[cells.iloc[positions] for cells in self.columns])

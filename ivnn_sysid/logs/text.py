@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..signals.record import counted
-from .header import HEAD_ROWS, Header, filled_width, find_header, is_value
+from .header import HEAD_ROWS, Header, find_header
+from .labelled import read_labelled
 from .numbers import AMBIGUOUS, decimal_mark, is_missing
+from .spellings import filled_width, is_value
 from .table import Table
 
 _DELIMITERS = ["\t", ";", ",", "|", " "]
@@ -22,15 +24,18 @@ _COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A)")  # not a spreadsheet's #DIV/0
 def read_text(path: Path, decimal: str | None, encoding: str | None, head_only: bool) -> Table:
     data = _as_utf8(path, encoding)
     lines = [line.decode().rstrip("\n") for line in islice(io.BytesIO(data), HEAD_ROWS)]
+    if (labelled := read_labelled(data, lines)) is not None:
+        return labelled
     delimiter = max(_DELIMITERS, key=lambda delimiter: _plausibility(lines, delimiter))
     rows = [_split(line, delimiter) for line in lines]
     header = find_header(rows)
     if delimiter == " ":
         header = _align_names(header, lines, rows)
-    if head_only:
+    body = [row for row in rows[header.start :] if row and not _COMMENT.match(row[0])]
+    # Words in the rows may be tags, which only the whole file lists.
+    if head_only and all(is_value(cell) or is_missing(cell) for row in body for cell in row):
         return Table(header.names, header.units, [])
 
-    body = [row for row in rows[header.start :] if row and not _COMMENT.match(row[0])]
     cells = {cell for row in body for cell in row}
     mark = decimal or decimal_mark(cells)
     unsure = not mark and delimiter != "," and any(re.fullmatch(AMBIGUOUS, cell) for cell in cells)
@@ -41,11 +46,12 @@ def read_text(path: Path, decimal: str | None, encoding: str | None, head_only: 
     ) > len(body)
     # pandas cannot take the comma for both, and would read 1.012 as a fraction.
     frame = _parse(data, header, delimiter, width, mark, as_text=unsure or mark == delimiter == decimal)
-    frame, done = _drop_non_data(frame, data, header, delimiter, short_is_usual)
+    frame, done, breaks = _drop_non_data(frame, data, header, delimiter, short_is_usual)
     if unsure:
         mark = decimal_mark(cell.strip() for at in frame for cell in frame[at].dropna().unique())
     columns = [frame[at] for at in range(len(header.names))]
-    return Table(header.names, header.units, columns, mark, delimiter, done)
+    title = [[line] for line in lines[: header.start]] if delimiter == " " else rows[: header.start]
+    return Table(header.names, header.units, columns, mark, delimiter, done, header.aliases, title, breaks)
 
 
 def _as_utf8(path: Path, encoding: str | None) -> bytes:
@@ -56,12 +62,18 @@ def _as_utf8(path: Path, encoding: str | None) -> bytes:
     known = [encoding] if encoding else []
     text = UnicodeDammit(path.read_bytes(), known, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     data = (text or "").rstrip("\0\x1a").encode()
-    if b"\0" in data:
-        raise ValueError(
-            "This is not a text file. Save it as CSV, or end its name in .xlsx, .parquet or .mat."
-        )
     # Lines end in \n, \r\n, \r\r\n (Python's csv module on Windows) or \r alone.
-    return data.replace(b"\r", b"" if b"\n" in data else b"\n")
+    data = data.replace(b"\r", b"" if b"\n" in data else b"\n")
+    if b"\0" in data:
+        data = re.sub(rb"(?m)^\0+", b"", data)  # a serial port sends them as it opens
+        if (at := data.find(b"\0")) >= 0:
+            row = data.count(b"\n", 0, at) + 1
+            raise ValueError(
+                f"Row {row} holds NUL bytes. If a logger lost power there, delete the row. If this is "
+                "UTF-16, give encoding='utf-16-le'. If it is not a text file, end its name in .xlsx, "
+                ".parquet or .mat."
+            )
+    return data
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -88,27 +100,28 @@ def _plausibility(lines: list[str], delimiter: str) -> tuple[float, bool, bool]:
     )
     whole = sum(map(is_value, cells))
     labels = [row for row in rows[:50] if not any(map(is_value, row))]
-    named = not labels or any(len(row) >= width for row in labels)
+    numbered = [row for row in rows[:50] if not is_value(row[0]) and all(map(str.isdecimal, row[1:]))]
+    named = not labels or any(len(row) >= width for row in labels + numbered)
     return whole / max(whole + broken, 1), named, width > 1
 
 
 def _align_names(header: Header, lines: list[str], rows: list[list[str]]) -> Header:
     """With spaces as the delimiter, a space in a name or a date would shift the names off their columns."""
     body = [row for row in rows[header.start :] if row and not _COMMENT.match(row[0])]
-    if not header.named or not body:
+    if not header.rows or not body:
         return header
     width = int(np.median([len(row) for row in body]) + 0.5)
-    line = next((line for line, row in zip(lines, rows, strict=True) if row == header.names), "")
+    line = next((line for line, row in zip(lines, rows, strict=True) if row == header.rows[0]), "")
     names = [name for name in header.names if name not in ("#", "%")]
     joined = re.findall(r"\S+(?: [(\[][^)\]]*[)\]])?", line)
     for option in (names, joined, re.split(r"\s{2,}|\t", line.strip())):
         if len(option) == width:
-            return replace(header, names=option, units=(header.units + [""] * width)[:width])
+            return replace(header, aliases=[], names=option, units=(header.units + [""] * width)[:width])
     clocks = [at for at, cell in enumerate(body[0]) if at and ":" in cell]
     if len(names) == width - 1 and clocks:
         at = clocks[0] - 1
         units = [*header.units[:at], "", *header.units[at:]]
-        return replace(header, names=[*names[:at], "date", *names[at:]], units=units)
+        return replace(header, aliases=[], names=[*names[:at], "date", *names[at:]], units=units)
     raise ValueError(
         f"The header has {len(names)} words for {width} columns. "
         "Put names that contain spaces in quotes, or save the file as CSV."
@@ -144,15 +157,20 @@ def _parse(data: bytes, header: Header, delimiter: str, width: int, mark: str | 
 
 def _drop_non_data(
     frame: Any, data: bytes, header: Header, delimiter: str, short_is_usual: bool
-) -> tuple[Any, tuple[str, ...]]:
+) -> tuple[Any, tuple[str, ...], tuple[int, ...]]:
     """Drop blank rows, comments and repeats of the header, and refuse a row whose cells may have shifted."""
     count = len(header.names)
     open_ended = frame[count - 1].isna().to_numpy()
     odd = frame.iloc[:, count:].notna().any(axis=1).to_numpy(copy=True)
+    keys = {row[0] for row in header.rows if row[0]}
     if frame[0].dtype.kind not in "fiub":
-        odd |= frame[0].astype("string").str.startswith(("#", header.names[0]), na=False).to_numpy(bool)
+        odd |= frame[0].astype("string").str.startswith(("#", *keys), na=False).to_numpy(bool)
+    for written in header.rows:  # a row of units or statistics may start with empty cells
+        at = next(at for at, cell in enumerate(written) if cell)
+        if 0 < at < count and frame[at].dtype.kind not in "fiub":
+            odd |= (frame[at] == written[at]).to_numpy(bool)
     if not (odd | open_ended).any():
-        return frame, ()
+        return frame, (), ()
     lines = data.rstrip(b"\n").split(b"\n")
     if delimiter != " ":  # an empty last cell is common, and needs no closer look if its row is whole
         rows = np.flatnonzero(open_ended & frame[0].notna().to_numpy())
@@ -160,10 +178,10 @@ def _drop_non_data(
         whole = [line.count(mark) >= least for line in lines[header.start :]]
         open_ended = open_ended.copy()
         open_ended[rows] = ~np.array(whole)[rows]
-    dropped, done, commented = [], [], 0
+    dropped, breaks, done, commented = [], [], [], 0
     # In a column of words, #2 is a tag. In one of numbers or dates, it is a row that was commented out.
     leading = frame[0].dropna().astype("string").str.strip()
-    leading = leading[~leading.str.startswith("#") & (leading != header.names[0])].head(HEAD_ROWS)
+    leading = leading[~leading.str.startswith("#") & ~leading.isin(keys)].head(HEAD_ROWS)
     tagged = 2 * sum(map(is_value, leading)) < max(len(leading), 1)
     for row in frame.index[odd | open_ended]:
         line = lines[row - 1].decode() if row <= len(lines) else ""
@@ -176,8 +194,10 @@ def _drop_non_data(
             if not (like_data and tagged and re.match(r"#\S", cells[0])):
                 dropped.append(row)
                 commented += like_data
-        elif not any(cells) or cells[:count] == header.names:
+        elif not any(cells) or cells in header.rows or cells[:count] == header.names:
             dropped.append(row)
+            if len(cells) > 1:  # a blank line is only layout
+                breaks.append(row)
         elif short and row == len(lines):
             dropped.append(row)
             done.append("an unfinished last row dropped")
@@ -188,4 +208,4 @@ def _drop_non_data(
             )
     if commented:
         done.append(f"{counted(commented, 'row')} commented out with # dropped")
-    return frame.drop(index=dropped), tuple(done)
+    return frame.drop(index=dropped), tuple(done), tuple(breaks)

@@ -1,0 +1,103 @@
+"""How a log was paced: at one rate, at several, or whenever a value changed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..signals.arrays import Flags, Floats, Ints
+from .rate import estimate_rate
+
+LONG_GAP = 10  # samples
+LONG_GAP_IF_INPUT_MOVED = 5  # holding the input would invent the time of its change
+_SUSTAINED = 8  # steps in a row that make a rate
+# The slower of two rates is chosen if it has this share of the time, and keeps this share of the rows.
+_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Pace:
+    rate: float  # the sample time to use, unless another is asked for
+    doubt: float  # relative
+    rates: tuple[float, ...]  # every sustained one, fastest first
+    uneven: bool  # no step is the usual one
+
+
+def find_pace(steps: Floats) -> Pace:
+    """`steps` are positive and finite."""
+    typical = float(np.quantile(steps, 0.5, method="lower"))
+    if steps.max() < 1.03 * steps.min():
+        rate, doubt = estimate_rate(steps)
+        return Pace(rate, doubt, (rate,), False)
+    # From one step to the next, so that a change of rate is not counted as jitter.
+    jitter = float(np.median(np.abs(np.diff(steps[:100_000])))) / typical
+    margin = 1 + max(0.03, 2 * jitter)
+    faster, slower = (
+        _sustained(steps, off, typical) for off in (steps < typical / margin, steps > typical * margin)
+    )
+    main = steps[~(faster | slower)] if faster.any() or slower.any() else steps
+    uneven = len(steps) >= _SUSTAINED and not _is_steady(main, 0.25, 0.5)
+    rate, doubt = estimate_rate(main)
+    if uneven and typical <= 100 * steps.min():
+        multiples = steps / steps.min()
+        if (np.abs(multiples - multiples.round()) < 0.1).mean() > 0.95:  # scanned steadily, written on change
+            rate, doubt = estimate_rate(steps[multiples < 1.5])
+            return Pace(rate, doubt, (rate,), True)
+    rates = [rate]
+    if faster.any() and _is_steady(steps[faster], 0.25, 0.5):
+        rates.insert(0, estimate_rate(steps[faster])[0])
+    if slower.any() and _is_steady(steps[slower], max(0.1, 2 * jitter), 0.8):
+        slow, slow_doubt = estimate_rate(steps[slower])
+        rates.append(slow)
+        duration = steps[steps < LONG_GAP * slow].sum()
+        if slower.sum() * slow >= _SHARE * duration and duration / slow >= _SHARE * len(steps):
+            rate, doubt = slow, slow_doubt
+    return Pace(rate, doubt, tuple(rates), uneven)
+
+
+def _is_steady(steps: Floats, within: float, share: float) -> bool:
+    return bool((np.abs(steps / np.quantile(steps, 0.5, method="lower") - 1) <= within).mean() >= share)
+
+
+def _sustained(steps: Floats, off: Flags, typical: float) -> Flags:
+    """Those of the steps that are `off` which come many in a row."""
+    edges = np.flatnonzero(np.diff(off, prepend=False, append=False)).reshape(-1, 2)
+    found = np.zeros(len(steps), bool)
+    for start, end in edges[edges[:, 1] - edges[:, 0] >= min(_SUSTAINED, max(len(steps) // 5, 4))]:
+        found[start:end] = True
+    # A busy computer falls a little behind for a while.
+    if found.any() and found.mean() < _SHARE and abs(np.median(steps[found]) / typical - 1) < 0.15:
+        found[:] = False
+    return found
+
+
+def find_gaps(steps: Floats, moved: Flags, quiet: Flags, pace: Pace, dt: float) -> Ints:
+    """The steps at which logging had stopped, as opposed to slowed.
+
+    Across a step an input may have `moved`, and the outputs may have been `quiet`.
+    """
+    limit = np.where(moved, LONG_GAP_IF_INPUT_MOVED + 0.5, LONG_GAP + 0.5)
+    gaps = steps > np.maximum(limit * pace.rate, 1.05 * dt)
+    finite = np.where(np.isfinite(steps), steps, 0)
+    if not (gaps & (finite > 0)).any():
+        return np.flatnonzero(gaps)
+    # A logger that has slowed takes several long steps together. One that stopped takes one.
+    slow, long = finite > 1.5 * pace.rate, finite > (LONG_GAP_IF_INPUT_MOVED + 0.5) * pace.rate
+    paired = slow & (np.r_[False, slow[:-1]] | np.r_[slow[1:], False])
+    if pace.rates[-1] > pace.rate:
+        gaps &= ~paired | (steps > limit * pace.rates[-1])
+    elif paired.any() and (pace.uneven or (long & paired).sum() >= max(3, long.sum() / 2)):
+        usual = min(np.quantile(finite[slow], 0.9, method="lower"), np.minimum(finite[1:], finite[:-1]).max())
+        # Where rows are written on change, a long silence that ends on the same values is to be expected.
+        gaps &= steps > usual * LONG_GAP * np.where(quiet, 5, 1)
+    return np.flatnonzero(gaps)
+
+
+def thinned(stamps: Floats, steps: Floats, rate: float, fastest: float) -> Flags:
+    """Of stretches that were logged faster, the rows nearest to `rate`. Means would have less noise."""
+    anchored = np.r_[True, steps >= 0.9 * rate]
+    position = (stamps - stamps[anchored][np.cumsum(anchored) - 1]) / rate
+    slot = np.rint(position)
+    miss = np.abs(position - slot)
+    new = anchored | np.r_[True, slot[1:] != slot[:-1]]
+    least = np.minimum.reduceat(miss, np.flatnonzero(new))[np.cumsum(new) - 1]
+    return np.asarray((miss == least) & (miss <= 0.75 * fastest / rate))

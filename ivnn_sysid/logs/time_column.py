@@ -1,0 +1,118 @@
+"""Finding the column that holds the time."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from .spellings import CLOCK, DAY, is_date
+from .table import Table
+from .units import SECONDS_IN, split_unit, words_of
+
+DATE_WORDS = {"date", "datum", "fecha"}
+QUALIFIERS = {"stamp", "in", "utc", "gmt", "local", "unix", "epoch", "log", "run", "rel", "relative", "sim"}
+_TIME_WORDS = {
+    "time",
+    "timestamp",
+    "datetime",
+    "elapsed",
+    "zeit",
+    "zeitstempel",
+    "uhrzeit",
+    "tempo",
+    "hhmmss",
+}
+_TIME_WORDS |= {"tiempo", "temps", "tijd", "tid", "czas", "tout", "seconds", "millis", "minutes", "hours"}
+# A column with one of these names is the time only if it keeps rising.
+_MAYBE_TIME = re.compile(
+    r"\b(x (value|axis|data( \d+)?)|uptime|runtime|laufzeit|micros|clock)$|^(ms|us|secs?|second)$"
+)
+_DURATIONS = {"dead", "delay", "lag", "residence", "rise", "settling", "response", "on", "remaining"}
+
+
+def is_time_name(name: str, unit: str = "") -> bool:
+    signal, own = split_unit(name)
+    signal, unit = signal.split(".")[-1], own or unit
+    words = set(words_of(signal)) - QUALIFIERS
+    if words - SECONDS_IN.keys() == {"t"}:  # a capital T with no unit of time is a temperature
+        return unit.lower() in SECONDS_IN or (signal.startswith("t") and not unit)
+    return bool(words & _TIME_WORDS) and words <= _TIME_WORDS | DATE_WORDS | SECONDS_IN.keys()
+
+
+def find_time(table: Table, taken: Collection[int]) -> int | None:
+    """The column that is plainly the time: by its name, its dates, or its unit and steady rise."""
+    free = _free(table, taken)
+    named = [
+        at for at in free if is_time_name(table.names[at], table.units[at]) or _is_serial_date(table, at)
+    ]
+    # A day that is named as the time may still have a clock beside it.
+    named = [at for at in named if not is_day(table, at)]
+    dated, rising = find_dates(table, taken), [at for at in free if _may_be_time(table, at)]
+    if named:
+        return named[0]
+    # Beside dates, a rising count is worth having only where they are coarser than the rows.
+    if dated is not None and not (rising and table.columns[dated].head(1000).duplicated().mean() > 0.3):
+        return dated
+    return next(iter(rising), None)
+
+
+def find_dates(table: Table, taken: Collection[int]) -> int | None:
+    """The best column of dates or clock times."""
+
+    def merit(column: int) -> tuple[bool, bool, bool]:
+        cells = table.columns[column]
+        varies = cells.iloc[:: max(len(cells) // 20, 1)].nunique() > 1
+        return not is_day(table, column) and varies, varies, not CLOCK.fullmatch(table.first(column))
+
+    return max((at for at in _free(table, taken) if holds_dates(table, at)), key=merit, default=None)
+
+
+def holds_dates(table: Table, column: int) -> bool:
+    first = table.first(column)
+    return not table.is_numeric(column) and (is_date(first) or CLOCK.fullmatch(first) is not None)
+
+
+def is_day(table: Table, column: int) -> bool:
+    """Whether a column holds days with no time of day."""
+    cells = table.columns[column].head(20).dropna()
+    return (
+        not table.is_numeric(column)
+        and len(cells) > 0
+        and all(DAY.fullmatch(str(cell).strip()) for cell in cells)
+    )
+
+
+def _free(table: Table, taken: Collection[int]) -> list[int]:
+    free = [at for at in range(len(table.names)) if at not in taken and table.columns[at].notna().any()]
+    if taken and len({len(cells) for cells in table.columns}) + len(table.aliases) > 1:
+        # A workspace may hold several recordings, each with its own time.
+        signal, paths = next(iter(taken)), (table.aliases or [table.names])[0]
+        free = [at for at in free if len(table.columns[at]) == len(table.columns[signal])] or free
+        free.sort(key=lambda at: -_shared_parents(paths[at], paths[signal]))
+    return free
+
+
+def _shared_parents(path: str, other: str) -> int:
+    return sum(other.startswith(path[: at + 1]) for at, letter in enumerate(path) if letter == ".")
+
+
+def _is_serial_date(table: Table, column: int) -> bool:
+    words = set(words_of(split_unit(table.names[column])[0])) - QUALIFIERS
+    return bool(words) and words <= DATE_WORDS and table.columns[column].dtype.kind == "f"
+
+
+def _may_be_time(table: Table, column: int) -> bool:
+    unit = table.unit(column)
+    hinted = column == 0 and unit in {*SECONDS_IN, *(word.title() for word in SECONDS_IN if len(word) > 2)}
+    for name in (table.names[column], *(row[column] for row in table.aliases)):
+        words = words_of(split_unit(name)[0])
+        if _DURATIONS.isdisjoint(words) and (not unit or unit.lower() in SECONDS_IN):
+            worded = not (_TIME_WORDS | DATE_WORDS).isdisjoint(words)
+            hinted = hinted or worded or _MAYBE_TIME.search(" ".join(words)) is not None
+    if not hinted:
+        return False
+    import pandas as pd
+
+    cells = table.columns[column].head(1000).dropna().astype(str).str.replace(",", ".")
+    steps = np.diff(pd.to_numeric(cells, errors="coerce").to_numpy(float))
+    return len(steps) > 0 and (steps > 0).mean() > 0.5 and (steps < 0).sum() <= max(0.1 * len(steps), 1)
