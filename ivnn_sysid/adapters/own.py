@@ -3,7 +3,6 @@
 from sklearn.base import clone
 
 from ..models.base import PointModel
-from ..signals.record import Record
 from .source import Context, Source
 
 
@@ -18,7 +17,7 @@ def adapt(model: PointModel, context: Context) -> Source:
     if not model.__sklearn_is_fitted__():
         kept = model.identify_around_kept(channels, data)
         return Source(kept, copy, lambda simulator: clone(copy).adopt(simulator, channels, data))
-    record = Record(data.U, data.Y, channels.dt, channels.input_names, channels.output_names)
+    record = channels.record(data)
     model.channels_.inputs(record)
     model.channels_.outputs(record)
     return Source(model.simulator_, copy, lambda _: model, model.forecaster_.warmup)
