@@ -1,7 +1,9 @@
 """Reading the time column, and checking a numeric one against the dates beside it."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -32,8 +34,9 @@ def read_stamps(table: Table, column: int, options: Options) -> tuple[int, Stamp
     if beside is not None and not overruled and unit not in PACKED_CLOCKS:
         try:
             dates = read_dates(table, beside, replace(options, time_unit=None))
-        except ValueError:  # dates that cannot be read cannot contradict
-            pass
+        except ValueError:  # which matters only if the count cannot be relied on
+            if _head_disagrees(table, beside, values, SECONDS_IN.get(unit or "s")):
+                raise
         else:
             finer = _with_milliseconds(table, beside, dates)
             if finer is not dates and _MILLISECONDS.fullmatch(table.names[column]):
@@ -41,6 +44,16 @@ def read_stamps(table: Table, column: int, options: Options) -> tuple[int, Stamp
             if scale := _seconds_a_count(values, unwound(dates).seconds):
                 return _reconciled(table, column, values, unit, beside, dates, scale, options)
     return column, read_count(table, column, values, options, stated_sample_time(table.title))
+
+
+def _head_disagrees(table: Table, beside: int, values: Floats, expected: float | None) -> bool:
+    """Whether the first dates contradict the count, whichever of the day and the month comes first."""
+    scales = []
+    for rows, dayfirst in product((200, 5), (True, False)):
+        with suppress(ValueError):
+            dates = read_dates(table.take(slice(rows)), beside, Options(dayfirst=dayfirst))
+            scales.append(_seconds_a_count(values[:rows], dates.seconds))
+    return any(scales) and not any(scale and expected and abs(scale / expected - 1) < 0.5 for scale in scales)
 
 
 def _with_milliseconds(table: Table, column: int, dates: Stamps) -> Stamps:

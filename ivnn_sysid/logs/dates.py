@@ -40,6 +40,7 @@ def read_dates(table: Table, column: int, options: Options) -> Stamps:
         except (ValueError, TypeError):
             pass
     text = as_text(cells).astype("large_string[pyarrow]")
+    text = text.str.replace("\u00a0", " ").str.replace("\u202f", " ")  # spaces that do not break
     if ":" not in first and re.search(_WITHOUT_COLONS, first):
         text = text.str.replace(_WITHOUT_COLONS, r"\1\2:\3:\4\5\6", regex=True)
     parts = text.str.extract(_PARTS).fillna("")
@@ -170,14 +171,13 @@ def _zone_shift(table: Table, column: int, parts: Any) -> Floats | None:
     """How far each row's clock is ahead of a fixed one, or None where no zone is written."""
     import pandas as pd
 
-    codes, zones = pd.factorize(parts["zone"].str.upper() + " " + parts["offset"])
-    if list(zones) == [" "]:
+    codes, zones = pd.factorize(parts["zone"].str.upper() + parts["offset"])
+    if list(zones) == [""]:
         return None
     timed = ~_is(parts["hours"], "")
     shifts, standards = [], []
-    for zone in zones:
-        name, offset = zone.split(" ")
-        if signed := re.fullmatch(r"([-+])(\d\d?):?(\d\d)?", offset):
+    for name in zones:
+        if signed := re.search(r"([-+])(\d\d?):?(\d\d)?$", name):
             shifts.append(int(signed[1] + "1") * (HOUR * int(signed[2]) + 60 * int(signed[3] or 0)))
             name = "UTC"
         else:

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from .names import STATISTIC, choose_names
+import numpy as np
+
+from .names import SUMMARY_KEY, choose_names
 from .numbers import is_missing
 from .spellings import filled_width, is_value
 
@@ -63,13 +65,14 @@ def find_header(rows: list[list[str]]) -> Header:
         )
     # Units may be mostly empty, and a row of statistics has numbers after its key.
     for index in filled[filled.index(last) + 1 :]:
-        if not values[index] & numeric and words(index, numeric) and index < filled[first]:
+        worded = words(index, numeric) or set(rows[index]) <= {"-", "–"}
+        if not values[index] & numeric and worded and index < filled[first]:
             last = index
         else:
             break
-    naming = choose_names(rows, last, numeric)
+    naming = choose_names(rows, last, numeric, {at for at in numeric if _rises(rows, body, at)})
     for index in above[above.index(last) + 1 :]:
-        if not STATISTIC.fullmatch(rows[index][0]):
+        if not SUMMARY_KEY.fullmatch(rows[index][0]):
             break
         last = index
     written = [row for row in rows[naming.top : last + 1] if any(row)]
@@ -85,6 +88,15 @@ def _surely_data(filled: list[int], values: dict[int, set[int]]) -> list[int]:
     wordy = max((index for index in filled if not values[index] and index < body[-1]), default=-1)
     below = [index for index in body if index > wordy]
     return below if 2 * len(below) >= len(body) else body
+
+
+def _rises(rows: list[list[str]], body: list[int], column: int) -> bool:
+    cells = [rows[index][column] for index in body[:20] if column < len(rows[index])]
+    try:
+        steps = np.diff([float(cell.replace(",", ".")) for cell in cells if cell])
+    except ValueError:  # dates
+        return True
+    return bool((steps > 0).sum() > 4 * (steps < 0).sum())
 
 
 def _named(names: list[str]) -> list[str]:

@@ -7,12 +7,13 @@ from .spellings import filled_width, is_value
 from .time_column import is_time_name
 from .units import SECONDS_IN, is_unit
 
-STATISTIC = re.compile(
+_STATISTIC = re.compile(
     r"(avg|average|mean|mittel(wert)?|median|min(imum)?|max(imum)?|std(\.? ?dev)?|sum|tot(al)?|rms|smp|sample"
-    r"|inst(ant)?|last|raw|count|gain|offset|scale|range|(float|u?int)\d*|double|real|bool|string|datetime)\W?",
+    r"|inst(ant)?|last|(float|u?int)\d*|double|real|bool|string|datetime)\W?",
     re.IGNORECASE,
 )
 # What the first cell of a row may say about the rest.
+SUMMARY_KEY = re.compile(rf"{_STATISTIC.pattern}|(count|gain|offset|scale|range)\W?", re.IGNORECASE)
 _UNITS_KEY = re.compile(r"\W*(\w+[ _])?(units?|einheit(en)?|uom)([ _]label)?\W*", re.IGNORECASE)
 _NAMES_KEY = re.compile(r"(tag|channel|signal|variable)?[ _]?(name)?s?:?", re.IGNORECASE)
 _LONGEST_UNIT = 14  # characters
@@ -26,17 +27,23 @@ class Naming:
     aliases: list[list[str]]
 
 
-def choose_names(rows: list[list[str]], last: int, numeric: set[int]) -> Naming:
-    """The header ends at `last`, and the columns in `numeric` hold values below it."""
+def choose_names(rows: list[list[str]], last: int, numeric: set[int], timed: set[int]) -> Naming:
+    """The header ends at `last`. Columns in `numeric` hold values, and those in `timed` may be the time."""
     block = _block(rows, last, numeric)
     candidates = [at for at in block if _may_name(rows[at])] or block[:1]
 
-    def merit(at: int) -> tuple[bool, bool, int]:
+    def merit(at: int) -> tuple[bool, bool, bool, int]:
         row = rows[at]
         cells = [row[column] if column < len(row) else "" for column in numeric]
-        keyed = any(map(is_time_name, row)) or bool(row[0] and _NAMES_KEY.fullmatch(row[0]))
+        keys = [cell for column, cell in enumerate(row) if column in timed and cell]
+        keyed = any(is_time_name(cell) or _NAMES_KEY.fullmatch(cell) for cell in keys)
         # Descriptions follow the names, and a title, which names no time, comes before them.
-        return keyed, len(set(cells) - {""}) == len(cells), -at if keyed else at
+        return (
+            filled_width(row) > max(numeric),
+            keyed,
+            len(set(cells) - {""}) == len(cells),
+            -at if keyed else at,
+        )
 
     top = max(candidates, key=merit)
     names = rows[top][: filled_width(rows[top])]
@@ -66,7 +73,7 @@ def _block(rows: list[list[str]], last: int, numeric: set[int]) -> list[int]:
         if any(is_value(cell) and cell != "1" for cell in cells):
             # Channels may be numbered, but only units or statistics below show that these are names.
             numbered = all(cell.isdecimal() for cell in cells if is_value(cell))
-            if not found and STATISTIC.fullmatch(row[0]):
+            if not found and SUMMARY_KEY.fullmatch(row[0]):
                 continue
             if not found and numbered and len(set(cells)) == len(cells) and filled_width(row) > max(numeric):
                 block.insert(0, at)
@@ -79,7 +86,7 @@ def _block(rows: list[list[str]], last: int, numeric: set[int]) -> list[int]:
 
 def _share(row: list[str], statistics: bool) -> float:
     cells = [cell for cell in row if cell]
-    return sum(bool(STATISTIC.fullmatch(cell)) if statistics else is_unit(cell) for cell in cells) / len(
+    return sum(bool(_STATISTIC.fullmatch(cell)) if statistics else is_unit(cell) for cell in cells) / len(
         cells
     )
 

@@ -10,6 +10,7 @@ from .rate import estimate_rate
 LONG_GAP = 10  # samples
 LONG_GAP_IF_INPUT_MOVED = 5  # holding the input would invent the time of its change
 _SUSTAINED = 8  # steps in a row that make a rate
+_PAIRED = 6  # slow steps beside another that show logging on change
 # The slower of two rates is chosen if it has this share of the time, and keeps this share of the rows.
 _SHARE = 0.1
 
@@ -85,8 +86,10 @@ def find_gaps(steps: Floats, moved: Flags, quiet: Flags, pace: Pace, dt: float) 
     paired = slow & (np.r_[False, slow[:-1]] | np.r_[slow[1:], False])
     if pace.rates[-1] > pace.rate:
         gaps &= ~paired | (steps > limit * pace.rates[-1])
-    elif paired.any() and (pace.uneven or (long & paired).sum() >= max(3, long.sum() / 2)):
-        usual = min(np.quantile(finite[slow], 0.9, method="lower"), np.minimum(finite[1:], finite[:-1]).max())
+    elif paired.sum() >= _PAIRED and (pace.uneven or (long & paired).sum() >= max(3, long.sum() / 2)):
+        # The second longest pair, since two outages may meet by chance.
+        pairs = np.partition(np.minimum(finite[1:], finite[:-1]), -2)[-2]
+        usual = min(np.quantile(finite[slow], 0.9, method="lower"), pairs)
         # Where rows are written on change, a long silence that ends on the same values is to be expected.
         gaps &= steps > usual * LONG_GAP * np.where(quiet, 5, 1)
     return np.flatnonzero(gaps)

@@ -19,6 +19,10 @@ def estimate_rate(steps: Floats) -> tuple[float, float]:
     regular = steps[usable] if usable.any() else steps
     mean = float(regular.mean())
     jitter = float(regular.std()) / mean
+    # Where samples are skipped amid much jitter, some have passed for late ones.
+    if jitter > 0.05 and ((short := steps[steps < 4.5 * typical]) > 1.9 * typical).mean() > 0.03:
+        for _ in range(4):
+            mean = float(short.sum() / np.rint(short / mean).sum())
     # Jitter in the stamps cancels along the log, all but the ends of each unbroken stretch.
     error = max(3 * jitter * np.sqrt(1 + len(steps) - len(regular)) / len(regular), 1e-6)
     slack = MAX_OVERSLEEP if jitter > 3e-4 and _accumulates(regular - mean) else min(jitter, MAX_DRIFT)
@@ -33,7 +37,7 @@ def estimate_rate(steps: Floats) -> tuple[float, float]:
         if abs(frequency * mean - 1) <= min(max(error, jitter if digits == 1 else 0), 2e-3):
             if digits == 1:
                 return 1 / frequency, doubt
-            periods.append(1 / frequency)
+            periods += [1 / frequency] if frequency.is_integer() else []
         period = min(periods, key=lambda period: round(abs(period / mean - 1), 12))
         if abs(period / mean - 1) <= error:
             return period, doubt

@@ -93,11 +93,12 @@ def read_log(
         table = read_table(path, decimal, encoding, sheet)
         grouping = None if groups is None else require_column(table.names, groups, table.aliases)
         runs = None if grouping is None else read_runs(table, grouping)
-        layout = find_layout(table, ins + outs, grouping)
+        clock = None if time is None or time is False else require_column(table.names, time, table.aliases)
+        layout = find_layout(table, ins + outs, grouping, clock)
         if layout is not None and layout.is_meant(table, ins + outs, timed=time is not False):
             rows = read_tags(table, layout, ins + outs, len(ins), runs, options)
         else:
-            refuse_mixed_rows(table, ins + outs, grouping)
+            refuse_mixed_rows(table, ins + outs, grouping, clock)
             rows = read_rows(table, ins + outs, grouping, runs, options)
         grid = _sampled(rows, len(ins), dt, stated_sample_time(table.title), as_written=time is False)
     labels = grid.groups if grid.groups[-1] else None
@@ -144,7 +145,7 @@ def read_columns(
     path = Path(path).expanduser()
     with _naming(path):
         table = read_table(path, None, encoding, sheet, head_only=True)
-        layout = find_layout(table, [], None) if table.columns else None
+        layout = find_layout(table, [], None, None) if table.columns else None
     return table.names if layout is None else listed_names(table, layout)
 
 

@@ -16,7 +16,7 @@ from .order import in_order, steps_within
 from .runs import Runs
 from .stamps import unwound
 from .table import Table
-from .time_column import find_time
+from .time_column import find_time, own_time
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ def read_rows(
     chosen = [require_column(table.names, each, table.aliases) for each in wanted]
     check_choice(table.names, chosen)
     clock = choose_time(table, chosen if grouping is None else [*chosen, grouping], options)
+    if clock is not None and options.time is None:
+        clock = own_time(table, clock, chosen)
     lengths = {table.names[at]: len(table.columns[at]) for at in [*chosen, clock, grouping] if at is not None}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"The signals differ in length: {lengths}. Choose ones that were logged together.")

@@ -12,7 +12,7 @@ _DAY = (
 _ZONE = r"\s?([ap]\.?m\.?)?\s?(z|utc|[a-z]{2,3}t|mes?z)?\s?([-+]\d\d?(:?\d\d)?( [a-z]{3,4})?)?"
 _CLOCK = rf"\d+:\d\d?(:\d\d?)?([.,:]\d+)?{_ZONE}"
 _STAMP = (
-    rf"({_DAY})([, T_-]+({_CLOCK}|\d\d?[-.]\d\d[-.]\d\d([.,]\d+)?{_ZONE}))?"
+    rf"({_DAY})([,\sT_-]+({_CLOCK}|\d\d?[-.]\d\d[-.]\d\d([.,]\d+)?{_ZONE}))?"
     rf"|(19|20)\d{{6}}[ T_-]({_CLOCK}|\d{{6}}([.,]\d+)?{_ZONE})|{_WEEKDAY}{_MONTH} +\d\d? {_CLOCK} \d{{4}}"
 )
 

@@ -24,6 +24,7 @@ _VALUE = re.compile(
 _RUN = re.compile(r"(run|batch|experiment|test|trial|segment|cycle|sweep)(name|id|no|number)?")
 UNIT = re.compile(r"(eng(ineering)?)?units?(ofmeasure(ment)?)?|uom|eu|einheit|unité")
 QUALITY = re.compile(r"(data|opc)?(quality|qualität|status|validity|valid)(code|flag)?")
+_OWNERS = {"id", "device", "address", "station", "rig"}
 _HEAD = 2000  # rows that show a column's habits
 
 
@@ -49,11 +50,14 @@ def find_named(table: Table, pattern: re.Pattern[str]) -> list[int]:
     ]
 
 
-def find_layout(table: Table, wanted: Sequence[str | int], grouping: int | None) -> Layout | None:
+def find_layout(
+    table: Table, wanted: Sequence[str | int], grouping: int | None, time: int | None
+) -> Layout | None:
+    """`time` is the time column, if the user named it."""
     import pandas as pd
 
     labels = _label_columns(table, grouping)
-    if not labels or (time := find_time(table, [])) is None:
+    if not labels or (time := find_time(table, []) if time is None else time) is None:
         return None
     value = _value_column(table, time, grouping)
     if value is None:
@@ -77,7 +81,9 @@ def listed_names(table: Table, layout: Layout) -> list[str]:
     return [*(table.names if len(layout.tags) == 1 else [table.names[layout.time]]), *layout.tags]
 
 
-def refuse_mixed_rows(table: Table, wanted: Sequence[str | int], grouping: int | None) -> None:
+def refuse_mixed_rows(
+    table: Table, wanted: Sequence[str | int], grouping: int | None, time: int | None
+) -> None:
     """Rows of several rigs or sensors must not be read, or averaged, as one series."""
     labels = _label_columns(table, grouping)
     chosen = [find_column(table.names, each) for each in wanted] if labels else []
@@ -87,7 +93,7 @@ def refuse_mixed_rows(table: Table, wanted: Sequence[str | int], grouping: int |
             continue
         if grouping is not None and cells.groupby(table.columns[grouping].head(_HEAD)).nunique().max() == 1:
             continue
-        time = find_time(table, [])
+        time = find_time(table, []) if time is None else time
         named = column in find_named(table, _TAG) and (time is not None or bool(find_named(table, _VALUE)))
         if _takes_turns(cells) and (named or (time is not None and _share_stamps(table, column, time))):
             raise ValueError(
@@ -114,15 +120,11 @@ def _label_columns(table: Table, grouping: int | None) -> list[int]:
     for column in set(range(len(table.names))) - others:
         first = table.first(column)
         if table.is_numeric(column):
-            # "Signal" and "Sensor" are as often measurements.
-            identifier = words_of(table.names[column])[-1:] in (
-                ["id"],
-                ["index"],
-                ["no"],
-                ["tag"],
-                ["channel"],
-            )
-            is_label = column in named and identifier and not (table.columns[column].head(_HEAD) % 1).any()
+            cells, last = table.columns[column].head(_HEAD), "".join(words_of(table.names[column])[-1:])
+            numbered = last in ("id", "index", "no", "nr", "tag", "channel")
+            # "Signal" and "Sensor" are as often measurements, and "ID" the number of the row.
+            is_label = (column in named or last in _OWNERS) and not (cells % 1).any()
+            is_label = is_label and ((numbered and column in named) or _cycles(cells))
         else:
             is_label = bool(first) and not is_value(first) and _share_of_numbers(table, column) < 0.2
         if is_label:
@@ -155,6 +157,11 @@ def _value_column(table: Table, time: int, grouping: int | None) -> int | None:
     if len(numeric) > 1:  # a state beside measurements is a signal of its own
         named = [at for at in named if table.names[at].lower() not in ("state", "pv")]
     return next((found[0] for found in (named, numeric, unnumbered) if len(found) == 1), None)
+
+
+def _cycles(cells: Any) -> bool:
+    count = cells.nunique()
+    return bool(1 < count <= len(cells) / 3 and (cells == cells.shift(count))[count:].mean() > 0.8)
 
 
 def _takes_turns(cells: Any) -> bool:

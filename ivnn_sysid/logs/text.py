@@ -60,8 +60,9 @@ def _as_utf8(path: Path, encoding: str | None) -> bytes:
     if not path.stat().st_size:
         raise ValueError("The file is empty.")
     known = [encoding] if encoding else []
-    text = UnicodeDammit(path.read_bytes(), known, user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    data = (text or "").rstrip("\0\x1a").encode()
+    read = UnicodeDammit(path.read_bytes(), known, user_encodings=["utf-8", "windows-1252"])
+    data = read.markup if read.original_encoding == "utf-8" else (read.unicode_markup or "").encode()
+    data = data.rstrip(b"\0\x1a")
     # Lines end in \n, \r\n, \r\r\n (Python's csv module on Windows) or \r alone.
     data = data.replace(b"\r", b"" if b"\n" in data else b"\n")
     if b"\0" in data:
@@ -88,21 +89,30 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 def _plausibility(lines: list[str], delimiter: str) -> tuple[float, bool, bool]:
     """How much of the text becomes values, whether the names fit them, and whether anything was split."""
-    rows = [row for line in lines if any(row := _split(line, delimiter))]
-    body = rows[len(rows) // 2 :][-20:]
+    lines = [line for line in lines if line.strip('\t;,| "')]
+    rows, body = (
+        [row for line in part if any(row := _split(line, delimiter))]
+        for part in (lines[:50], lines[len(lines) // 2 :][-20:])
+    )
     if not body:
         return 0, False, False
     width = max(map(filled_width, body))
     cells = [cell for row in body for cell in row if not is_missing(cell)]
     # The right delimiter leaves no other one between digits, where a column of words is no fault.
     broken = sum(
-        not is_value(cell) and bool(re.search(r"\d\s*[\t;,| ]|[\t;,|]\s*-?\d", cell)) for cell in cells
+        not _is_whole(cell) and bool(re.search(r"\d\s*[\t;,| ]|[\t;,|]\s*-?\d", cell)) for cell in cells
     )
-    whole = sum(map(is_value, cells))
-    labels = [row for row in rows[:50] if not any(map(is_value, row))]
-    numbered = [row for row in rows[:50] if not is_value(row[0]) and all(map(str.isdecimal, row[1:]))]
+    whole = sum(map(_is_whole, cells))
+    labels = [row for row in rows if not any(map(is_value, row))]
+    numbered = [row for row in rows if not is_value(row[0]) and all(map(str.isdecimal, row[1:]))]
     named = not labels or any(len(row) >= width for row in labels + numbered)
     return whole / max(whole + broken, 1), named, width > 1
+
+
+def _is_whole(cell: str) -> bool:
+    """1,200.5 is one number, and 1,0.5 is two."""
+    mixed = re.fullmatch(r"[-+]?[\d.]*,[\d.,]*", cell) and "." in cell
+    return decimal_mark([cell]) is not None if mixed else is_value(cell)
 
 
 def _align_names(header: Header, lines: list[str], rows: list[list[str]]) -> Header:

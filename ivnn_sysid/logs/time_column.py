@@ -96,8 +96,28 @@ def _shared_parents(path: str, other: str) -> int:
     return sum(other.startswith(path[: at + 1]) for at, letter in enumerate(path) if letter == ".")
 
 
+def own_time(table: Table, clock: int, signals: Collection[int]) -> int:
+    """Some exports repeat the time column before each signal."""
+    # Time2 is another time, but t2 is a temperature.
+    stems = [re.sub(r"(?i)(time|stamp|zeit)[ ._]?\d+\b", r"\1", name) for name in table.names]
+    clocks = [at for at, stem in enumerate(stems) if stem == stems[clock] and at not in signals]
+    clocks = [at for at in clocks if at - 1 not in clocks and table.columns[at].notna().any()]
+    if clock != min(clocks, default=None) or clock > min(signals):
+        return clock
+    first, *others = sorted({max(at for at in clocks if at < signal) for signal in signals})
+    for other in others:
+        if not table.columns[first].equals(table.columns[other]):
+            raise ValueError(
+                f"The signals have time columns of their own, {first} and {other} counted from 0, which "
+                "differ. Export them on one time base, or with one tag a row."
+            )
+    return first
+
+
 def _is_serial_date(table: Table, column: int) -> bool:
     words = set(words_of(split_unit(table.names[column])[0])) - QUALIFIERS
+    if words == {"ts"}:  # also a temperature, but never one of ten digits
+        return re.fullmatch(r"\d{10,}([.,]\d*)?", table.first(column)) is not None
     return bool(words) and words <= DATE_WORDS and table.columns[column].dtype.kind == "f"
 
 

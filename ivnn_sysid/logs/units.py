@@ -30,7 +30,7 @@ def is_unit(cell: str) -> bool:
 def split_unit(name: str) -> tuple[str, str]:
     """The signal and the unit of ``flow (l/min)``, ``flow [l/min]`` or ``I/mA``."""
     if found := BRACKETED.search(name):
-        if found[1].strip().isdecimal():  # an index, as in u[0]
+        if re.fullmatch(r"\s*\d+\s*|.*: .*", found[1]):  # an index, as in u[0], or a serial number
             return name[: found.start()], ""
     elif found := _AFTER_SLASH.search(name):
         *signal, last = re.split(r"[ _]", name[: found.start()])

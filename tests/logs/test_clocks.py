@@ -196,3 +196,14 @@ def test_a_pause_that_only_the_dates_show(read, counts):
 def test_milliseconds_in_the_next_column(read, name):
     stamps = [f"2024-03-18 08:00:{k // 5:02};{k % 5 * 200}" for k in range(40)]
     assert_whole(read(log(stamps, f"Date;{name}")), 40, 0.2)
+
+
+def test_dates_that_cannot_be_read_still_contradict_a_count(read):
+    days = [f"0{day}/02/2024 08:00" for day in range(1, 8)]
+    with pytest.raises(ValueError, match="dayfirst"):
+        read(log([f"{day};{1e6 * k}" for k, day in enumerate(days)], "Logged;Time_ms"))
+    assert read(log([f"{day};{24 * k}" for k, day in enumerate(days)], "Logged;Time_h")).dt == 86400
+
+
+def test_spaces_that_do_not_break(read):
+    assert_whole(read(log(f"3/18/2024,\u00a08:00:0{k}\u202fAM" for k in range(5))), 5, 1)

@@ -73,7 +73,8 @@ def test_a_whole_header_may_be_repeated(read):
 
 def test_a_workbook_with_several_rows_of_header(tmp_path):
     head = [["Sample rate", "4 Hz"], [], [2, 3], ["V", "K"], ["Avg", "Avg"]]
-    pd.DataFrame([*head, *([0, y] for y in Y), [], [], [1, 7], [1, 8]]).to_excel(
+    rows = [*head, *([0, y] for y in Y), [], [], [1, 7], [1, 8]]
+    pd.DataFrame([row or [None, None] for row in rows]).to_excel(
         tmp_path / "a.xlsx", header=False, index=False
     )
     record = read_log(tmp_path / "a.xlsx", "2", "3")
@@ -148,3 +149,26 @@ def test_labelled_lines(read, line):
 def test_nul_bytes_within_a_row_are_refused(read):
     with pytest.raises(ValueError, match="Row 14 holds NUL"):
         read("u,y\n" + UNTIMED + "1,2\0\0\0003\n")
+
+
+@pytest.mark.parametrize("title", ["Time,morning", "Name,Bob", "Rig,Shed"])
+@pytest.mark.parametrize("names", [("u", "y"), ("gain", "count")])
+def test_a_title_as_wide_as_the_data_is_not_the_names(read, title, names):
+    record = read(f"{title}\n{','.join(names)}\n" + "".join(f"1,{y}\n" for y in Y), *names)
+    assert (*record.input_names, *record.output_names) == names
+
+
+def test_a_rate_above_columns_with_no_names(read):
+    assert read("# Sample rate: 20 Hz\n" + UNTIMED, 0, 1).dt == 0.05
+
+
+def test_signals_with_time_columns_of_their_own(read):
+    text = "Time,u,Time,y\n" + "".join(f"{k},1,{2 * k},{k}\n" for k in range(9))
+    assert [read(text, "u", []).dt, read(text, [], "y").dt] == [1, 2]
+    with pytest.raises(ValueError, match="time columns of their own"):
+        read(text)
+
+
+@pytest.mark.parametrize("head", ["t,t1,t2,t3,t4\n", "Time,Time2,a,b,c\n", ""])
+def test_columns_that_are_named_alike_are_not_further_clocks(read, head):
+    assert read(head + "".join(f"08:00:0{k},{3 * k},{5 * k},0,1\n" for k in range(9)), 3, 4).dt == 1

@@ -132,3 +132,13 @@ def test_codes_for_a_missing_value(read, missing):
 
 def test_a_code_is_removed_before_averaging_and_is_no_time(read):
     assert list(read(log(np.arange(4), 1, [2, 0, 3, 5]), missing=0, dt=2).y) == [2, 4]
+
+
+def test_outages_that_meet_are_not_slow_logging(read):
+    assert read(log(np.r_[0:20, 900, 2000:2020, 3000, 4500:4520])).groups[-1] == 4
+
+
+def test_skipped_samples_do_not_lengthen_a_jittery_rate(read):
+    rng = np.random.default_rng(0)
+    time = 2 * (np.arange(3000) + rng.uniform(-0.15, 0.15, 3000))
+    assert read(log(time[rng.random(3000) > 0.2])).dt == 2

@@ -106,3 +106,11 @@ def test_rigs_that_take_turns_are_not_averaged(read, options, name, labels):
 def test_a_column_of_words_beside_signals_is_no_tag(read, words):
     assert_is_the_log(read(WIDE.assign(name=words).to_csv(index=False)))
     assert_array_equal(read(WIDE[["time", "y"]].assign(name=words).to_csv(index=False), []).y, Y)
+
+
+@pytest.mark.parametrize(("head", "options"), [("ts,id,val", {}), ("when,sensor,v", {"time": "when"})])
+def test_numbered_tags_on_a_numeric_clock(read, head, options):
+    text = head + "\n" + "".join(f"{1710000000 + k // 2 * 10},{101 + k % 2},{k}.5\n" for k in range(24))
+    assert_array_equal(read(text, "101", "102", **options).y, np.arange(1.5, 24, 2))
+    with pytest.raises(ValueError, match="one tag a row"):
+        read(text, [], head.split(",")[-1], dt=10, **options)
