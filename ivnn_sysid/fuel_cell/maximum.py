@@ -1,8 +1,8 @@
 """The currents at which a band allows the power to be greatest."""
 
+import math
 import warnings
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -159,7 +159,7 @@ class Sweep:
 
     @classmethod
     def of(cls, model: Any, current: str | int, hydrogen: str | int | None, min_voltage: Any) -> "Sweep":
-        if min_voltage is not None and not (isinstance(min_voltage, Real) and abs(min_voltage) < np.inf):
+        if min_voltage is not None and not math.isfinite(min_voltage):
             raise ValueError(f"min_voltage must be a finite number, not {min_voltage!r}.")
         if not isinstance(model, IntervalPredictor | IntervalNetworkRegressor):
             raise TypeError(
