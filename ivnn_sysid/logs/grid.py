@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..signals.arrays import Flags, Floats, Ints
+from ..signals.arrays import Floats, Ints
 from ..signals.record import counted
-from .merge import last_known, merged
+from .merge import differ, last_known, merged
 from .order import steps_within
 from .pace import LONG_GAP, Pace, find_gaps, find_pace, thinned
 
@@ -42,7 +42,7 @@ def put_on_grid(
     if stated and abs(stated / pace.rate - 1) > 0.05:
         done.append(f"the file states {stated:g} s, which its stamps do not bear out")
     repeats = np.flatnonzero(steps == 0)
-    if 3 * _differ(values[repeats + 1], values[repeats]).sum() > rows - 1:
+    if 3 * differ(values[repeats + 1], values[repeats]).sum() > rows - 1:
         if dt is None or dt < pace.rate * (1 - 2 * pace.doubt):
             raise ValueError(
                 f"Many rows share their time with another, first at {stamps[repeats[0]]:g} s. If they are "
@@ -91,21 +91,6 @@ def _refined(stamps: Floats, runs: Ints, stated: float | None) -> Floats:
     return spread if fits and (steps_within(spread, runs) > 0).all() else stamps
 
 
-def _differ(first: Floats, second: Floats) -> Flags:
-    return np.asarray((np.abs(first - second) > 0).any(axis=1))
-
-
-def _gaps(steps: Floats, before: Floats, after: Floats, n_inputs: int, pace: Pace, dt: float) -> Ints:
-    """`before` and `after` are the rows at the two ends of each step."""
-    long = np.flatnonzero(steps > 2 * pace.rate)
-    moved, quiet = np.zeros((2, len(steps)), bool)
-    moved[long] = _differ(before[long, :n_inputs], after[long, :n_inputs])
-    some = slice(None, None, 1 + len(steps) // 10_000)
-    usual = np.quantile(np.nan_to_num(np.abs(after[some] - before[some])), 0.9, axis=0)
-    quiet[long] = ~(np.abs(after[long] - before[long]) > 2 * usual)[:, n_inputs:].any(axis=1)
-    return find_gaps(steps, moved, quiet, pace, dt)
-
-
 def _place(
     stamps: Floats, values: Floats, runs: Ints, n_inputs: int, pace: Pace, rate: float, final: float
 ) -> Grid:
@@ -123,8 +108,8 @@ def _place(
         last = np.flatnonzero(np.r_[steps > 0, True])
         first, stamps, runs = np.r_[0, last[:-1] + 1], stamps[last], runs[last]
         steps, before, after = steps_within(stamps, runs), values[first], last_known(values, first, last)
-        stepped = np.flatnonzero(_differ(before[:, :n_inputs], after[:, :n_inputs]))
-    gaps = _gaps(steps, after[:-1], before[1:], n_inputs, pace, final)
+        stepped = np.flatnonzero(differ(before[:, :n_inputs], after[:, :n_inputs]))
+    gaps = find_gaps(steps, after[:-1], before[1:], n_inputs, pace, final)
     starts, ends = np.r_[0, gaps + 1], np.r_[gaps, len(steps)]
     if ((stamps[ends] - stamps[starts]) / rate + 1).sum() * values.shape[1] > MAX_CELLS:
         raise ValueError(

@@ -43,6 +43,11 @@ def merged(stamps: Floats, values: Floats, runs: Ints) -> tuple[Floats, Floats, 
     return stamps[kept], values[kept], runs[kept]
 
 
+def differ(first: Floats, second: Floats) -> Flags:
+    """Row by row. A missing value differs from nothing."""
+    return np.asarray((np.abs(first - second) > 0).any(axis=1))
+
+
 def last_known(values: Floats, first: Ints, last: Ints) -> Floats:
     """Each column's latest value in each range of rows."""
     result = values[last]

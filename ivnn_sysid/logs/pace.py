@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..signals.arrays import Flags, Floats, Ints
+from .merge import differ
 from .rate import estimate_rate
 
 LONG_GAP = 10  # samples
 LONG_GAP_IF_INPUT_MOVED = 5  # holding the input would invent the time of its change
 _SUSTAINED = 8  # steps in a row that make a rate
 _PAIRED = 6  # slow steps beside another that show logging on change
+_LONGEST_REST = 100  # times the rest of the log; a longer silence is a gap whatever the values
 # The slower of two rates is chosen if it has this share of the time, and keeps this share of the rows.
 _SHARE = 0.1
 
@@ -71,28 +73,52 @@ def _sustained(steps: Floats, off: Flags, typical: float) -> Flags:
     return found
 
 
-def find_gaps(steps: Floats, moved: Flags, quiet: Flags, pace: Pace, dt: float) -> Ints:
+def find_gaps(steps: Floats, before: Floats, after: Floats, n_inputs: int, pace: Pace, dt: float) -> Ints:
     """The steps at which logging had stopped, as opposed to slowed.
 
-    Across a step an input may have `moved`, and the outputs may have been `quiet`.
+    `before` and `after` are the rows at the two ends of each step.
     """
+    long, moved = np.flatnonzero(steps > 2 * pace.rate), np.zeros(len(steps), bool)
+    moved[long] = differ(before[long, :n_inputs], after[long, :n_inputs])
     limit = np.where(moved, LONG_GAP_IF_INPUT_MOVED + 0.5, LONG_GAP + 0.5)
     gaps = steps > np.maximum(limit * pace.rate, 1.05 * dt)
     finite = np.where(np.isfinite(steps), steps, 0)
     if not (gaps & (finite > 0)).any():
         return np.flatnonzero(gaps)
+    some, quiet = slice(None, None, 1 + len(steps) // 10_000), np.zeros(len(steps), bool)
+    changes = np.abs(after[some] - before[some])
+    change = np.abs(after[long] - before[long])[:, n_inputs:]
+    quiet[long] = ~(change > 2 * np.quantile(np.nan_to_num(changes[:, n_inputs:]), 0.9, axis=0)).any(axis=1)
+    rested = _within_deadband(change, changes[~gaps[some]], finite[some][~gaps[some]] / pace.rate, n_inputs)
+    gaps[long[rested & (steps[long] <= _LONGEST_REST * finite[~gaps].sum())]] = False
     # A logger that has slowed takes several long steps together. One that stopped takes one.
     slow, long = finite > 1.5 * pace.rate, finite > (LONG_GAP_IF_INPUT_MOVED + 0.5) * pace.rate
     paired = slow & (np.r_[False, slow[:-1]] | np.r_[slow[1:], False])
     if pace.rates[-1] > pace.rate:
         gaps &= ~paired | (steps > limit * pace.rates[-1])
-    elif paired.sum() >= _PAIRED and (pace.uneven or (long & paired).sum() >= max(3, long.sum() / 2)):
+    elif pace.uneven or (paired.sum() >= _PAIRED and (long & paired).sum() >= max(3, long.sum() / 2)):
         # The second longest pair, since two outages may meet by chance.
         pairs = np.partition(np.minimum(finite[1:], finite[:-1]), -2)[-2]
         usual = min(np.quantile(finite[slow], 0.9, method="lower"), pairs)
         # Where rows are written on change, a long silence that ends on the same values is to be expected.
         gaps &= steps > usual * LONG_GAP * np.where(quiet, 5, 1)
     return np.flatnonzero(gaps)
+
+
+def _within_deadband(across: Floats, changes: Floats, samples: Floats, n_inputs: int) -> Flags:
+    """Which silences a logger that writes on change would have kept, given the outputs' change `across` them.
+
+    The log's other steps are `samples` long, and have these absolute `changes` in every signal.
+    """
+    unprompted = ~(changes[:, :n_inputs] > 0).any(axis=1) & ~np.isnan(changes[:, n_inputs:]).any(axis=1)
+    changes, samples = changes[unprompted, n_inputs:], samples[unprompted]
+    if len(changes) < _SUSTAINED or not changes.any(axis=1).all():  # a row that says nothing new
+        return np.zeros(len(across), bool)
+    # A late row is written as an output leaves its deadband, so by the same change however late it is.
+    late = changes[samples > 1.5]
+    band = np.quantile(late, 0.8, axis=0) if len(late) >= 3 else np.zeros(across.shape[1])
+    alike = (np.abs(late - band) < band / 3).any(axis=1).sum() > 0.8 * len(late)
+    return np.asarray((across <= 2 * band * alike).all(axis=1))
 
 
 def thinned(stamps: Floats, steps: Floats, rate: float, fastest: float) -> Flags:

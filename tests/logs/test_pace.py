@@ -142,3 +142,32 @@ def test_skipped_samples_do_not_lengthen_a_jittery_rate(read):
     rng = np.random.default_rng(0)
     time = 2 * (np.arange(3000) + rng.uniform(-0.15, 0.15, 3000))
     assert read(log(time[rng.random(3000) > 0.2])).dt == 2
+
+
+@pytest.mark.parametrize("tagged", [False, True])
+@pytest.mark.parametrize("rest", [100, 600])
+@pytest.mark.parametrize(("pole", "deadband"), [(0.7, 0.01), (0.9, 0.02), (0.95, 0.002)])
+def test_a_single_silence_at_rest_is_no_gap(read, pole, deadband, rest, tagged):
+    u, y, rows = np.repeat([1, 0], [rest + 40, 40]), 0.0, [(0, 1, 0.0)]
+    for t in range(1, len(u)):
+        y += (1 - pole) * (u[t - 1] - y)
+        if abs(y - rows[-1][2]) > deadband or u[t] != u[t - 1]:
+            rows.append((t, u[t], y))
+    by_tag = f"time,tag,value\n0,u,1\n{rest + 40},u,0\n" + "".join(f"{t},y,{y}\n" for t, _, y in rows)
+    record = read(by_tag if tagged else log(*np.transpose(rows)))
+    assert (record.dt, record.groups) == (1, None)
+    assert_array_equal(record.X[:, 0], u[: len(record)])
+
+
+def test_a_silence_that_ends_on_the_same_output_is_no_gap(read):
+    time, u = np.r_[0:30, 200:230], np.repeat([1, 0], 30)
+    assert read(log(time, u, np.r_[0:30, 29:-1:-1])).groups is None
+    assert read(log(time, u, np.r_[0:30, 0:30])).groups[-1] == 1
+
+
+@pytest.mark.parametrize("digits", [0, 1, 6])
+@pytest.mark.parametrize("lost", [0, 0.1, 0.3])
+def test_an_outage_amid_noise_is_a_gap(read, lost, digits):
+    rng, time = np.random.default_rng(0), np.r_[0:300, 900:1200]
+    time = time[rng.random(600) >= lost]
+    assert read(log(time, 0, rng.normal(20, 0.5, len(time)).round(digits))).groups[-1] == 1
