@@ -1,5 +1,6 @@
 """Matching what the user asked for with the columns of a file."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from numbers import Integral
@@ -34,8 +35,8 @@ def find_column(names: Sequence[str], wanted: str | int) -> int | None:
     text = str(wanted).strip()
     spellings: list[tuple[Callable[[str], str], str]] = [
         (str.strip, text),
-        (_folded, _folded(text)),
-        (lambda name: _folded(split_unit(name)[0]), _folded(text)),
+        (folded, folded(text)),
+        (lambda name: folded(split_unit(name)[0]), folded(text)),
     ]
     for spell, target in spellings:
         matches = [index for index, name in enumerate(names) if spell(name) == target]
@@ -60,10 +61,14 @@ def require_column(names: Sequence[str], wanted: str | int, aliases: Sequence[Se
     found = (find_column(row, wanted) for row in (names, *(() if str(wanted).isdecimal() else aliases)))
     index = next((index for index in found if index is not None), None)
     if index is None:
-        listed = ", ".join(map(repr, names[:40])) + (", ..." if len(names) > 40 else "")
-        raise ValueError(f"There is no column {wanted!r}. The columns, counted from 0, are {listed}.")
+        raise ValueError(f"There is no column {wanted!r}. The columns, counted from 0, are {listed(names)}.")
     return index
 
 
-def _folded(name: str) -> str:
-    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+def folded(name: str) -> str:
+    """Without case and spaces, those of no width included."""
+    return re.sub(r"[\s\u200b\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:40])) + (", ..." if len(names) > 40 else "")

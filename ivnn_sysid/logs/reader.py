@@ -15,6 +15,7 @@ from .columns import require_column
 from .formats import read_table
 from .grid import Grid, put_on_grid
 from .options import Options, check_encoding, missing_codes
+from .quality import quality_notes
 from .rows import Rows, read_rows
 from .runs import label_experiments, read_runs
 from .stated_rate import stated_sample_time
@@ -100,6 +101,7 @@ def read_log(
         else:
             refuse_mixed_rows(table, ins + outs, grouping, clock)
             rows = read_rows(table, ins + outs, grouping, runs, options)
+            rows.done.extend(quality_notes(table))
         grid = _sampled(rows, len(ins), dt, stated_sample_time(table.title), as_written=time is False)
     labels = grid.groups if grid.groups[-1] else None
     done = [*rows.done, *grid.done]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..signals.arrays import Ints
-from .numbers import as_text
+from .labels import filled_down, read_labels
 from .table import Table
 
 
@@ -21,10 +21,7 @@ def read_runs(table: Table, column: int) -> Runs:
     import pandas as pd
 
     cells = table.columns[column]
-    if cells.dtype.kind not in "fiub":
-        cells = as_text(cells).replace("", None)
-    if cells.dropna().is_unique and cells.isna().any():  # written once, at the top of each run
-        cells = cells.ffill()
+    cells = filled_down(cells if table.is_numeric(column) else read_labels(cells))
     for position in np.flatnonzero(cells.isna())[:1]:
         raise ValueError(
             f"Row {cells.index[position]} has no run in column {table.names[column]!r}. "

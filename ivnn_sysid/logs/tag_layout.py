@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .columns import find_column
-from .numbers import as_text
+from .columns import find_column, listed
+from .labels import filled_down, read_labels, unify_spellings
 from .spellings import NUMBER, is_value
 from .table import Table
 from .time_column import find_dates, find_time, holds_dates, is_time_name
@@ -18,12 +18,13 @@ _TAG = re.compile(
     r"(pi|data)?(tag|var|variable|signal|sensor|channel|kanal|point|item|param(eter)?|metric|field|entity|topic"
     r"|node|messstelle)(name|id|index|path|no)?"
 )
+_SURELY_TAG = re.compile(r"(tag|var|variable)(name|id|index|path)|variable")
 _VALUE = re.compile(
-    r"(var|tag|real|num(eric)?|process|raw|mess)?(value|val|wert|valeur|valore?|reading)|pv|state"
+    r"(var|tag|real|float|double|num(eric)?|process|raw|mess)?(value|val|wert|valeur|valore?|reading)|pv|state"
 )
 _RUN = re.compile(r"(run|batch|experiment|test|trial|segment|cycle|sweep)(name|id|no|number)?")
 UNIT = re.compile(r"(eng(ineering)?)?units?(ofmeasure(ment)?)?|uom|eu|einheit|unité")
-QUALITY = re.compile(r"(data|opc)?(quality|qualität|status|validity|valid)(code|flag)?")
+QUALITY = re.compile(r"(data|opc|is)?(quality|qualität|status|validity|valid|good|integrity)(code|flag)?")
 _OWNERS = {"id", "device", "address", "station", "rig"}
 _HEAD = 2000  # rows that show a column's habits
 
@@ -35,6 +36,7 @@ class Layout:
     time: int
     tags: list[str]  # in the order that they first appear
     codes: Any  # each row's position in `tags`, or −1
+    spellings: list[str]  # of the tags, as they were written
 
     def is_meant(self, table: Table, wanted: Sequence[str | int], timed: bool) -> bool:
         """The file of a single tag is also a plain table."""
@@ -68,8 +70,11 @@ def find_layout(
     for column in labels:
         if column in (time, value):
             continue
-        codes, tags = pd.factorize(_labels(table.columns[column]))
-        layout = Layout(column, value, time if dates is None else dates, list(tags), codes)
+        cells = read_labels(table.columns[column])
+        codes, written = pd.factorize(filled_down(cells) if column in named else cells)
+        stamp = time if dates is None else dates
+        codes, tags = unify_spellings(codes, list(written), table.columns[stamp], table.columns[value])
+        layout = Layout(column, value, stamp, tags, codes, list(written))
         holds_asked = bool(asked) and all(find_column(layout.tags, each) is not None for each in asked)
         plainly = column in named and value in find_named(table, _VALUE)
         if holds_asked or (2 * len(tags) <= len(codes) and (plainly or _overlap(table, column, time))):
@@ -89,6 +94,12 @@ def refuse_mixed_rows(
     chosen = [find_column(table.names, each) for each in wanted] if labels else []
     for column in labels:
         cells = table.columns[column].head(_HEAD)
+        if column not in chosen and _lists_tags(table, column):
+            raise ValueError(
+                f"Column {table.names[column]!r} names several tags, so the rows are not one series. To read "
+                "them by tag, keep one column of values and name it 'value'. If they are rigs of one kind, "
+                f"give groups={table.names[column]!r} to read each as an experiment."
+            )
         if column in chosen or not 1 < cells.nunique() <= len(cells) / 3:
             continue
         if grouping is not None and cells.groupby(table.columns[grouping].head(_HEAD)).nunique().max() == 1:
@@ -97,18 +108,21 @@ def refuse_mixed_rows(
         named = column in find_named(table, _TAG) and (time is not None or bool(find_named(table, _VALUE)))
         if _takes_turns(cells) and (named or (time is not None and _share_stamps(table, column, time))):
             raise ValueError(
-                f"The rows take turns between {', '.join(map(repr, _labels(cells).dropna().unique()[:5]))} "
+                f"The rows take turns between {listed(read_labels(cells).dropna().unique()[:5])} "
                 f"in column {table.names[column]!r}, so they are not one series. Save each in a file of its "
                 f"own, or if they are rigs of one kind, give groups={table.names[column]!r} to read each as "
                 "an experiment."
             )
 
 
-def _labels(cells: Any) -> Any:
-    text = as_text(cells)
-    if cells.dtype.kind == "f":
-        text = text.str.removesuffix(".0")
-    return text.mask(text == "")
+def _lists_tags(table: Table, column: int) -> bool:
+    """A "point" or a "sensor" may change in the course of one series, but a "tag name" does not."""
+    cells = table.columns[column]
+    return (
+        column in find_named(table, _SURELY_TAG)
+        and cells.notna().mean() > 0.9
+        and 1 < cells.nunique() <= len(cells) / 3
+    )
 
 
 def _label_columns(table: Table, grouping: int | None) -> list[int]:

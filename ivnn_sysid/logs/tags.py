@@ -5,20 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..signals.arrays import Flags, Floats, Ints
+from ..signals.arrays import Floats, Ints
 from ..signals.record import counted
 from .clock import read_stamps
-from .columns import find_column
+from .columns import find_column, folded, listed
 from .merge import aligned
 from .numbers import as_text, read_numbers
 from .options import Options
 from .order import in_order, steps_within
 from .pace import LONG_GAP
+from .quality import bad_quality
 from .rows import Rows, check_choice, choose_time, missing_note, require_advance
 from .runs import Runs
 from .stamps import Stamps, unwound
 from .table import Table
-from .tag_layout import QUALITY, UNIT, Layout, find_named, listed_names
+from .tag_layout import UNIT, Layout, find_named, listed_names
 from .units import split_unit
 
 
@@ -44,8 +45,9 @@ def read_tags(
         codes, distinct = pd.factorize(pd.Series(runs.labels))
         number, labels = codes[runs.number[mine]], list(distinct)
     done = [f"one tag a row, from {table.names[layout.tag]!r} and {table.names[layout.value]!r}"]
+    done += _label_notes(layout, chosen)
     table = table.take(mine)
-    bad, doubts = _bad_quality(table)
+    bad, doubts = bad_quality(table)
     cells = list(table.columns)
     cells[layout.value] = cells[layout.value].mask(bad) if bad.any() else cells[layout.value]
     values = read_numbers(replace(table, columns=cells), layout.value, options.decimal, options.missing)
@@ -84,10 +86,9 @@ def _choose(table: Table, layout: Layout, wanted: Sequence[str | int]) -> tuple[
         ):
             at = None
         if at is None or (at < lead and (len(layout.tags) > 1 or at != layout.value)):
-            listed = ", ".join(map(repr, layout.tags[:40])) + (", ..." if len(layout.tags) > 40 else "")
             raise ValueError(
                 f"There is no tag {each!r}. This file has one tag a row, in column "
-                f"{table.names[layout.tag]!r}, so name the inputs and outputs from {listed}. "
+                f"{table.names[layout.tag]!r}, so name the inputs and outputs from {listed(layout.tags)}. "
                 "If that column is only a remark on one signal, delete it."
             )
         chosen.append(max(at - lead, 0))
@@ -96,23 +97,15 @@ def _choose(table: Table, layout: Layout, wanted: Sequence[str | int]) -> tuple[
     return chosen, asked
 
 
-def _bad_quality(table: Table) -> tuple[Flags, list[str]]:
-    """The rows that the historian itself marks as bad, and what the note should say."""
-    bad, doubts = np.zeros(len(table.columns[0]), bool), []
-    for column in find_named(table, QUALITY):
-        text = as_text(table.columns[column]).str.lower().str.removesuffix(".0")
-        marked = text.str.match("bad|invalid|ungültig|schlecht")
-        if "valid" in table.names[column].lower() and text.isin(["1", "true"]).any():
-            marked |= text.isin(["0", "false"])
-        elif (text == "192").any():  # OPC's code for good; those below 64 are bad
-            marked |= text.isin([str(code) for code in range(64)])
-        if marked.any():
-            doubts.append(f"{counted(int(marked.sum()), 'value')} marked as bad in {table.names[column]!r}")
-        if text[~marked].nunique() > 1:
-            kinds = " or ".join(text[~marked].unique()[:4])
-            doubts.append(f"values are used whether {table.names[column]!r} is {kinds}")
-        bad |= marked.to_numpy(bool)
-    return bad, doubts
+def _label_notes(layout: Layout, chosen: list[int]) -> list[str]:
+    notes = [
+        f"{other!r} taken as {'another tag than ' * (other in layout.tags)}{tag!r}"
+        for tag in (layout.tags[at] for at in chosen)
+        for other in layout.spellings
+        if other != tag and folded(other) == folded(tag)
+    ]
+    untagged = int((layout.codes < 0).sum())
+    return notes + [f"{counted(untagged, 'row')} with no tag dropped"] * (untagged > 0)
 
 
 def _unit(table: Table, layout: Layout, name: str) -> str:

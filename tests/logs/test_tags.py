@@ -114,3 +114,51 @@ def test_numbered_tags_on_a_numeric_clock(read, head, options):
     assert_array_equal(read(text, "101", "102", **options).y, np.arange(1.5, 24, 2))
     with pytest.raises(ValueError, match="one tag a row"):
         read(text, [], head.split(",")[-1], dt=10, **options)
+
+
+@pytest.mark.parametrize("arrangement", ARRANGEMENTS)
+@pytest.mark.parametrize("rows", [slice(7, 8), slice(None, None, 2), slice(45, None), slice(1)])
+@pytest.mark.parametrize("spell", [str.upper, " {} ".format, "{}\u00a0".format, "\ufeff{}".format])
+def test_a_tag_in_another_spelling_is_the_same_tag(read, arrangement, rows, spell):
+    frame = ARRANGEMENTS[arrangement].copy()
+    frame.iloc[rows, 1] = frame.tag.iloc[rows].map(spell)
+    record = read(frame.to_csv(index=False))
+    assert (record.dt, record.groups) == (60, None)
+    assert_array_equal(np.c_[record.X, record.y], np.c_[U, Y])
+
+
+@pytest.mark.parametrize("arrangement", ["by tag", "by time", "polled in turn"])
+def test_two_signals_may_differ_only_in_case(read, arrangement):
+    record = read(ARRANGEMENTS[arrangement].replace({"tag": {"z": "Y"}}).to_csv(index=False))
+    assert_is_the_log(record)
+    assert "'Y' taken as another tag than 'y'" in record.note
+
+
+def test_rows_with_no_tag(read):
+    assert_is_the_log(read(LONG.assign(tag=LONG.tag.mask(LONG.tag.duplicated())).to_csv(index=False)))
+    lost = read(LONG.assign(tag=LONG.tag.mask(LONG.index == 35)).to_csv(index=False))
+    assert "1 row with no tag dropped" in lost.note
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("Good", True, False),
+        ("dataintegrity", 192, 0),
+        ("Quality", "Good", "Comm Failure"),
+        ("StatusCode", 0, 0x80050000),
+        ("Status", "No error", "Error"),
+    ],
+)
+def test_spellings_of_a_bad_quality(read, name, good, bad):
+    record = read(LONG.assign(**{name: np.where(LONG.index == 35, bad, good)}).to_csv(index=False))
+    assert list(np.flatnonzero(np.isnan(record.y))) == [5]
+    record = read(WIDE.assign(**{name: np.where(WIDE.index == 5, bad, good)}).to_csv(index=False))
+    assert f"1 row kept though marked as bad in {name!r}" in record.note
+
+
+def test_tags_with_several_values_are_not_joined(read):
+    text = WIDE.assign(TagName=np.repeat(["inlet", "outlet"], 15)).to_csv(index=False)
+    with pytest.raises(ValueError, match="names several tags"):
+        read(text)
+    assert list(read(text, groups="TagName").groups[[0, -1]]) == ["inlet", "outlet"]
