@@ -78,8 +78,8 @@ def find_gaps(steps: Floats, before: Floats, after: Floats, n_inputs: int, pace:
 
     `before` and `after` are the rows at the two ends of each step.
     """
-    long, moved = np.flatnonzero(steps > 2 * pace.rate), np.zeros(len(steps), bool)
-    moved[long] = differ(before[long, :n_inputs], after[long, :n_inputs])
+    wide, moved = np.flatnonzero(steps > 2 * pace.rate), np.zeros(len(steps), bool)
+    moved[wide] = differ(before[wide, :n_inputs], after[wide, :n_inputs])
     limit = np.where(moved, LONG_GAP_IF_INPUT_MOVED + 0.5, LONG_GAP + 0.5)
     gaps = steps > np.maximum(limit * pace.rate, 1.05 * dt)
     finite = np.where(np.isfinite(steps), steps, 0)
@@ -87,10 +87,12 @@ def find_gaps(steps: Floats, before: Floats, after: Floats, n_inputs: int, pace:
         return np.flatnonzero(gaps)
     some, quiet = slice(None, None, 1 + len(steps) // 10_000), np.zeros(len(steps), bool)
     changes = np.abs(after[some] - before[some])
-    change = np.abs(after[long] - before[long])[:, n_inputs:]
-    quiet[long] = ~(change > 2 * np.quantile(np.nan_to_num(changes[:, n_inputs:]), 0.9, axis=0)).any(axis=1)
+    change = np.abs(after[wide] - before[wide])[:, n_inputs:]
+    quiet[wide] = ~(change > 2 * np.quantile(np.nan_to_num(changes[:, n_inputs:]), 0.9, axis=0)).any(axis=1)
     rested = _within_deadband(change, changes[~gaps[some]], finite[some][~gaps[some]] / pace.rate, n_inputs)
-    gaps[long[rested & (steps[long] <= _LONGEST_REST * finite[~gaps].sum())]] = False
+    # An output comes to rest by degrees, so rows at the full rate up to the silence speak for an outage.
+    rested &= (np.r_[0, finite][wide] > 1.5 * pace.rate) | ~change.any(axis=1)
+    gaps[wide[rested & (steps[wide] <= _LONGEST_REST * finite[~gaps].sum())]] = False
     # A logger that has slowed takes several long steps together. One that stopped takes one.
     slow, long = finite > 1.5 * pace.rate, finite > (LONG_GAP_IF_INPUT_MOVED + 0.5) * pace.rate
     paired = slow & (np.r_[False, slow[:-1]] | np.r_[slow[1:], False])

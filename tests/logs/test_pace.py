@@ -171,3 +171,8 @@ def test_an_outage_amid_noise_is_a_gap(read, lost, digits):
     rng, time = np.random.default_rng(0), np.r_[0:300, 900:1200]
     time = time[rng.random(600) >= lost]
     assert read(log(time, 0, rng.normal(20, 0.5, len(time)).round(digits))).groups[-1] == 1
+
+
+def test_a_few_lost_rows_do_not_excuse_an_outage(read):
+    time = np.delete(np.r_[0:50, 300:350], [10, 20, 30, 70])
+    assert read(log(time, 0, np.arange(len(time)))).groups[-1] == 1
