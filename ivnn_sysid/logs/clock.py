@@ -10,13 +10,14 @@ import numpy as np
 from ..signals.arrays import Floats
 from ..signals.record import counted
 from .counts import read_count, unit_near, usual_step, written_unit
-from .dates import read_dates
-from .numbers import read_numbers
+from .dates import read_calendar, read_dates
+from .numbers import as_text, read_numbers
 from .options import PACKED_CLOCKS, Options
+from .spellings import DURATION
 from .stamps import DAY, HOUR, Stamps, unwound
 from .stated_rate import stated_sample_time
 from .table import Table
-from .time_column import find_dates, holds_dates
+from .time_column import calendar_columns, find_dates, holds_dates
 from .units import SECONDS_IN
 
 _AGREEMENT = 0.05  # how far the speeds of two clocks may differ
@@ -27,6 +28,9 @@ def read_stamps(table: Table, column: int, options: Options) -> tuple[int, Stamp
     """The column that is used, which may be the dates beside the one given, and its times."""
     if table.columns[column].dtype.kind in "Mm" or holds_dates(table, column):
         return column, _with_milliseconds(table, column, read_dates(table, column, options))
+    if (calendar := calendar_columns(table))[:1] == [column]:
+        return column, read_calendar(table, calendar)
+    table = _with_unit_moved(table, column)
     values = read_numbers(table, column, options.decimal)
     beside = find_dates(table, [column])
     unit = options.time_unit or written_unit(table, column)
@@ -44,6 +48,16 @@ def read_stamps(table: Table, column: int, options: Options) -> tuple[int, Stamp
             if scale := _seconds_a_count(values, unwound(dates).seconds):
                 return _reconciled(table, column, values, unit, beside, dates, scale, options)
     return column, read_count(table, column, values, options, stated_sample_time(table.title))
+
+
+def _with_unit_moved(table: Table, column: int) -> Table:
+    """Cells such as "0.5 sec" become numbers below their unit. One in another unit stays text."""
+    if not (written := DURATION.fullmatch(table.first(column))):
+        return table
+    columns, units = list(table.columns), list(table.units)
+    columns[column] = as_text(columns[column]).str.removesuffix(written["unit"])
+    units[column] = written["unit"]
+    return replace(table, columns=columns, units=units)
 
 
 def _head_disagrees(table: Table, beside: int, values: Floats, expected: float | None) -> bool:

@@ -12,14 +12,14 @@ from .options import Options
 from .spellings import CLOCK
 from .stamps import DAY, HOUR, Stamps
 from .table import Table
-from .time_column import DATE_WORDS, is_day
+from .time_column import DATE_WORDS, calendar_columns, is_day
 from .units import SECONDS_IN, words_of
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(?P<zone>Z|[-+]\d\d:?\d\d)?")
 _PARTS = (
     r"^(?P<day>.*?)[ T_,-]*(?:(?P<hours>\d+):(?P<minutes>\d\d?)(?::(?P<seconds>\d\d?))?"
-    r"(?P<fraction>[.,]\d+|:\d{3})?"
-    r"\s*(?:(?P<half>[AaPp])\.?[Mm]\.?)?\s*(?P<zone>[A-Za-z]{1,5})?\s*(?P<offset>[-+]\d\d?(?::?\d\d)?)?"
+    r"(?P<fraction>[.,]\d+|[:;]\d{3})?"
+    r"\s*(?:(?P<half>[AaPp])\.? ?[Mm]\.?)?\s*(?P<zone>[A-Za-z]{1,5})?\s*(?P<offset>[-+]\d\d?(?::?\d\d)?)?"
     r"(?: [A-Z]{3,4})?(?P<year> \d{4})?)?$"
 )
 # 08.00.00, 08-00-00 and 080000 after a day
@@ -51,6 +51,10 @@ def read_dates(table: Table, column: int, options: Options) -> Stamps:
         stamps = with_day_column(
             table, beside, _time_of_day(parts, dated=True), options, _zone_shift(table, column, parts)
         )
+    elif calendar := calendar_columns(table):
+        days = read_calendar(table, calendar[:3])
+        seconds = days.seconds + _time_of_day(parts, dated=True)
+        stamps = Stamps(seconds - _start(seconds), "dates", origin=(days.origin or 0) + _start(seconds))
     else:
         stamps = _undated(table, column, parts, options)
     refuse_unread(table, column, np.isnan(stamps.seconds) & ~_is(text, ""))
@@ -72,6 +76,20 @@ def day_column(table: Table, clock: int) -> int | None:
 
     found = [at for at in range(len(table.names)) if at != clock and holds_days(at)]
     return min(found, key=lambda at: (abs(at - clock) > 1, not named(at)), default=None)
+
+
+def read_calendar(table: Table, columns: list[int]) -> Stamps:
+    """`columns` hold the year, the month, the day and so on."""
+    import pandas as pd
+
+    year, month, day, *clock = (table.columns[at].astype(float) for at in columns)
+    days = pd.to_datetime(pd.DataFrame({"year": year, "month": month, "day": day}), errors="coerce")
+    refuse_unread(table, columns[2], (days.isna() & (year + month + day).notna()).to_numpy())
+    for column, part, most in zip(columns[3:], clock, (24, 59, 60), strict=False):
+        for position in np.flatnonzero((part < 0) | (part >= most + 1))[:1]:
+            raise ValueError(f"{table.place(column, position)}, but it must lie from 0 to {most}.")
+    seconds = sum((part * scale for part, scale in zip(clock, (HOUR, 60, 1), strict=False)), 0 * day)
+    return _from_instants(days + pd.to_timedelta(seconds, unit="s"))
 
 
 def with_day_column(
@@ -127,7 +145,7 @@ def _from_instants(cells: Any) -> Stamps:
 
 
 def _fraction(parts: Any) -> Floats:
-    return _number(parts["fraction"].str.replace("[,:]", ".", regex=True))
+    return _number(parts["fraction"].str.replace("[,:;]", ".", regex=True))
 
 
 def _time_of_day(parts: Any, dated: bool) -> Floats:
@@ -148,7 +166,7 @@ def _on_days(text: Any, clock: Floats, shift: Floats | None, options: Options) -
 
 
 def _undated(table: Table, column: int, parts: Any, options: Options) -> Stamps:
-    whole_days = parts["day"].str.replace(r"^(\d+) days?$", r"\1", regex=True)
+    whole_days = parts["day"].str.replace(r"^(\d+) ?d(?:ays?)?$", r"\1", regex=True)
     stray = ~whole_days.str.fullmatch(r"\d*").to_numpy(bool) | _is(parts["hours"], "")
     first, unit = table.first(column), options.time_unit or table.unit(column).lower()
     if first.count(":") == 1 and _is(parts["half"], "").all():

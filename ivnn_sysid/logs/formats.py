@@ -2,13 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
+from ..signals.record import counted
 from .header import HEAD_ROWS, find_header
 from .matlab import workspace_table
-from .numbers import decimal_mark
+from .names import SUMMARY_KEY
+from .numbers import as_text, decimal_mark
+from .spellings import is_value
 from .table import Table
 from .text import read_text
+
+_SUMMARY_ROWS = 20
 
 
 def read_table(
@@ -22,12 +28,25 @@ def read_table(
         raise FileNotFoundError(f"There is no file {str(path)!r}.")
     match path.suffix.lower():
         case ".xlsx" | ".xlsm" | ".xls" | ".xlsb" | ".ods":
-            return _read_workbook(path, sheet)
+            return _without_summary(_read_workbook(path, sheet))
         case ".parquet" | ".pq":
             return _read_parquet(path)
         case ".mat":
             return _read_matlab(path)
-    return read_text(path, decimal, encoding, head_only)
+    return _without_summary(read_text(path, decimal, encoding, head_only))
+
+
+def _without_summary(table: Table) -> Table:
+    """Rows such as Min and Max below the data are no samples."""
+    if not table.columns or table.is_numeric(0):
+        return table
+    keys = list(as_text(table.columns[0].tail(_SUMMARY_ROWS)))
+    end = max((at + 1 for at, key in enumerate(keys) if is_value(key)), default=0)
+    if not end or not any(map(SUMMARY_KEY.fullmatch, keys[end:])):
+        return table
+    count = len(keys) - end
+    done = (*table.done, f"{counted(count, 'row')} of statistics below the data dropped")
+    return replace(table.take(slice(-count)), done=done)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Finding where the title and the header end and the data begin."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +10,7 @@ from .numbers import is_missing
 from .spellings import filled_width, is_value
 
 HEAD_ROWS = 500
+_DATA_KEY = re.compile(r"(values?|data|werte?)\W*$", re.IGNORECASE)  # beside the first row of data
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,9 @@ def find_header(rows: list[list[str]]) -> Header:
     seen = set().union(*(values[index] for index in body))
     numeric = {at for at in seen if 2 * sum(at in values[index] for index in body) >= len(body)} or seen
     # Where the data leave the first column empty, a word in it is the key of a setting.
-    watched = numeric | ({0} if not any(rows[index][0] for index in body) else set())
+    # Data that start further to the right share their first rows with the settings.
+    keyed = 1 in numeric and not any(rows[index][0] for index in body)
+    watched = numeric | ({0} if keyed else set())
 
     def words(index: int, columns: set[int]) -> int:
         cells = [cell for at, cell in enumerate(rows[index]) if at in columns - values[index]]
@@ -72,7 +76,8 @@ def find_header(rows: list[list[str]]) -> Header:
             break
     naming = choose_names(rows, last, numeric, {at for at in numeric if _rises(rows, body, at)})
     for index in above[above.index(last) + 1 :]:
-        if not SUMMARY_KEY.fullmatch(rows[index][0]):
+        key = rows[index][0]
+        if not (SUMMARY_KEY.fullmatch(key) or (keyed and key and not _DATA_KEY.search(key))):
             break
         last = index
     written = [row for row in rows[naming.top : last + 1] if any(row)]

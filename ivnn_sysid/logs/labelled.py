@@ -5,15 +5,14 @@ from collections import Counter
 
 from ..signals.record import counted
 from .numbers import decimal_mark
-from .spellings import CLOCK, is_date
 from .table import Table
+from .terminal import split_stamp
 
 _PAIR = re.compile(
     r"([^\W\d][\w .()\[\]/%°-]*?)\s*[:=]\s*([-+]?(?:\d+(?:[.,]\d+)*|\.\d+)(?:e[-+]?\d+)?|nan)"
     r"(?: ?([^\s\d,;|:=.][^\s,;|:=]*)(?=\s*(?:[,;|]|$)|\s+[^\s:=]+\s*[:=]))?(?:\s*[,;|]\s*|\s+|$)",
     re.IGNORECASE,
 )
-_PREFIX = re.compile(r"\[([^\]]+)\]\s*|(.+?)\s*->\s*")  # the stamp that a terminal adds
 
 
 def read_labelled(data: bytes, head: list[str]) -> Table | None:
@@ -32,6 +31,8 @@ def read_labelled(data: bytes, head: list[str]) -> Table | None:
         form, cells = _fields(line)
         if form == usual:
             rows[number] = cells
+        elif len(set(form)) == len(form) and set(usual) <= set(form):  # in another order, or among others
+            rows[number] = [cells[form.index(label)] for label in usual]
         elif line.strip():
             others.append(number)
             title += [] if rows else [[line]]
@@ -51,11 +52,8 @@ def read_labelled(data: bytes, head: list[str]) -> Table | None:
 
 def _fields(line: str) -> tuple[tuple[tuple[str, str], ...], list[str]]:
     """The labels with their units, and the values. Both are empty unless the whole line is such pairs."""
-    line, at, form, cells = line.strip(), 0, [], []
-    if (prefix := _PREFIX.match(line)) and (
-        is_date(stamp := prefix[1] or prefix[2]) or CLOCK.fullmatch(stamp)
-    ):
-        at, form, cells = prefix.end(), [("timestamp", "")], [stamp]
+    stamp, line = split_stamp(line.strip())
+    at, form, cells = 0, [("timestamp", "")] * bool(stamp), [stamp] * bool(stamp)
     while at < len(line):
         pair = _PAIR.match(line, at)
         if pair is None:

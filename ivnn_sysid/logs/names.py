@@ -13,9 +13,12 @@ _STATISTIC = re.compile(
     re.IGNORECASE,
 )
 # What the first cell of a row may say about the rest.
-SUMMARY_KEY = re.compile(rf"{_STATISTIC.pattern}|(count|gain|offset|scale|range)\W?", re.IGNORECASE)
+SUMMARY_KEY = re.compile(
+    rf"{_STATISTIC.pattern}|(count|gain|offset|scale ?(factor)?|range|ratio)\W?", re.IGNORECASE
+)
 _UNITS_KEY = re.compile(r"\W*(\w+[ _])?(units?|einheit(en)?|uom)([ _]label)?\W*", re.IGNORECASE)
 _NAMES_KEY = re.compile(r"(tag|channel|signal|variable)?[ _]?(name)?s?:?", re.IGNORECASE)
+_ROW_OF_NAMES = re.compile(r"(tag|channel|signal|variable|trace)?[ _]?names?:?", re.IGNORECASE)
 _LONGEST_UNIT = 14  # characters
 
 
@@ -30,6 +33,10 @@ class Naming:
 def choose_names(rows: list[list[str]], last: int, numeric: set[int], timed: set[int]) -> Naming:
     """The header ends at `last`. Columns in `numeric` hold values, and those in `timed` may be the time."""
     block = _block(rows, last, numeric)
+    if not any(len({*rows[at][: max(numeric) + 1]}) >= len(numeric) and _may_name(rows[at]) for at in block):
+        # A header may be a list of each channel's properties, with its name far up among them.
+        wide = [at for at in range(block[0]) if filled_width(rows[at]) > max(numeric)]
+        block = [at for at in wide if _ROW_OF_NAMES.fullmatch(rows[at][0])][-1:] + block
     candidates = [at for at in block if _may_name(rows[at])] or block[:1]
 
     def merit(at: int) -> tuple[bool, bool, bool, int]:
@@ -54,6 +61,8 @@ def choose_names(rows: list[list[str]], last: int, numeric: set[int], timed: set
     if _UNITS_KEY.fullmatch(units[0]):
         units[0] = ""
     others = {at: _padded(rows[at], width) for at in block if at not in (top, units_at)}
+    if last != top and (count := _time_names(rows[last], numeric)):
+        names[:count] = rows[last][:count]
     for at, row in others.items():
         names = _completed(names, row, above=at < top)
     aliases = [row for at, row in others.items() if at in candidates]
@@ -63,8 +72,10 @@ def choose_names(rows: list[list[str]], last: int, numeric: set[int], timed: set
 def _block(rows: list[list[str]], last: int, numeric: set[int]) -> list[int]:
     """The rows of the header, as opposed to the title."""
     block = [last]
+    timed = _time_names(rows[last], numeric)
+    numeric = {column for column in numeric if column >= timed}
     for at in reversed(range(last)):
-        row, found = rows[at], any(_may_name(rows[below]) for below in block)
+        row, found = rows[at], any(_may_name(rows[below]) for below in block[: -1 if timed else None])
         if not any(row) and not found:
             continue
         cells = [cell for column, cell in enumerate(row) if column in numeric and cell]
@@ -82,6 +93,12 @@ def _block(rows: list[list[str]], last: int, numeric: set[int]) -> list[int]:
             break
         block.insert(0, at)
     return block
+
+
+def _time_names(row: list[str], numeric: set[int]) -> int:
+    """The width of a row that names only the date and the time, and leaves the signals to the rows above."""
+    width = filled_width(row)
+    return width if 1 < width <= max(numeric) and is_time_name(" ".join(row)) else 0
 
 
 def _share(row: list[str], statistics: bool) -> float:

@@ -47,5 +47,5 @@ def _cause(jump: float, stamps: Stamps) -> str:
             return "This may be a 12-hour clock with no AM and PM. Export the times with 24 hours and a date."
     return (
         "If a new run starts there, give groups= the column that names the runs, or give each run its own "
-        "file. If the stamp is wrong, correct it."
+        "file. If only this clock starts anew, give time= another. If the stamp is wrong, correct it."
     )

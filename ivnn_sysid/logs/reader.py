@@ -92,6 +92,7 @@ def read_log(
     ins, outs = _listed(inputs), _listed(outputs)
     with _naming(path):
         table = read_table(path, decimal, encoding, sheet)
+        table = table.named_for([*ins, *outs, *_listed(time), *_listed(groups)])
         grouping = None if groups is None else require_column(table.names, groups, table.aliases)
         runs = None if grouping is None else read_runs(table, grouping)
         clock = None if time is None or time is False else require_column(table.names, time, table.aliases)

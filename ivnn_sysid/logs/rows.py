@@ -1,5 +1,6 @@
 """The chosen signals of a table that has one column a signal."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,11 @@ from .runs import Runs
 from .stamps import unwound
 from .table import Table
 from .time_column import find_time, own_time
+from .units import words_of
+
+_COUNTER = re.compile(
+    r"(sample|scan|record|rec|frame|seq|sequence|packet)(no|nr|number|index|count|counter)?"
+)
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,12 @@ def read_rows(
         if skipped := int(index[-1] - index[0] + 1 - len(index)):
             done.append(f"{counted(skipped, 'row')} with no data left out")
         order = np.argsort(number, kind="stable")
-        number, stretch = number[order], _stretches(index.to_numpy(), table.breaks)[order]
+        stretch = _stretches(index.to_numpy(), table.breaks)
+        if options.time is None and runs is None and (counter := _row_counter(table, chosen)) is not None:
+            jumps = np.r_[0, np.cumsum(np.diff(table.columns[counter]) != 1)]
+            stretch = stretch + jumps
+            done += [f"{counted(int(jumps[-1]), 'jump')} in {table.names[counter]!r}"] * bool(jumps[-1])
+        number, stretch = number[order], stretch[order]
         starts = np.r_[True, (np.diff(number) != 0) | (np.diff(stretch) != 0)]
         labels = None if labels is None else [labels[run] for run in number[starts]]
         return Rows(names, units, values[order], None, np.cumsum(starts) - 1, labels, done + empty)
@@ -102,6 +113,20 @@ def missing_note(values: Floats, options: Options) -> list[str]:
     return [
         f"{counted(empty, 'empty or coded cell' if options.missing else 'empty cell')} taken as missing"
     ] * (empty > 0)
+
+
+def _row_counter(table: Table, chosen: list[int]) -> int | None:
+    """A column that numbers the samples, and so shows where some were lost."""
+    for at, cells in enumerate(table.columns):
+        named = _COUNTER.fullmatch("".join(words_of(table.names[at])))
+        alike = at not in chosen and len(cells) == len(table.columns[chosen[0]])
+        if named and alike and cells.dtype.kind in "iuf" and cells.notna().all():
+            steps = np.diff(cells.to_numpy(float))
+            # A narrow counter starts again, and loses nothing.
+            wraps = (cells.iloc[1:] == 0).any() and cells.max() in (255, 65535)
+            if not wraps and (steps == 1).sum() > 0.8 * len(steps):
+                return at
+    return None
 
 
 def _stretches(index: Ints, breaks: Sequence[int]) -> Ints:

@@ -8,7 +8,7 @@ from .units import SECONDS_IN
 
 _OF_SAMPLES = r"(?:sampl(?:e|es|ing)|scan|log(?:ging)?|record(?:ing)?|acquisition|storage|data|time|x)[ _-]?"
 # Instruments write these in seconds, and say no unit.
-_IN_SECONDS = r"delta[ _]?[xt]|(?:x[ _]?)?increment|x[ _]?step|h[ _]?resolution"
+_IN_SECONDS = r"delta[ _]?[xt]|(?:(?:x|wf)[ _]?)?increment|[xt]incr?|x[ _]?step|h[ _]?resolution"
 _PERIOD = (
     rf"(?:{_OF_SAMPLES})?interval|{_OF_SAMPLES}(?:period|step)|sampl(?:e|ing)[ _-]?time"
     r"|dt|ts|abtast(?:zeit|intervall)"

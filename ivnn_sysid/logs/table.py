@@ -1,8 +1,10 @@
 """The cells of a file, whatever its format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .columns import find_column
 from .units import split_unit
 
 
@@ -22,6 +24,16 @@ class Table:
 
     def unit(self, column: int) -> str:
         return self.units[column] or split_unit(self.names[column])[1]
+
+    def named_for(self, wanted: Sequence[str | int]) -> "Table":
+        """Names such as V and A below a title look like units, until they are asked for."""
+        names, units = list(self.names), list(self.units)
+        for each in wanted:
+            if not isinstance(each, str) or each.isdecimal() or self.units.count(each) != 1:
+                continue
+            if all(find_column(row, each) is None for row in (self.names, *self.aliases)):
+                names[self.units.index(each)], units[self.units.index(each)] = each, ""
+        return replace(self, names=names, units=units)
 
     def text(self, column: int, position: int) -> str:
         return str(self.columns[column].iloc[position]).strip()

@@ -22,6 +22,7 @@ _SURELY_TAG = re.compile(r"(tag|var|variable)(name|id|index|path)|variable")
 _VALUE = re.compile(
     r"(var|tag|real|float|double|num(eric)?|process|raw|mess)?(value|val|wert|valeur|valore?|reading)|pv|state"
 )
+WHOLE_VALUE = re.compile(r"(int(eger)?|long|bool(ean)?|digital|discrete)(value|val)")
 _RUN = re.compile(r"(run|batch|experiment|test|trial|segment|cycle|sweep)(name|id|no|number)?")
 UNIT = re.compile(r"(eng(ineering)?)?units?(ofmeasure(ment)?)?|uom|eu|einheit|unité")
 QUALITY = re.compile(r"(data|opc|is)?(quality|qualität|status|validity|valid|good|integrity)(code|flag)?")

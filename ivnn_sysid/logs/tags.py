@@ -19,7 +19,7 @@ from .rows import Rows, check_choice, choose_time, missing_note, require_advance
 from .runs import Runs
 from .stamps import Stamps, unwound
 from .table import Table
-from .tag_layout import UNIT, Layout, find_named, listed_names
+from .tag_layout import UNIT, WHOLE_VALUE, Layout, find_named, listed_names
 from .units import split_unit
 
 
@@ -49,6 +49,9 @@ def read_tags(
     table = table.take(mine)
     bad, doubts = bad_quality(table)
     cells = list(table.columns)
+    for column in find_named(table, WHOLE_VALUE):  # a database keeps each type of value in its own column
+        if cells[column].notna().any():
+            cells[layout.value] = cells[layout.value].astype(object).fillna(cells[column])
     cells[layout.value] = cells[layout.value].mask(bad) if bad.any() else cells[layout.value]
     values = read_numbers(replace(table, columns=cells), layout.value, options.decimal, options.missing)
     units = [_unit(table.take(signal == at), layout, name) for at, name in enumerate(names)]

@@ -14,8 +14,9 @@ from ..signals.record import counted
 from .header import HEAD_ROWS, Header, find_header
 from .labelled import read_labelled
 from .numbers import AMBIGUOUS, decimal_mark, is_missing
-from .spellings import filled_width, is_value
+from .spellings import DURATION, filled_width, is_value
 from .table import Table
+from .terminal import is_stamped, split_stamp, stamps_as_column
 
 _DELIMITERS = ["\t", ";", ",", "|", " "]
 _COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A)")  # not a spreadsheet's #DIV/0!
@@ -23,10 +24,15 @@ _COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A)")  # not a spreadsheet's #DIV/0
 
 def read_text(path: Path, decimal: str | None, encoding: str | None, head_only: bool) -> Table:
     data = _as_utf8(path, encoding)
-    lines = [line.decode().rstrip("\n") for line in islice(io.BytesIO(data), HEAD_ROWS)]
+    lines = _head(data)
     if (labelled := read_labelled(data, lines)) is not None:
         return labelled
-    delimiter = max(_DELIMITERS, key=lambda delimiter: _plausibility(lines, delimiter))
+    stamped = is_stamped(lines)
+    bare = [split_stamp(line)[1] for line in lines] if stamped else lines
+    delimiter = max(_DELIMITERS, key=lambda delimiter: _plausibility(bare, delimiter))
+    if stamped:
+        data = stamps_as_column(data, delimiter)
+        lines = _head(data)
     rows = [_split(line, delimiter) for line in lines]
     header = find_header(rows)
     if delimiter == " ":
@@ -52,6 +58,10 @@ def read_text(path: Path, decimal: str | None, encoding: str | None, head_only: 
     columns = [frame[at] for at in range(len(header.names))]
     title = [[line] for line in lines[: header.start]] if delimiter == " " else rows[: header.start]
     return Table(header.names, header.units, columns, mark, delimiter, done, header.aliases, title, breaks)
+
+
+def _head(data: bytes) -> list[str]:
+    return [line.decode().rstrip("\n") for line in islice(io.BytesIO(data), HEAD_ROWS)]
 
 
 def _as_utf8(path: Path, encoding: str | None) -> bytes:
@@ -112,7 +122,7 @@ def _plausibility(lines: list[str], delimiter: str) -> tuple[float, bool, bool]:
 def _is_whole(cell: str) -> bool:
     """1,200.5 is one number, and 1,0.5 is two."""
     mixed = re.fullmatch(r"[-+]?[\d.]*,[\d.,]*", cell) and "." in cell
-    return decimal_mark([cell]) is not None if mixed else is_value(cell)
+    return decimal_mark([cell]) is not None if mixed else is_value(cell) or bool(DURATION.fullmatch(cell))
 
 
 def _align_names(header: Header, lines: list[str], rows: list[list[str]]) -> Header:
@@ -175,6 +185,7 @@ def _drop_non_data(
     keys = {row[0] for row in header.rows if row[0]}
     if frame[0].dtype.kind not in "fiub":
         odd |= frame[0].astype("string").str.startswith(("#", *keys), na=False).to_numpy(bool)
+        odd |= frame[0].isin(header.names).to_numpy(bool)
     for written in header.rows:  # a row of units or statistics may start with empty cells
         at = next(at for at, cell in enumerate(written) if cell)
         if 0 < at < count and frame[at].dtype.kind not in "fiub":
@@ -193,12 +204,17 @@ def _drop_non_data(
     leading = frame[0].dropna().astype("string").str.strip()
     leading = leading[~leading.str.startswith("#") & ~leading.isin(keys)].head(HEAD_ROWS)
     tagged = 2 * sum(map(is_value, leading)) < max(len(leading), 1)
+    end = len(lines)  # the last line with a value
+    while end > header.start and not any(map(is_value, _split(lines[end - 1].decode(), delimiter))):
+        end -= 1
     for row in frame.index[odd | open_ended]:
         line = lines[row - 1].decode() if row <= len(lines) else ""
         cells = _split(line, delimiter) if line else []
         if not any(cells) and count == 1 and cells:  # "", a missing value in a single column
             continue
         short = len(cells) < count and not short_is_usual
+        if cells not in header.rows:
+            _refuse_other_names(row, cells, header.names)
         if _COMMENT.match(line):
             like_data = len(cells) >= count >= filled_width(cells) and any(map(is_value, cells[1:]))
             if not (like_data and tagged and re.match(r"#\S", cells[0])):
@@ -208,6 +224,9 @@ def _drop_non_data(
             dropped.append(row)
             if len(cells) > 1:  # a blank line is only layout
                 breaks.append(row)
+        elif short and row > end:
+            dropped.append(row)
+            done.append(f"the closing line {line[:30]!r} dropped")
         elif short and row == len(lines):
             dropped.append(row)
             done.append("an unfinished last row dropped")
@@ -219,3 +238,16 @@ def _drop_non_data(
     if commented:
         done.append(f"{counted(commented, 'row')} commented out with # dropped")
     return frame.drop(index=dropped), tuple(done), tuple(breaks)
+
+
+def _refuse_other_names(row: int, cells: list[str], names: list[str]) -> None:
+    """A logger that was set up anew writes its header again, and the columns may have moved."""
+    again = [cell for cell in [cells[0].lstrip("#% "), *cells[1:]] if cell] if cells else []
+    names = [name for name in [names[0].lstrip("#% "), *names[1:]] if name]
+    words = [cell for cell in again if not is_value(cell)]
+    like_names = len(words) == len(again) > 1 and 2 * len(set(words) & set(names)) > len(again)
+    if like_names and len(again) >= len(names) and again != names[: len(again)]:
+        raise ValueError(
+            f"Row {row} names the columns anew, as {', '.join(again)[:60]!r}. "
+            "Save the rows from there on in a file of their own."
+        )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import takewhile
 
 import numpy as np
 
@@ -27,6 +28,14 @@ _TIME_WORDS |= {"tiempo", "temps", "tijd", "tid", "czas", "tout", "seconds", "mi
 _MAYBE_TIME = re.compile(
     r"\b(x (value|axis|data( \d+)?)|uptime|runtime|laufzeit|micros|clock)$|^(ms|us|secs?|second)$"
 )
+_CALENDAR = (
+    "year yr jahr",
+    "month mo monat",
+    "day dy tag",
+    "hour hr stunde",
+    "minute min",
+    "second sec sekunde",
+)
 _DURATIONS = {"dead", "delay", "lag", "residence", "rise", "settling", "response", "on", "remaining"}
 
 
@@ -48,12 +57,28 @@ def find_time(table: Table, taken: Collection[int]) -> int | None:
     # A day that is named as the time may still have a clock beside it.
     named = [at for at in named if not is_day(table, at)]
     dated, rising = find_dates(table, taken), [at for at in free if _may_be_time(table, at)]
+    # A cycler has the time within each step beside that of the whole test.
+    if len(rising) > 1:
+        rising.sort(key=lambda at: _restarts(table, at))
     if named:
         return named[0]
     # Beside dates, a rising count is worth having only where they are coarser than the rows.
     if dated is not None and not (rising and table.columns[dated].head(1000).duplicated().mean() > 0.3):
         return dated
+    calendar = calendar_columns(table)
+    if calendar and calendar[0] in free and (len(calendar) > 3 or not rising):
+        return calendar[0]
     return next(iter(rising), None)
+
+
+def calendar_columns(table: Table) -> list[int]:
+    """Those of the year, the month, the day and any finer parts, if a date is spread over several."""
+    found = {
+        table.names[at].lower().lstrip("#"): at for at in range(len(table.columns)) if table.is_numeric(at)
+    }
+    parts = (next((found[name] for name in names.split() if name in found), -1) for names in _CALENDAR)
+    columns = list(takewhile(lambda at: at >= 0, parts))
+    return columns if len(columns) >= 3 and table.columns[columns[0]].min() > 1700 else []
 
 
 def find_dates(table: Table, taken: Collection[int]) -> int | None:
@@ -121,9 +146,14 @@ def _is_serial_date(table: Table, column: int) -> bool:
     return bool(words) and words <= DATE_WORDS and table.columns[column].dtype.kind == "f"
 
 
+def _restarts(table: Table, column: int) -> bool:
+    return table.is_numeric(column) and bool((table.columns[column].astype(float).diff() < 0).any())
+
+
 def _may_be_time(table: Table, column: int) -> bool:
     unit = table.unit(column)
-    hinted = column == 0 and unit in {*SECONDS_IN, *(word.title() for word in SECONDS_IN if len(word) > 2)}
+    axis = column == 0 or split_unit(table.names[column])[0].strip().lower() == "x"
+    hinted = axis and unit in {*SECONDS_IN, *(word.title() for word in SECONDS_IN if len(word) > 2)}
     for name in (table.names[column], *(row[column] for row in table.aliases)):
         words = words_of(split_unit(name)[0])
         if _DURATIONS.isdisjoint(words) and (not unit or unit.lower() in SECONDS_IN):

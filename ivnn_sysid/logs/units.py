@@ -17,10 +17,11 @@ SECONDS_IN = {unit: seconds for seconds, units in _SPELLINGS.items() for unit in
 _SYMBOL = (
     r"[kmMµμunchd]?(?:s|m|g|l|L|V|A|W|N|Nm|K|J|Pa|bar|Hz|rad|Ω|Ohm|[AW]\.?h|m[23²³])|[CF%]|°[CF]?"
     r"|(?i:deg(?:rees?)? ?[cfk]?|celsius|kelvin|secs?|(?:milli|micro)?seconds?|min|minutes?|h|hours?|rpm"
-    r"|psi[ag]?|barg|pp[mb]|pct|percent|(?:milli)?volts?|amps?|amperes?|watts?|ohms?|[gl]pm|slpm|sccm)"
+    r"|psi[ag]?|barg|pp[mb]|pct|percent|(?:milli)?volts?|amps?|amperes?|watts?|ohms?|[gl]pm|slpm|sccm|bits)"
 )
 _UNIT = re.compile(rf"[(\[].*[)\]]|[-–1]|.*[°%²³].*|(?:{_SYMBOL}|1)(?:/\S+)?|\S+/(?:{_SYMBOL})|(?i:hh:?mm.*)")
 _AFTER_SLASH = re.compile(rf"(?<=\S)\s*/\s*((?:{_SYMBOL})(?:/\S+)?)$")
+_AFTER_COMMA = re.compile(r"([^(\[]+), ([^\s()\[\]]+)(?: \(.*: .*\))?")  # a serial number may follow
 
 
 def is_unit(cell: str) -> bool:
@@ -28,7 +29,9 @@ def is_unit(cell: str) -> bool:
 
 
 def split_unit(name: str) -> tuple[str, str]:
-    """The signal and the unit of ``flow (l/min)``, ``flow [l/min]`` or ``I/mA``."""
+    """The signal and the unit of ``flow (l/min)``, ``flow [l/min]``, ``flow, l/min`` or ``I/mA``."""
+    if (found := _AFTER_COMMA.fullmatch(name)) and found[2] != "1" and is_unit(found[2]):
+        return found[1], found[2]
     if found := BRACKETED.search(name):
         if re.fullmatch(r"\s*\d+\s*|.*: .*", found[1]):  # an index, as in u[0], or a serial number
             return name[: found.start()], ""

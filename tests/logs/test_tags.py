@@ -162,3 +162,9 @@ def test_tags_with_several_values_are_not_joined(read):
     with pytest.raises(ValueError, match="names several tags"):
         read(text)
     assert list(read(text, groups="TagName").groups[[0, -1]]) == ["inlet", "outlet"]
+
+
+def test_whole_values_in_a_column_of_their_own(read):
+    whole = LONG.tag == "u"
+    frame = LONG.assign(intvalue=LONG.value.where(whole), floatvalue=LONG.value.mask(whole))
+    assert_is_the_log(read(frame.drop(columns="value").to_csv(index=False)))
