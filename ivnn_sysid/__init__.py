@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import analysis, datasets, fuel_cell, metrics, plants
     from .band import Band
+    from .data import Record
+    from .estimators.gaussian_narx import GaussianProcessNARX
+    from .estimators.grey_box import GreyBox
+    from .estimators.interval_regressor import IntervalNetworkRegressor
+    from .estimators.neural_narx import NeuralNARX
+    from .estimators.regressor_narx import RegressorNARX
+    from .estimators.white_box import WhiteBox
+    from .identify.physics.curve import Curve
     from .interval import Interval
     from .logs import read_log
-    from .models.gaussian_narx import GaussianProcessNARX
-    from .models.neural_narx import NeuralNARX
-    from .models.regressor_narx import RegressorNARX
-    from .network import IntervalNetworkRegressor
-    from .physics.curve import Curve
-    from .physics.grey_box import GreyBox
-    from .physics.white_box import WhiteBox
     from .predictor import IntervalPredictor
     from .report import write_report
-    from .signals import Record
     from .storage import load
 
 __all__ = [
@@ -45,16 +45,16 @@ __all__ = [
 # Names load on first use, so that a script pays only for the libraries that it needs.
 _HOMES = {
     "Band": "band",
-    "Curve": "physics.curve",
-    "GaussianProcessNARX": "models.gaussian_narx",
-    "GreyBox": "physics.grey_box",
+    "Curve": "identify.physics.curve",
+    "GaussianProcessNARX": "estimators.gaussian_narx",
+    "GreyBox": "estimators.grey_box",
     "Interval": "interval",
-    "IntervalNetworkRegressor": "network",
+    "IntervalNetworkRegressor": "estimators.interval_regressor",
     "IntervalPredictor": "predictor",
-    "NeuralNARX": "models.neural_narx",
-    "Record": "signals",
-    "RegressorNARX": "models.regressor_narx",
-    "WhiteBox": "physics.white_box",
+    "NeuralNARX": "estimators.neural_narx",
+    "Record": "data",
+    "RegressorNARX": "estimators.regressor_narx",
+    "WhiteBox": "estimators.white_box",
     "load": "storage",
     "read_log": "logs",
     "write_report": "report",

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import metrics
-from .signals import Record
-from .signals.arrays import Flags, Floats, as_floats, names_of
-from .signals.channels import same_rate
+from .data import Record
+from .data.arrays import Flags, Floats, as_floats, names_of
+from .data.channels import same_rate
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .signals.arrays import Flags, Floats, as_columns, check_coverage, refuse_where
-from .signals.channels import as_record, groups_of
-from .signals.experiments import split_into_experiments
-from .signals.pipelines import through_pipeline
-from .signals.record import Record, replaced
+from .data.arrays import Flags, Floats, as_columns, check_coverage, refuse_where
+from .data.channels import as_record, groups_of
+from .data.experiments import split_into_experiments
+from .data.pipelines import through_pipeline
+from .data.record import Record, replaced
 
 __all__ = ["coverage", "interval_score", "interval_scorer", "mean_width", "nmse", "rmse"]
 

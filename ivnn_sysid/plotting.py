@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from numpy.typing import NDArray
 
-from .signals.arrays import Flags, Floats
+from .data.arrays import Flags, Floats
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -3,31 +3,36 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from .adapters import dispatch
-from .adapters.control_copies import with_systems_packed, with_systems_unpacked
 from .adapters.control_systems import own_sample_time
 from .adapters.omitted import Omitted
 from .adapters.source import Context
 from .band import Band
-from .calibration.banding import Banding
-from .calibration.blocks import errors_needed, require_errors, require_samples
-from .calibration.calibrate import calibrate
-from .calibration.crossfit import CrossFit, cross_fit, without_copies
-from .calibration.recalibrate import recalibrate
-from .export import BandSystem, CenterSystem, as_control
-from .models.automatic import choose_model
-from .models.base import LEAST_SAMPLES, DynamicEstimator, draw_seed
-from .models.distillation import distil
+from .data.arrays import Floats, Names, check_count, check_coverage, check_sample_time
+from .data.blocks import errors_needed, require_errors, require_samples
+from .data.channels import read_training, read_update
+from .data.dtypes import dtypes_of
+from .data.experiments import Experiments
+from .data.limits import read_limits
+from .data.record import Record
+from .design.distillation import distil
+from .design.export import BandSystem, CenterSystem, as_control
+from .design.stream import Stream, as_band
+from .estimators.base import LEAST_SAMPLES, DynamicEstimator, draw_seed
+from .identify.automatic import choose_model
 from .network.shallow import IntervalNetwork
-from .online import Stream, as_band
-from .signals.arrays import Floats, Names, check_count, check_coverage, check_sample_time
-from .signals.channels import read_training, read_update
-from .signals.dtypes import dtypes_of
-from .signals.experiments import Experiments
-from .signals.parallel import Workers, workers
-from .signals.protocol import Runnable
-from .signals.record import Record
+from .numerics.parallel import Workers, workers
 from .summary import summarise
+from .systems.control_copies import with_systems_packed, with_systems_unpacked
+from .systems.ensemble import Ensemble
+from .systems.protocol import Dynamics
+from .uncertainty.band_model import BandModel
+from .uncertainty.cross_fit import cross_fit, without_copies
+from .uncertainty.forecaster import Forecaster
+from .uncertainty.runs import forecasts
+from .uncertainty.sampling import sample_runs
 
 FOLDS_FOR_CHOICE = 5
 MAX_FOLDS = 50
@@ -56,14 +61,16 @@ class IntervalPredictor(DynamicEstimator):
         The share of samples that the band should hold, for each output, with the misses split evenly
         between the sides. 1.0 encloses every error seen.
     cv : int or None
-        The number of blocks that are held out in turn. ``None`` uses training errors alone, as Rauh and
-        Auer do, which is usually too narrow for new data.
+        The number of blocks that are held out in turn. ``None`` gives a free run the band of Rauh and Auer
+        (eq. 23), which rests on training errors alone, and is usually too narrow for new data.
     dt : float, optional
         The sample time, if the data do not come as a `Record`.
     operating_point : (u0, y0), optional
         For a model of deviations from this point.
     correct_center : bool
         Add a network's estimate of the model's error to the centre (eq. 23).
+    output_limits : (low, high), optional
+        What no output can pass. Each may be ``None``, one number, or one for each output.
     random_state : int, optional
         The same value gives the same result, whatever `n_jobs` is.
     n_jobs : int, optional
@@ -76,7 +83,8 @@ class IntervalPredictor(DynamicEstimator):
     model_ : object or None
         The fitted point model; ``None`` if it was chosen automatically.
     interval_network_ : IntervalNetwork
-        The network with interval weights that gives the band its shape.
+        The network with interval weights, on the rows of `window`. Its width is the mean size of a free
+        run's error there. With ``cv=None`` it is the band itself, round the point model.
 
     Examples
     --------
@@ -97,6 +105,7 @@ class IntervalPredictor(DynamicEstimator):
         dt: float | None = None,
         operating_point: Any = None,
         correct_center: bool = False,
+        output_limits: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool | str = "auto",
@@ -107,6 +116,7 @@ class IntervalPredictor(DynamicEstimator):
         self.dt = dt
         self.operating_point = operating_point
         self.correct_center = correct_center
+        self.output_limits = output_limits
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -130,15 +140,21 @@ class IntervalPredictor(DynamicEstimator):
         seed = draw_seed(self.random_state)
         dtypes = X.input_dtypes if isinstance(X, Record) else dtypes_of(X)
         context = Context(channels, data, self.operating_point, dtypes)
+        limits = read_limits(self.output_limits, channels, data, self.coverage)
         with workers(self.n_jobs, self.verbose) as pool:
-            fit, model = self._cross_fit(context, seed, pool)
-            self._require_data(data, fit.committee.memory, fit.warmup)
-            calibration = calibrate(fit, data, self.correct_center, seed, in_sample=self.cv is None)
-        self.model_, self.cross_fit_, self.banding_ = model, fit, Banding(calibration, data)
+            ensemble, warmup, model = self._cross_fit(context, seed, pool)
+            self._require_data(data, ensemble.memory, warmup)
+            paper = self.coverage if self.cv is None else None
+            fitted = BandModel.fit(ensemble, data, warmup, seed, self.correct_center, paper)
         origin = None if self.operating_point is None else context.origin()
+        self.model_, self.band_model_ = model, replace(fitted, limits=limits)
         self._recipe = Recipe(len(data), self.cv, seed, origin, dtypes)
-        self._remember(channels, calibration.forecaster, calibration.settles)
+        self._remember(channels)
         return self
+
+    @property
+    def forecaster_(self) -> Forecaster:
+        return self.band_model_.forecaster
 
     @property
     def _least_samples(self) -> int:
@@ -147,15 +163,16 @@ class IntervalPredictor(DynamicEstimator):
     def _require_data(self, data: Experiments, memory: int, warmup: int | None = None) -> None:
         require_errors(require_samples(data, memory, self._least_samples, warmup), self.coverage)
 
-    def _cross_fit(self, context: Context, seed: int, pool: Workers) -> tuple[CrossFit, Any]:
+    def _cross_fit(self, context: Context, seed: int, pool: Workers) -> tuple[Ensemble, int | None, Any]:
+        """The ensemble, the warm-up that its model asks for, and that model as the user gets it."""
         data = context.data
         if self.model is None:
             if self.operating_point is not None:
                 raise ValueError("operating_point is for a model of deviations, and model is None.")
             self._require_data(data, 0)
             least = max(self._least_samples, errors_needed(self.coverage))
-            fit = choose_model(data, self.cv or FOLDS_FOR_CHOICE, seed, pool, least)
-            return (fit if self.cv else replace(fit, judges=None)), None
+            ensemble = choose_model(data, self.cv or FOLDS_FOR_CHOICE, seed, pool, least)
+            return ensemble if self.cv else ensemble.in_sample(), None, None
         source = dispatch.adapt(self.model, context)
         trainable, fitted = source.trainable, source.fitted
         if fitted is not None:
@@ -163,10 +180,10 @@ class IntervalPredictor(DynamicEstimator):
         elif trainable is not None:
             self._require_data(data, trainable.memory_needed(data.U.shape[1], data.Y.shape[1]))
         if trainable is not None and self.cv is not None:
-            fit = cross_fit(trainable, fitted, data, self.cv, seed, pool)
+            ensemble = cross_fit(trainable, fitted, data, self.cv, seed, pool)
         else:
-            fit = without_copies(source.center(data, seed), data, kept=fitted is not None)
-        return replace(fit, warmup=source.warmup), source.expose(fit.committee.members[0])
+            ensemble = without_copies(source.center(data, seed), data, kept=fitted is not None)
+        return ensemble, source.warmup, source.expose(ensemble.systems[0])
 
     def predict_interval(
         self,
@@ -186,32 +203,83 @@ class IntervalPredictor(DynamicEstimator):
         """
         query = self._query(X, y_init, y, warmup, horizon, steps, groups)
         rate, channels = self._rate(coverage), self.channels_
-        return as_band(*self.banding_.answer(query, rate), rate, channels)
+        return as_band(*self.band_model_.answer(query, rate), rate, channels)
+
+    def sample(
+        self,
+        X: Any,
+        *,
+        n: int = 200,
+        random_state: Any = None,
+        y_init: Any = None,
+        y: Any = None,
+        warmup: int | None = None,
+        steps: int | None = None,
+        groups: Any = None,
+    ) -> Floats:
+        """Draw `n` plausible measured free runs, shaped ``(n, *y.shape)``.
+
+        Each is one member of the ensemble plus one path of the error process, and at each row their
+        quantiles are the band. The other arguments are those of `predict`.
+
+        Examples
+        --------
+        >>> from ivnn_sysid import datasets
+        >>> train, test = datasets.make_two_tanks(random_state=0)
+        >>> model = IntervalPredictor(random_state=0).fit(train)
+        >>> runs = model.sample(test.X[:300], y_init=test.y[:50], n=500, random_state=0)
+        >>> runs.shape
+        (500, 300)
+        >>> chance_of_passing_8 = (runs.max(axis=1) > 8).mean()
+        """
+        query = self._query(X, y_init, y, warmup, None, steps, groups)
+        rng = np.random.default_rng(draw_seed(random_state))
+        runs = sample_runs(self.band_model_, query, check_count(n, "n", 1), self._rate(None), rng)
+        return runs[..., 0] if self.channels_.flat else runs
+
+    def window(
+        self, X: Any, *, y_init: Any = None, y: Any = None, warmup: int | None = None,
+        steps: int | None = None, groups: Any = None,
+    ) -> Floats:  # fmt: skip
+        """What `interval_network_` reads at each row of a free run: the window of eq. 24.
+
+        A row holds the inputs from M samples back until now, and then the point model's M outputs before
+        now. Warm-up rows are NaN. The arguments are those of `predict`.
+        """
+        query = self._query(X, y_init, y, warmup, None, steps, groups)
+        windows = np.full((len(query.U), self.forecaster_.window.size), np.nan)
+        for rows, forecast in forecasts(self.forecaster_, query):
+            windows[rows] = forecast.simulation.windows
+        return windows
+
+    def _limited(self, center: Floats) -> Floats:
+        limits = self.band_model_.limits
+        return center if limits is None else np.clip(center, *limits)
 
     def update(self, X: Any, y: Any = None, groups: Any = None, *, refit: bool = False) -> Self:
         """Adapt the band to new measurements. The centre stays as it is.
 
         With ``coverage=1.0``, old and new samples are all enclosed. Below that, the band is steered so that
         recent samples are covered at the asked rate, and it narrows again when the errors do. Each call is an
-        experiment of its own. With `refit`, the band's shape and scale are also fitted again, with the new
+        experiment of its own. With `refit`, the band's scale and tails are also fitted again, with the new
         data among the old. A predictor whose own `coverage` is below 1.0 forgets updates that lie over 2,000
         rows back and were not refitted, so asking it for 1.0 later does not enclose those.
         """
         self._require_fitted()
-        new, fit = read_update(self.channels_, X, y, groups), self.cross_fit_
-        banding = self.banding_.updated(new, keep_all=refit or self.coverage == 1)
-        banding.steering(
-            self.forecaster_.warmup, None, self._rate(None)
-        )  # a run that diverges is refused now
+        fitted = self.band_model_.updated(
+            read_update(self.channels_, X, y, groups), refit or self.coverage == 1
+        )
+        fitted.steering(self.forecaster_.warmup, None, self._rate(None))  # a run that diverges is refused now
         if refit:
             with workers(None):
-                banding, fit = recalibrate(banding, fit)
-        self.banding_, self.cross_fit_ = banding, fit
+                fitted = fitted.recalibrated(self._recipe.seed)
+        self.band_model_ = fitted
         return self
 
     @property
     def interval_network_(self) -> IntervalNetwork:
-        return self.banding_.calibration.envelope.network
+        fitted = self.band_model_
+        return fitted.envelope.long_run_network if fitted.paper is None else fitted.paper.network
 
     def stream(self, u_init: Any = None, y_init: Any = None, *, adapt: bool = False) -> Stream:
         """Start a `Stream` for a live loop, after the recent inputs `u_init` and outputs `y_init`.
@@ -220,7 +288,7 @@ class IntervalPredictor(DynamicEstimator):
         measurements as `update` would make it; the predictor is not changed.
         """
         self._require_fitted()
-        return Stream(self.banding_, self.channels_, self._rate(None), u_init, y_init, adapt)
+        return Stream(self.band_model_, self.channels_, self._rate(None), u_init, y_init, adapt)
 
     def to_control(
         self, dt: float | None = None, *, bounds: bool = True, coverage: float | None = None
@@ -233,7 +301,7 @@ class IntervalPredictor(DynamicEstimator):
             The sample time, if the fit does not know it. With neither, time counts in samples.
         bounds : bool
             If true, the outputs are ``y``, ``y_lower`` and ``y_upper``, after your own names. Start it
-            from ``stream(...).state`` at t = 0, since the lead time comes from t. If false, it is the centre
+            from ``stream(...).state`` or from where an earlier simulation ended. If false, it is the centre
             alone, as one compact model for `find_operating_point`, `linearize` and `feedback`.
         coverage : float, optional
             Another rate than the predictor's.
@@ -243,22 +311,22 @@ class IntervalPredictor(DynamicEstimator):
         dt = (channels.dt or 1.0) if dt is None else check_sample_time(dt)
         channels.check_rate(dt)
         if bounds:
-            return as_control(BandSystem(self.banding_, channels, self._rate(coverage), dt), channels, dt)
-        center: Runnable = forecaster.committee.members[0]
-        if not forecaster.committee.center_is_first or forecaster.correction is not None:
+            return as_control(BandSystem(self.band_model_, channels, self._rate(coverage)), channels, dt)
+        center: Dynamics = forecaster.ensemble.systems[0]
+        if forecaster.ensemble.nominal is None or forecaster.correction is not None:
             with workers(None):
-                center = distil(forecaster, self.banding_.data, self.banding_.calibration.errors)
+                center = distil(forecaster, self.band_model_.data, self.band_model_.errors)
         return as_control(CenterSystem(center, channels), channels, dt)
 
     def _rate(self, coverage: float | None) -> float:
         rate = check_coverage(self.coverage if coverage is None else coverage)
-        require_errors(self.banding_.n_errors, rate)
+        require_errors(self.band_model_.n_errors, rate)
         return rate
 
     def summary(self) -> str:
         """The data, the chosen model, its held-out error and the band's usual width, as text."""
         self._require_fitted()
-        return summarise(self.banding_, self.cross_fit_, self.channels_, self._rate(None), self._recipe.cv)
+        return summarise(self.band_model_, self.channels_, self._rate(None), self._recipe.cv)
 
     def __getstate__(self) -> dict[str, Any]:
         # python-control's linear systems do not pickle.

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from ivnn_sysid.band import Band
-from ivnn_sysid.signals import Record
+from ivnn_sysid.data import Record
 
 # Against a band of 0, 1, ... ± 1 with two warm-up rows: a miss in the warm-up, a gap, and a miss by 2.
 Y = np.array([9.0, 1.0, 2.5, np.nan, 7.0, 4.0])

@@ -10,8 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from ivnn_sysid import IntervalNetworkRegressor, IntervalPredictor, metrics
+from ivnn_sysid.estimators.regressor_narx import RegressorNARX
 from ivnn_sysid.metrics import interval_scorer
-from ivnn_sysid.models.regressor_narx import RegressorNARX
 
 
 def arx():

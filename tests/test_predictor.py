@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from ivnn_sysid import IntervalPredictor, NeuralNARX, Record, metrics
-from ivnn_sysid.signals import parallel
+from ivnn_sysid.numerics import parallel
 
 
 def quick(**settings):

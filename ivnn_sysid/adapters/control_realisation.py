@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag, expm, matrix_balance
 
-from ..signals.arrays import Floats
+from ..data.arrays import Floats
 from .control_reduction import reduced_fraction, without_hidden_growth
 
 Matrices = tuple[Floats, Floats, Floats, Floats]

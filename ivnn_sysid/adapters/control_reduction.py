@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import schur, solve_sylvester
 
-from ..signals.arrays import Floats
+from ..data.arrays import Floats
 
 ROUNDING = 1e-12  # of the terms beside it; a chain of products and sums loses a few of the 16 digits
 COMMON_ROOT = 1e-13  # the relative change of the coefficients that would make a root exact

@@ -2,22 +2,22 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from ..models.base import PointModel
-from ..signals.arrays import Names
-from ..signals.channels import Channels, same_rate
-from ..signals.experiments import Experiments
-from ..signals.record import counted
-from .control_copies import SystemCopy, is_system
-from .control_linear import linear_simulator
-from .control_nonlinear import nonlinear_simulator
+from ..data.blocks import typical_length, warmup_length
+from ..data.experiments import Experiments
+from ..estimators.base import PointModel
+from ..systems.control_checks import check_signals, integration_time, stated_sample_time
+from ..systems.control_copies import SystemCopy, is_system
+from ..systems.equations import nonlinear_system
+from ..systems.linear import Linear
+from ..systems.start_prior import with_start
 from .control_realisation import discrete_matrices
 from .source import Context, Source
 
-
-def accepts(model: Any) -> bool:
-    return is_system(model)
+LONGEST_WARMUP = 400
+accepts = is_system
 
 
 def adapt(model: Any, context: Context) -> Source:
@@ -32,13 +32,19 @@ def adapt(model: Any, context: Context) -> Source:
     check_signals(model, channels)
     dt = integration_time(model, channels.dt)
     u0, y0 = context.origin()
-    deviations, copy = Experiments(data.U - u0, data.Y - y0, data.edges), SystemCopy.of(model)
+    copy = SystemCopy.of(model)
     if isinstance(model, control.LTI):
-        linear, warmup = linear_simulator(discrete_matrices(model, dt), deviations, u0, y0)
-        return Source(linear, None, lambda _: copy.system, warmup)
-    return Source(
-        nonlinear_simulator(copy, dt, deviations, u0, y0), None, lambda _: SystemCopy.of(model).system
-    )
+        linear = Linear(*discrete_matrices(model, dt), u0, y0)
+        return Source(with_start(linear, data), None, lambda _: copy.system, _warmup(linear, data))
+    return Source(nonlinear_system(copy, dt, data, u0, y0), None, lambda _: SystemCopy.of(model).system)
+
+
+def _warmup(linear: Linear, data: Experiments) -> int:
+    """A slow mode shows only in a long warm-up: one time constant, where the data allow."""
+    slowest = np.abs(np.linalg.eigvals(linear.A)).max(initial=0.0)
+    time_constant = 1 / (1 - slowest) if slowest < 1 - 1 / len(data) else 0
+    wanted = min(int(time_constant), LONGEST_WARMUP, typical_length(data) // 4)
+    return max(wanted, warmup_length(data, linear.n_states))
 
 
 def own_sample_time(model: Any) -> float | None:
@@ -47,62 +53,4 @@ def own_sample_time(model: Any) -> float | None:
         return own_sample_time(model.estimator)
     if isinstance(model, PointModel):
         return model.channels_.dt if model.__sklearn_is_fitted__() else model.sample_time()
-    return float(model.dt) if accepts(model) and model.dt and model.dt is not True else None
-
-
-def check_signals(system: Any, channels: Channels) -> None:
-    """Refuse a system whose inputs and outputs are not the columns of the data."""
-    if None in (system.ninputs, system.noutputs, system.nstates) and hasattr(system, "updfcn"):
-        raise ValueError(
-            "The system does not say how many signals it has. Give inputs=, outputs= and states= to "
-            "control.nlsys, each as a number or a list of names."
-        )
-    for kind, table, labels, count, names in (
-        ("input", "X", system.input_labels, channels.n_inputs, channels.input_names),
-        ("output", "y", system.output_labels, channels.n_outputs, channels.output_names),
-    ):
-        if len(labels) != count:
-            raise ValueError(
-                f"The system has {counted(len(labels), kind)} {labels}, but {table} has "
-                f"{counted(count, 'column')}. Give one column for each {kind}, with time down the rows."
-            )
-        if _misplaced(names or (), labels):
-            raise ValueError(
-                f"{table} has the columns {list(names or ())}, but the system's {kind}s are {labels}. "
-                "Put the columns in the system's order."
-            )
-
-
-def _misplaced(names: Names, labels: list[str]) -> bool:
-    return any(name in labels and name != label for name, label in zip(names, labels, strict=False))
-
-
-def integration_time(system: Any, dt: float | None) -> float | None:
-    """The time over which a continuous system is integrated for each sample; None for a discrete one."""
-    if system.dt is None and not _is_static(system):
-        raise ValueError(
-            "The system has dt=None, which python-control takes as continuous in some functions and as "
-            "discrete in others. Build it with dt=0 if it is continuous, or else with its sample time."
-        )
-    if system.dt is None or system.dt is True:
-        return None
-    if system.dt == 0:
-        if dt is None and not _is_static(system):
-            raise ValueError(
-                "A continuous system needs the sample time of the data: use IntervalPredictor(system, "
-                "dt=...), or fit to a Record that has dt. If the system is meant to be discrete, build it "
-                "with its own dt."
-            )
-        return dt
-    if dt is not None and not same_rate(dt, system.dt):
-        raise ValueError(
-            f"The system's sample time is {system.dt:g}, but that of the data is {dt:g}. Give a continuous "
-            f"system or one with dt={dt:g}, or resample the data."
-        )
-    return None
-
-
-def _is_static(system: Any) -> bool:
-    if hasattr(system, "den"):
-        return all(len(den) == 1 for row in system.den for den in row)
-    return bool(system.nstates == 0)
+    return stated_sample_time(model)

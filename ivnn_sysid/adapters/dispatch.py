@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 
-from ..models.base import PointModel
+from ..estimators.base import PointModel
 from . import control_systems, estimators, own, per_output, sysidentpy_models
 from .source import Context, Source
 

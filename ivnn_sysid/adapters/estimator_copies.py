@@ -8,8 +8,8 @@ from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.model_selection import KFold
 
-from ..models.regression import frozen_regressors
-from ..models.splitters import lists_rows, needs_groups, splitters_in
+from ..systems.regression import frozen_regressors
+from ..systems.splitters import lists_rows, needs_groups, splitters_in
 
 
 def fitted_copy(model: Any) -> Any:

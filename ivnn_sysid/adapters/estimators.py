@@ -8,15 +8,15 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from ..models.base import DynamicEstimator
-from ..models.one_step import OneStepSimulator
-from ..models.regression import Regression, fit_regression, is_sklearn_regressor, last_step
-from ..models.splitters import check_splitters
-from ..signals.arrays import Names
-from ..signals.channels import Channels
-from ..signals.dtypes import TEXT
-from ..signals.experiments import Experiments
-from ..signals.record import counted
+from ..data.arrays import Names
+from ..data.channels import Channels
+from ..data.dtypes import TEXT
+from ..data.experiments import Experiments
+from ..data.record import counted
+from ..estimators.base import DynamicEstimator
+from ..systems.one_step import OneStepSimulator
+from ..systems.regression import Regression, fit_regression, is_sklearn_regressor, last_step
+from ..systems.splitters import check_splitters
 from . import fastcan_narx
 from .estimator_copies import fitted_copy, unfitted_copy
 from .source import Context, Source

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ..models.recursion import Mixture, Recursion, no_limits
-from ..models.structure import Structure
-from ..signals.channels import Channels
-from ..signals.dtypes import as_table
-from ..signals.experiments import Experiments
-from ..signals.record import counted
+from ..data.channels import Channels
+from ..data.dtypes import as_table
+from ..data.experiments import Experiments
+from ..data.record import counted
+from ..systems.recursion import Mixture, Recursion, no_limits
+from ..systems.structure import Structure
 from .source import Context, Source
 
 

@@ -2,7 +2,7 @@
 
 from sklearn.base import clone
 
-from ..models.base import PointModel
+from ..estimators.base import PointModel
 from .source import Context, Source
 
 

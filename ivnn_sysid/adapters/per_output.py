@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..models.recursion import Mixture
-from ..signals.arrays import Floats
-from ..signals.experiments import Experiments
-from ..signals.protocol import Simulator, Trainable
+from ..data.arrays import Floats
+from ..data.experiments import Experiments
+from ..systems.protocol import System, Trainable
+from ..systems.recursion import Mixture
 from .source import Context, Source
 
 
@@ -58,12 +58,12 @@ def _context_of(context: Context, column: int) -> Context:
 class EachOutput:
     """A `Trainable` that fits part i to output i. A part with nothing to fit is a simulator, and stays."""
 
-    parts: tuple[Trainable | Simulator, ...]
+    parts: tuple[Trainable | System, ...]
 
     def memory_needed(self, n_inputs: int, n_outputs: int) -> int:
         return max(p.memory_needed(n_inputs, 1) if isinstance(p, Trainable) else p.memory for p in self.parts)
 
-    def identify(self, data: Experiments, seed: int) -> Simulator:
+    def identify(self, data: Experiments, seed: int) -> System:
         return join(
             [
                 part.identify(data.output(column), seed) if isinstance(part, Trainable) else part
@@ -74,9 +74,9 @@ class EachOutput:
 
 @dataclass(frozen=True)
 class PerOutput:
-    """A `Simulator` in which part i gives output i, and sees no other output."""
+    """A `System` in which part i gives output i, and sees no other output."""
 
-    parts: tuple[Simulator, ...]
+    parts: tuple[System, ...]
 
     @property
     def n_states(self) -> int:
@@ -87,8 +87,8 @@ class PerOutput:
         return max(part.memory for part in self.parts)
 
     @property
-    def smooths_start(self) -> bool:
-        return all(part.smooths_start for part in self.parts)
+    def copies_start(self) -> bool:
+        return any(part.copies_start for part in self.parts)
 
     def start(self, U: Floats, Y: Floats) -> tuple[Floats, Floats]:
         return _stacked([part.start(U, Y[..., [column]]) for column, part in enumerate(self.parts)])
@@ -106,13 +106,13 @@ def _stacked(results: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
     return np.concatenate(outputs, axis=-1), np.concatenate(states, axis=-1)
 
 
-def join(parts: list[Simulator]) -> Simulator:
+def join(parts: list[System]) -> System:
     """One simulator from one for each output; compiled parts stay in one compiled call."""
     mixtures = [part for part in parts if isinstance(part, Mixture)]
     return Mixture.side_by_side(mixtures, 1) if len(mixtures) == len(parts) else PerOutput(tuple(parts))
 
 
-def _split(joined: Simulator) -> Sequence[Simulator]:
+def _split(joined: System) -> Sequence[System]:
     if isinstance(joined, PerOutput):
         return joined.parts
     assert isinstance(joined, Mixture)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..signals.arrays import Floats, Names
-from ..signals.channels import Channels
-from ..signals.experiments import Experiments
-from ..signals.protocol import Simulator, Trainable
-from ..signals.record import counted
+from ..data.arrays import Floats, Names
+from ..data.channels import Channels
+from ..data.experiments import Experiments
+from ..data.record import counted
+from ..systems.protocol import System, Trainable
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ class Source:
     `expose` turns the centre's simulator into the object that users get as `model_`.
     """
 
-    fitted: Simulator | None
+    fitted: System | None
     trainable: Trainable | None
-    expose: Callable[[Simulator], Any]
+    expose: Callable[[System], Any]
     warmup: int | None = None  # the most samples that the fitted model's own start reads
 
-    def center(self, data: Experiments, seed: int) -> Simulator:
+    def center(self, data: Experiments, seed: int) -> System:
         if self.fitted is not None:
             return self.fitted
         assert self.trainable is not None

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..calibration.blocks import require_samples
-from ..calibration.crossfit import free_run_errors
-from ..models.base import LEAST_SAMPLES
-from ..signals.arrays import Floats
-from ..signals.experiments import Experiments, fill_gaps
-from ..signals.protocol import Simulator
+from ..data.arrays import Floats
+from ..data.blocks import require_samples
+from ..data.experiments import Experiments, fill_gaps
+from ..estimators.base import LEAST_SAMPLES
+from ..systems.ensemble import free_run_errors
+from ..systems.protocol import System
 from .source import Context, Source
 from .sysidentpy_refit import SearchError, refit, with_same_terms
 from .sysidentpy_settings import check_settings, is_a, is_fitted, lag_window, longest_lag
@@ -59,7 +59,7 @@ class Copies:
     def memory_needed(self, n_inputs: int, n_outputs: int) -> int:
         return int(self.fitted.max_lag)
 
-    def identify(self, data: Experiments, seed: int) -> Simulator:
+    def identify(self, data: Experiments, seed: int) -> System:
         n_inputs, deviations = data.U.shape[1], _deviations(data, self.origin)
         if is_a(self.fitted, "NARX") or is_a(self.fitted, "NARXNN"):  # these select no terms
             return simulator_of(refit(self.settings, deviations, seed), n_inputs, self.origin)
@@ -72,7 +72,7 @@ class Copies:
         return same if failed else selected
 
 
-def _training_error(simulator: Simulator, data: Experiments) -> float:
+def _training_error(simulator: System, data: Experiments) -> float:
     """The norm of the free run's errors; infinite after a runaway, even on rows with no measurement."""
     filled = replace(
         data, Y=np.vstack([fill_gaps(data.Y[span], np.nanmean(data.Y, 0)) for span in data.spans])

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ..models.structure import Lagged
-from ..signals.arrays import Floats
-from ..signals.experiments import Experiments, group_edges, spans_between
+from ..data.arrays import Floats
+from ..data.experiments import Experiments, group_edges, spans_between
+from ..systems.structure import Lagged
 from .sysidentpy_settings import factors_of, inputs_read, is_a, is_fitted, lag_window, longest_lag
 from .sysidentpy_simulators import with_constant
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..models.structure import Lagged
+from ..systems.structure import Lagged
 
 CODE_BASE = 1000  # a regressor's code is CODE_BASE * signal + lag; signal 1 is the output, and 0 pads
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ..models.one_step import OneStepSimulator
-from ..models.recursion import Mixture, Recursion, no_limits
-from ..models.structure import Structure
-from ..signals.arrays import Floats
-from ..signals.protocol import Simulator
+from ..data.arrays import Floats
+from ..systems.one_step import OneStepSimulator
+from ..systems.protocol import System
+from ..systems.recursion import Mixture, Recursion, no_limits
+from ..systems.structure import Structure
 from .sysidentpy_settings import factors_of, is_a, lag_window
 
 LARGEST_REGRESSOR = float(np.finfo(np.float32).max)  # trees and networks work in float32
 
 
-def simulator_of(model: Any, n_inputs: int, origin: Floats) -> Simulator:
+def simulator_of(model: Any, n_inputs: int, origin: Floats) -> System:
     """`origin` is the zero of each input and then of the output. Later changes to `model` do not count."""
     name, basis = type(model).__name__, model.basis_function
     terms: Any = None

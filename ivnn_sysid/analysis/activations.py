@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ..data.arrays import Floats
 from ..interval.arithmetic import Interval
 from ..interval.rounding import EPS
 from ..network.shallow import activate
-from ..signals.arrays import Floats
 
 
 def values(z: Interval, activation: str) -> Interval:

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..data import Record
+from ..data.arrays import Floats, as_columns, check_count, describe_column
+from ..data.far_values import refuse_far_in_training
+from ..data.record import replaced
 from ..network.arguments import as_generator, checked_outputs, refuse_missing_inputs
-from ..network.folds import assign_folds
 from ..network.shallow import Network
 from ..network.subset import independent_columns
 from ..network.training import location_and_scale, train_network
-from ..signals import Record
-from ..signals.arrays import Floats, as_columns, check_count, describe_column
-from ..signals.far_values import refuse_far_in_training
-from ..signals.record import replaced
+from ..uncertainty.static.folds import assign_folds
 
 Label = str | int
 _EXACT = 0.01  # Errors below this share of an output's deviation differ by the optimiser's luck.

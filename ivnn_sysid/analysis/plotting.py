@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
+from ..data.arrays import Names
 from ..interval.arithmetic import Interval
 from ..plotting import BAND_COLOR
-from ..signals.arrays import Names
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from ..data.arrays import Names, names_of, refuse_where
+from ..estimators.interval_regressor import IntervalNetworkRegressor, layout_of
 from ..interval.arithmetic import Interval, as_interval
 from ..interval.rounding import down, up
-from ..network import IntervalNetwork, IntervalNetworkRegressor, Network
-from ..network.regressor import layout_of
-from ..signals.arrays import Names, names_of, refuse_where
+from ..network import IntervalNetwork, Network
 
 AnyNetwork = IntervalNetworkRegressor | Network | IntervalNetwork
 _LARGEST_SUM = 1e150  # Below this, a product of two values cannot overflow.

@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..data.arrays import Floats, check_count
 from ..interval.arithmetic import Interval
-from ..signals.arrays import Floats, check_count
 from . import forms
 from .query import AnyNetwork, make_query
 from .subdivision import subdivide

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ..data.arrays import Floats
 from ..interval.arithmetic import Interval
 from ..network import IntervalNetwork
-from ..signals.arrays import Floats
 from . import activations, forms
 
 _SHARE_OF_RANGE = 1e-3  # The default tolerance.

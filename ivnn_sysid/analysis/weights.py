@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
+from ..data.arrays import Floats, Names
 from ..interval.arithmetic import Interval
-from ..signals.arrays import Floats, Names
 from .query import AnyNetwork, make_query
 from .ranges import output_range
 

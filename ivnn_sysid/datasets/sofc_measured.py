@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ..signals import Record
+from ..data import Record
 from .folder import DATA_VARIABLE, data_folder
 
 CELL_FLOWS = [f"{gas}_tar" for gas in ("H2O", "CH4", "CO2", "H2", "CO", "N2", "Air")]

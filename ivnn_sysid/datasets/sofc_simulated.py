@@ -4,9 +4,9 @@ import numpy as np
 from scipy.signal import lfilter
 from sklearn.utils import check_random_state
 
+from ..data import Record
+from ..data.arrays import Floats, check_count
 from ..plants import sofc
-from ..signals import Record
-from ..signals.arrays import Floats, check_count
 
 RATE = 10  # Hz, of the rig
 STEPS_SHARE = 0.7  # of an experiment; controlled operation follows

@@ -11,9 +11,9 @@ import pooch
 from scipy.signal import lfilter
 from sklearn.utils import check_random_state
 
+from ..data import Record
+from ..data.arrays import Floats
 from ..plants import two_tanks
-from ..signals import Record
-from ..signals.arrays import Floats
 from .folder import DATA_VARIABLE, data_folder
 
 DOWNLOAD_TIMEOUT = 5  # seconds of silence from the server, so that a dead network is reported quickly

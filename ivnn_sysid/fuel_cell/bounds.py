@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..band import Band
+from ..data.arrays import as_floats
 from ..interval import Interval
-from ..signals.arrays import as_floats
 from .columns import require_one_output
 
 LOWER_HEATING_VALUE = 120e6  # J/kg, of hydrogen

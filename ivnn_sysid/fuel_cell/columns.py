@@ -2,7 +2,7 @@
 
 from numbers import Integral
 
-from ..signals.arrays import Names
+from ..data.arrays import Names
 
 
 def find_input(which: str | int, what: str, names: Names | None, count: int) -> int:

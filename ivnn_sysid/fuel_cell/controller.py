@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..band import Band
+from ..data.arrays import Floats, as_floats, check_count
 from ..predictor import IntervalPredictor
-from ..signals.arrays import Floats, as_floats, check_count
 from .columns import find_input
 from .maximum import MaxPowerPoint, Sweep
 

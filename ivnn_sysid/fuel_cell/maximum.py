@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..band import Band
-from ..network import IntervalNetworkRegressor
-from ..online import as_band
+from ..data import Record
+from ..data.arrays import Floats, Names, names_of
+from ..design.stream import as_band
+from ..estimators.interval_regressor import IntervalNetworkRegressor
 from ..predictor import IntervalPredictor
-from ..signals import Record
-from ..signals.arrays import Floats, Names, names_of
 from .bounds import power_band
 from .columns import find_input, require_one_output
 
@@ -169,7 +169,7 @@ class Sweep:
         names = tuple(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
         if isinstance(model, IntervalPredictor):
             require_one_output(model.channels_.n_outputs)
-            trained = model.banding_.data.U
+            trained = model.band_model_.data.U
         else:
             require_one_output(model.model_.samples.Y.shape[1])
             trained = model.model_.samples.Q + model.input_offset_
@@ -223,11 +223,11 @@ class Sweep:
     def _steady_voltage(self, U: Floats, coverage: float | None) -> Band:
         if isinstance(self.model, IntervalNetworkRegressor):
             return self.model.predict_interval(Record(U, None, input_names=self.names), coverage=coverage)
-        if not self.model.settles_:
+        if not self.model.forecaster_.settles:
             raise ValueError(
                 "The model does not settle within the training experiments, so it has no steady power. "
                 "Fit on longer experiments, or use an IntervalNetworkRegressor."
             )
         rate = self.model._rate(coverage)
-        edges = self.model.banding_.at_rest(U, rate)
+        edges = self.model.band_model_.at_rest(U, rate)
         return as_band(edges, np.zeros(len(U), dtype=bool), rate, replace(self.model.channels_, dt=None))

@@ -9,10 +9,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..band import Band
+from ..data.channels import as_record
+from ..data.record import Record
+from ..estimators.interval_regressor import IntervalNetworkRegressor
 from ..interval import Interval
-from ..network import IntervalNetworkRegressor
 from ..predictor import IntervalPredictor
-from ..signals.channels import as_record
 from .bounds import with_bounds
 from .columns import find_input, require_one_output
 
@@ -70,10 +71,11 @@ class PowerPredictor(BaseEstimator):
         column = find_input(self.current, "current", record.input_names, record.X.shape[1])
         shared = {"coverage": self.coverage, "cv": self.cv, "random_state": self.random_state}
         voltage = IntervalPredictor(self.model, **shared).fit(record, groups=groups)
-        U, errors = voltage.banding_.data.U, voltage.banding_.calibration.errors[:, 0]
-        lengths = voltage.banding_.data.lengths  # whole experiments are held out, where there are enough
+        U, errors = voltage.band_model_.data.U, voltage.band_model_.errors[:, 0]
+        lengths = voltage.band_model_.data.lengths  # whole experiments are held out, where there are enough
         runs = np.repeat(np.arange(len(lengths)), lengths) if len(lengths) >= (self.cv or np.inf) else None
-        correction = IntervalNetworkRegressor(self.hidden, **shared).fit(U, errors * U[:, column], runs)
+        correction = IntervalNetworkRegressor(self.hidden, **shared)
+        correction.fit(Record(U, errors * U[:, column], groups=runs, allow_far=True))
         self.voltage_, self.correction_, self.current_column_ = voltage, correction, column
         return self
 
@@ -105,7 +107,7 @@ class PowerPredictor(BaseEstimator):
                 "y_init or with warmup=n, or use power_band."
             )
         U = self.voltage_.channels_.inputs(X)
-        error = self.correction_.predict_interval(U, coverage=coverage)
+        error = self.correction_.predict_interval(Record(U, None, allow_far=True), coverage=coverage)
         amperes, volts = U[:, self.current_column_], voltage.center.ravel()
         correction = Interval(*np.where(voltage.warmup, 0.0, [error.lower, error.upper]))
         bounds = Interval(np.nan_to_num(volts)) * amperes + correction

@@ -7,8 +7,8 @@ from itertools import product
 
 import numpy as np
 
-from ..signals.arrays import Floats
-from ..signals.record import counted
+from ..data.arrays import Floats
+from ..data.record import counted
 from .counts import read_count, unit_near, usual_step, written_unit
 from .dates import read_calendar, read_dates
 from .numbers import as_text, read_numbers

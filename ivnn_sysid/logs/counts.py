@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..signals.arrays import Floats
+from ..data.arrays import Floats
 from .dates import day_column, from_clock, refuse_unread, with_day_column
 from .options import PACKED_CLOCKS, TIME_UNITS, Options
 from .stamps import DAY, HOUR, Stamps

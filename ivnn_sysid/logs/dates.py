@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..signals.arrays import Flags, Floats
+from ..data.arrays import Flags, Floats
 from .days import read_days
 from .numbers import as_text
 from .options import Options

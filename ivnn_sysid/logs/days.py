@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..signals.arrays import Floats
+from ..data.arrays import Floats
 from .stamps import DAY
 
 _MONTH_NAMES = (

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ..signals.record import counted
+from ..data.record import counted
 from .header import HEAD_ROWS, find_header
 from .matlab import workspace_table
 from .names import SUMMARY_KEY

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..signals.arrays import Floats, Ints
-from ..signals.record import counted
+from ..data.arrays import Floats, Ints
+from ..data.record import counted
 from .merge import differ, last_known, merged
 from .order import steps_within
 from .pace import LONG_GAP, Pace, find_gaps, find_pace, thinned

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from ..signals.record import counted
+from ..data.record import counted
 from .numbers import decimal_mark
 from .table import Table
 from .terminal import split_stamp

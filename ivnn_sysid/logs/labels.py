@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..signals.arrays import Ints
+from ..data.arrays import Ints
 from .columns import folded
 from .numbers import as_text
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..signals.arrays import Flags, Floats, Ints
+from ..data.arrays import Flags, Floats, Ints
 from .order import steps_within
 
 

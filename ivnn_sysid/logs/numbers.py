@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..signals.arrays import Floats
+from ..data.arrays import Floats
 from .table import Table
 
 MISSING = ["", "-", "--", "–", "—", "?", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "nat", "null", "none"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..signals.arrays import Floats, Ints
+from ..data.arrays import Floats, Ints
 from .stamps import HOUR, Stamps
 from .table import Table
 

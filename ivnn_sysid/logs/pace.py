@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..signals.arrays import Flags, Floats, Ints
+from ..data.arrays import Flags, Floats, Ints
 from .merge import differ
 from .rate import estimate_rate
 

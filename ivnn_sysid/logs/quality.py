@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..signals.arrays import Flags
-from ..signals.record import counted
+from ..data.arrays import Flags
+from ..data.record import counted
 from .labels import read_labels
 from .table import Table
 from .tag_layout import QUALITY, find_named

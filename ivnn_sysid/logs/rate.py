@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..signals.arrays import Floats
+from ..data.arrays import Floats
 
 # How far a rate is rounded, so that the logs of one rig agree.
 MAX_DRIFT = 0.005  # of a clock, where the jitter hides it from step to step

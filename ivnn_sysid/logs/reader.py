@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..signals.arrays import check_sample_time
-from ..signals.record import Record, counted
+from ..data.arrays import check_sample_time
+from ..data.record import Record, counted
 from .columns import require_column
 from .formats import read_table
 from .grid import Grid, put_on_grid

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..signals.arrays import Floats, Ints
-from ..signals.record import counted
+from ..data.arrays import Floats, Ints
+from ..data.record import counted
 from .clock import read_stamps
 from .columns import require_column
 from .numbers import read_numbers

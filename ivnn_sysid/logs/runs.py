@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..signals.arrays import Ints
+from ..data.arrays import Ints
 from .labels import filled_down, read_labels
 from .table import Table
 

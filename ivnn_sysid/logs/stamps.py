@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from ..signals.arrays import Floats
-from ..signals.record import counted
+from ..data.arrays import Floats
+from ..data.record import counted
 
 HOUR, DAY = 3600, 86400
 # One place for each widespread rule of daylight saving.

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..signals.arrays import Floats, Ints
-from ..signals.record import counted
+from ..data.arrays import Floats, Ints
+from ..data.record import counted
 from .clock import read_stamps
 from .columns import find_column, folded, listed
 from .merge import aligned

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..signals.record import counted
+from ..data.record import counted
 from .header import HEAD_ROWS, Header, find_header
 from .labelled import read_labelled
 from .numbers import AMBIGUOUS, decimal_mark, is_missing

@@ -1,6 +1,5 @@
-"""The shallow network: training (stage A), widening (stage B) and the static regressor."""
+"""The paper's shallow network: training (stage A) and widening (stage B)."""
 
-from .regressor import IntervalNetworkRegressor
 from .shallow import IntervalNetwork, Network
 
-__all__ = ["IntervalNetwork", "IntervalNetworkRegressor", "Network"]
+__all__ = ["IntervalNetwork", "Network"]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..signals.arrays import Floats, Names, refuse_where
+from ..data.arrays import Floats, Names, refuse_where
 
 
 def refuse_missing_inputs(X: Floats, names: Names | None) -> None:

@@ -5,8 +5,8 @@ from bisect import bisect_left
 import numpy as np
 from numpy.typing import NDArray
 
-from ..signals.arrays import Floats
-from ..signals.statistics import correlation_time
+from ..data.arrays import Floats
+from ..numerics.statistics import correlation_time
 from .shallow import Network, activate
 from .subset import independent_columns
 from .training import location_and_scale, reciprocal, train_network

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ..data.arrays import Floats
 from ..interval.rounding import inflate, up
-from ..signals.arrays import Floats
 from .offsets import output_biases, with_offsets
 from .shallow import Network
 

@@ -9,7 +9,7 @@ the C library's.
 import numpy as np
 
 from ..interval.rounding import Floats, dot_error, tanh_error
-from ..signals.compiling import compiled_strictly
+from ..numerics.compiling import compiled_strictly
 
 
 @compiled_strictly

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..data.arrays import Flags, Floats, Names, refuse_where
 from ..interval.arithmetic import Interval
-from ..signals.arrays import Flags, Floats, Names, refuse_where
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ its bias.
 import numpy as np
 from numpy.typing import NDArray
 
+from ..data.arrays import Floats
 from ..interval.arithmetic import Interval
-from ..signals.arrays import Floats
 from .shallow import IntervalNetwork, Network, activate
 
 LOWER, UPPER = 0, 1

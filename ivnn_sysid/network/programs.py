@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linprog
 
-from ..signals.arrays import Flags, Floats
+from ..data.arrays import Flags, Floats
 from .enclosure import Enclosure
 from .offsets import LOWER, UPPER, edge_slopes, hidden_layer_size, zero_offsets
 

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..data.arrays import Floats
 from ..interval.arithmetic import Interval, as_interval
 from ..interval.rounding import midpoint_and_slack, require_round_to_nearest
-from ..signals.arrays import Floats
 from . import kernels
 
 ACTIVATIONS = ("tanh", "relu")
@@ -91,6 +91,8 @@ class IntervalNetwork:
         Bounded intervals, shaped as in `Network`.
     activation : {"tanh", "relu"}
         The hidden layer's function.
+    offset : ndarray, optional
+        Taken from the inputs first. An interval in W1 widens away from zero, so its place matters.
 
     Examples
     --------
@@ -106,6 +108,7 @@ class IntervalNetwork:
     W2: Interval
     b2: Interval
     activation: str = "tanh"
+    offset: Floats | None = None
 
     def __post_init__(self) -> None:
         for name in _WEIGHTS:
@@ -130,6 +133,8 @@ class IntervalNetwork:
             Q = np.asarray(Q, dtype=np.float64)
         first, _, second = self._layers
         _check_inputs(Q.shape, first.shape[2] - 1)
+        if self.offset is not None:
+            Q = Q - self.offset
         if len(Q) <= _BLOCK:
             out = self._enclose_block(Q, 0)
         else:

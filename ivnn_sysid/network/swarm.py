@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..signals.arrays import Floats
+from ..data.arrays import Floats
 from .enclosure import Enclosure
 from .offsets import hidden_layer_size, output_biases
 from .programs import input_sizes

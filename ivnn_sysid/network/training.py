@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
+from ..data.arrays import Floats
 from ..interval.rounding import EPS
-from ..signals.arrays import Floats
+from ..numerics.least_squares import Linearised, levenberg_marquardt
 from .shallow import Network, activate, check_activation
 
 _BLOCK = 1024  # Rows of the Jacobian held at a time.
@@ -192,41 +193,37 @@ def _descend(problem: _Problem, weights: Floats, max_iter: int, tolerance: float
     counts = problem.measured.sum(axis=1)
     independent = counts / problem.run_length
     precision = np.full(len(counts), 10.0 / problem.run_length)
-    decay, damping, determined, slow_steps = 0.1, 0.1 * independent.sum(), 0.0, 0
-    errors = problem.errors(weights)
+    decay, determined, curvature = 0.1, 0.0, np.zeros((0, 0))
 
     def cost_of(weights: Floats, errors: Floats) -> float:
         return float(precision @ np.sum(errors**2, axis=1) + decay * weights @ weights)
 
-    for iteration in range(max_iter):
-        curvature, gradient = problem.normal_equations(weights, errors, precision)
-        cost = cost_of(weights, errors)
-        for _ in range(20):
-            factor = _cholesky(curvature, decay + damping)
+    def linearise(point: tuple[Floats, Floats], iteration: int) -> Linearised[tuple[Floats, Floats]]:
+        nonlocal precision, decay, determined, curvature
+        (weights, errors), previous_decay = point, decay
+        if iteration > _WARM_UP:
+            factor = _cholesky(curvature, decay)
             if factor is not None:
-                trial = weights + lapack.dpotrs(factor, gradient - decay * weights, lower=True)[0]
-                trial_errors = problem.errors(trial)
-                gain = cost - cost_of(trial, trial_errors)
-                if gain > 0:
-                    break
-            damping = max(4 * damping, decay)
-        else:
-            break
-        weights, errors, damping = trial, trial_errors, damping / 3
-        if iteration < _WARM_UP:
-            continue
+                inverse = lapack.dtrtri(factor, lower=True)[0]
+                determined = max(weights.size - decay * np.sum(inverse**2), 1.0)
+                decay = min(determined / max(float(weights @ weights), _LEAST_VARIANCE), 2 * decay)
+            freedom = np.maximum(independent * (1 - determined / independent.sum()), 1.0)
+            precision = 1 / np.maximum(np.sum(errors**2, axis=1) / freedom, _LEAST_VARIANCE)
+        curvature, gradient = problem.normal_equations(weights, errors, precision)
 
-        previous_decay = decay
-        factor = _cholesky(curvature, decay)
-        if factor is not None:
-            determined = max(weights.size - decay * np.sum(lapack.dtrtri(factor, lower=True)[0] ** 2), 1.0)
-            decay = min(determined / max(float(weights @ weights), _LEAST_VARIANCE), 2 * decay)
-        freedom = np.maximum(independent * (1 - determined / independent.sum()), 1.0)
-        precision = 1 / np.maximum(np.sum(errors**2, axis=1) / freedom, _LEAST_VARIANCE)
-        settled = gain < tolerance * cost and decay < 1.2 * previous_decay
-        slow_steps = slow_steps + 1 if settled else 0
-        if slow_steps == _PATIENCE:
-            break
+        def step(damping: float) -> tuple[tuple[Floats, Floats], float]:
+            factor = _cholesky(curvature, decay + damping)
+            if factor is None:
+                return point, np.inf
+            trial = weights + lapack.dpotrs(factor, gradient - decay * weights, lower=True)[0]
+            trial_errors = problem.errors(trial)
+            return (trial, trial_errors), cost_of(trial, trial_errors)
+
+        cost, settled = cost_of(weights, errors), iteration > _WARM_UP and decay < 1.2 * previous_decay
+        return Linearised(cost, step, tolerance * cost if settled else 0.0)
+
+    start = weights, problem.errors(weights)
+    weights, errors = levenberg_marquardt(linearise, start, max_iter, 0.1 * independent.sum(), _PATIENCE)
 
     # Schwarz's approximation of the evidence, counting only the weights that the data determine.
     variances = np.maximum(np.sum(errors**2, axis=1) / counts, _LEAST_VARIANCE)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..signals.arrays import Floats, check_coverage
+from ..data.arrays import Floats, check_coverage
 from .enclosure import Enclosure
 from .offsets import offsets_of, with_offsets, zero_offsets
 from .programs import least_width, random_start

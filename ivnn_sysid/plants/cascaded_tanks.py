@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..physics.compiled import CompiledUpdate
-from ..physics.curve import Curve, interpolate
-from ..physics.white_box import WhiteBox
-from ..signals.arrays import Floats
-from ..signals.compiling import compiled
+from ..data.arrays import Floats
+from ..estimators.white_box import WhiteBox
+from ..identify.physics.curve import Curve, interpolate
+from ..numerics.compiling import compiled
+from ..systems.compiled_equations import CompiledUpdate
 
 BRIM = 10.0
 SAMPLE_TIME = 4.0

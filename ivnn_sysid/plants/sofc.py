@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..signals.arrays import Floats, as_floats, check_sample_time
+from ..data.arrays import Floats, as_floats, check_sample_time
 
 if TYPE_CHECKING:
     from control import NonlinearIOSystem

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..signals.arrays import Floats, check_sample_time
+from ..data.arrays import Floats, check_sample_time
 
 if TYPE_CHECKING:
     from control import NonlinearIOSystem

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
 from ..band import Band
+from ..data.arrays import Floats
+from ..data.channels import Channels
+from ..data.experiments import Experiments
 from ..plotting import BAND_COLOR, MISS_COLOR, legend_of_names
-from ..signals.arrays import Floats
-from ..signals.channels import Channels
-from ..signals.experiments import Experiments
 from .evidence import Curve, Evidence
 from .statistics import Share, correlation
 

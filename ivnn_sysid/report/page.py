@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..calibration.blocks import NO_BLOCK
+from ..data.blocks import NO_BLOCK
+from ..data.files import written_whole
+from ..data.record import counted
+from ..numerics.parallel import workers
 from ..predictor import IntervalPredictor
-from ..signals.files import written_whole
-from ..signals.parallel import workers
-from ..signals.record import counted
 from ..summary import FEW_SAMPLES, describe_errors, describe_model
 from . import figures
 from .evidence import Evidence, gather_evidence, on_updates
@@ -53,14 +53,15 @@ def write_report(model: IntervalPredictor, path: str | os.PathLike[str]) -> None
     )
     pages.filters.update(percent=_percent, number="{:.4g}".format, counted=counted)
     with written_whole(path) as draft, workers(None, model.verbose, "Checking") as pool:
-        banding, fit, channels = model.banding_, model.cross_fit_, model.channels_
-        evidence, U = gather_evidence(banding, fit, model.coverage, pool), banding.data.U
+        fitted, ensemble, channels = model.band_model_, model.forecaster_.ensemble, model.channels_
+        evidence, U = gather_evidence(fitted, model.coverage, pool), fitted.data.U
         page = pages.get_template("page.html").render(
             model=model,
-            data=banding.data,
+            ensemble=ensemble,
+            data=fitted.data,
             channels=channels,
             rate=f"{100 * model.coverage:g}%",
-            basis=describe_errors(fit, model.cv),
+            basis=describe_errors(ensemble, model.cv),
             summary=summary,
             inputs=list(
                 zip(channels.input_labels, U.min(0), U.max(0), np.isnan(channels.resting), strict=True)
@@ -71,17 +72,17 @@ def write_report(model: IntervalPredictor, path: str | os.PathLike[str]) -> None
 
 
 def _section(model: IntervalPredictor, evidence: Evidence, output: int) -> dict[str, Any]:
-    data, channels, rate, run = model.banding_.data, model.channels_, model.coverage, evidence.free_run
-    independent = model.banding_.calibration.envelope.independent_samples[output]
+    data, channels, rate, run = model.band_model_.data, model.channels_, model.coverage, evidence.free_run
+    independent = model.band_model_.envelope.independent[output]
     worth = independent / max(np.count_nonzero(run.judged[:, output]), 1)
     share, levels = Share.of(run, output, worth), by_level(run, evidence.center, output, worth)
     parts = np.unique(evidence.parts[evidence.parts != NO_BLOCK])
-    updates = on_updates(model.banding_, rate)
+    updates = on_updates(model.band_model_, rate)
     later = None if updates is None else Share.of(updates, output, worth)
     return {
         "name": channels.output_labels[output],
         "range": (np.nanmin(data.Y[:, output]), np.nanmax(data.Y[:, output])),
-        "model": describe_model(model.cross_fit_, output),
+        "model": describe_model(model.forecaster_.ensemble, output),
         "share": share,
         "warnings": _warnings(share, later, [level for _, level in levels], rate),
         "own": evidence.own_coverage[output],

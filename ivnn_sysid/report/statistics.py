@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import signal, special
 
-from ..signals.arrays import Floats, Ints
-from ..signals.statistics import correlation_time
+from ..data.arrays import Floats, Ints
+from ..numerics.statistics import correlation_time
 from .evidence import Trial
 
 LEVELS = 5

@@ -1,7 +1,8 @@
 """Checks that the parts of a loaded model fit together.
 
 The compiled kernels check no bounds, so every size and index that they rely on is checked here. The types
-of the fields have been checked already. `m` counts inputs, `p` outputs and `n` states.
+of the fields, and their shapes within a record, have been checked already.
+`m` counts inputs, `p` outputs and `n` states.
 """
 
 from collections.abc import Callable
@@ -9,10 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..calibration.quantiles import PROBABILITIES
-from ..forecasting.residual_filter import SIZE
-from ..forecasting.window import LEVELS
-from ..signals.arrays import check_coverage
+from ..data.arrays import check_coverage
 from .archive import require
 from .kinds import kind_of
 
@@ -46,21 +44,16 @@ def _divides(edges: np.ndarray, total: int, name: str) -> None:
 
 
 def _maps(network: Any, inputs: int, outputs: int) -> None:
-    require((network.W1.shape[1], network.W2.shape[0]) == (inputs, outputs), "a network has the wrong size")
+    offset = getattr(network, "offset", None)
+    sizes = network.W1.shape[1], inputs if offset is None else len(offset), network.W2.shape[0]
+    require(sizes == (inputs, inputs, outputs), "a network has the wrong size")
 
 
 def _structure(shape: Any) -> None:
     _within(
         [shape.n_inputs, shape.n_outputs - 1, shape.latent, shape.hidden], 0, MOST_CHANNELS, "a model's size"
     )
-    _within(shape.seen, 0, len(shape.lagged), "structure.seen")
-    width = shape.n_inputs + shape.n_channels
-    for channel, lag in shape.lagged:
-        require(
-            0 <= channel < width and (channel >= shape.n_inputs) <= lag <= MOST_STATES // width,
-            "a lag is out of range",
-        )
-    _within([index for product in shape.products for index in product], 0, len(shape.lagged) - 1, "a factor")
+    _within([lag for _, lag in shape.lagged], 0, MOST_STATES // (shape.n_inputs + shape.n_channels), "a lag")
     _within(
         len(shape.products) * max(map(len, shape.products), default=0), 0, MOST_STATES, "a polynomial's size"
     )
@@ -69,17 +62,12 @@ def _structure(shape: Any) -> None:
 def _recursion(part: Any) -> None:
     shape = part.structure
     width, history = shape.n_inputs + shape.n_channels, shape.order * shape.n_channels
-    _shapes(
-        part, theta=(shape.n_weights,), source=(width,), offset=(width,), scale=(width,), limits=(4, width)
-    )
+    _shapes(part, theta=(shape.n_weights,), source=(width,))
     if part.prior is None:
         require(not shape.latent, "latent states have no prior")
     else:
-        _shapes(
-            part.prior,
-            regression=(1 + shape.n_inputs + shape.n_outputs, history),
-            precision=(history, history),
-        )
+        _shapes(part.prior, regression=(1 + shape.n_inputs + shape.n_outputs, history))
+        require(len(part.prior.noise), "a prior has no noise")
 
 
 def _gaussian(part: Any) -> None:
@@ -93,13 +81,6 @@ def _gaussian(part: Any) -> None:
         _shapes(posterior.mean, linear=(1 + terms,), centers=(len(posterior.mean.weights), terms))
         if posterior.root is not None:
             _shapes(posterior, root=(1 + terms + len(posterior.mean.weights),) * 2)
-
-
-def _state_space(part: Any, n: int, m: int, p: int) -> None:
-    _shapes(part, u0=(m,), y0=(p,))
-    require((part.prior is None) == (n == 0), "states have no prior")
-    if n:
-        _shapes(part.prior, offset=(n,), gain=(m, n), covariance=(n, n), process=(n, n), noise=(p,))
 
 
 def _stepper(part: Any) -> None:
@@ -120,7 +101,7 @@ def _compiled_stepper(part: Any) -> None:
     )
 
 
-def _simulator(part: Any, m: int, p: int) -> None:
+def _system(part: Any, m: int, p: int) -> None:
     """Check that `part` maps `m` inputs to `p` outputs."""
     match kind_of(part):
         case "mixture":
@@ -135,126 +116,127 @@ def _simulator(part: Any, m: int, p: int) -> None:
             require(
                 (part.shape.n_inputs, part.shape.n_outputs) == (m, p), "a Gaussian process has the wrong size"
             )
-        case "linear":
-            n = len(part.A)
-            _shapes(part, A=(n, n), B=(n, m), C=(p, n), D=(p, m))
-            _state_space(part, n, m, p)
-        case "nonlinear":
-            require(kind_of(part.stepper) in ("stepper", "compiled_stepper"), "a system has no stepper")
-            system, n, seen = part.stepper.copy.system, part.n_states, len(part.seen_states)
-            require((system.ninputs, system.noutputs) == (m, p), "a system has the wrong size")
-            _shapes(part, scales=(n,), seen_states=(seen, n), seen_outputs=(seen, p if n else 0))
-            _state_space(part, n, m, p)
+        case "started":
+            dynamics = part.dynamics
+            if kind_of(dynamics) != "linear":
+                stepped = kind_of(dynamics) == "equations" and kind_of(dynamics.stepper)
+                require(stepped in ("stepper", "compiled_stepper"), "a system has no stepper")
+                system = dynamics.stepper.copy.system
+                require((system.ninputs, system.noutputs) == (m, p), "a system has the wrong size")
+            _shapes(dynamics, u0=(m,), y0=(p,))
+            _shapes(part, usual=(p,))
+            _shapes(part.prior, regression=(1 + m + p, part.n_states), noise=(p,))
         case "white":
-            _simulator(part.plant, m, p)
+            _system(part.plant, m, p)
             _shapes(part.trained_on, U=(len(part.trained_on), m), Y=(len(part.trained_on), p))
             _shapes(part, initial_states=(len(part.trained_on.lengths), part.n_states))
             require(not part.shows_states, "a white box has the wrong outputs")
         case "grey":
-            _simulator(part.white, m, p)
-            _simulator(part.process, m + (p + part.white.n_states) * part.sees_states, p)
+            _system(part.white, m, p)
+            _system(part.process, m + (p + part.white.n_states) * part.sees_states, p)
         case "per_output":
             require(len(part.parts) == p, "there is not one model for each output")
             for one in part.parts:
                 require(kind_of(one) != "omitted", "an output has no model")
-                _simulator(one, m, 1)
+                _system(one, m, 1)
+
+
+def _ensemble(part: Any) -> None:
+    require(len(part.members) == part.folds * len(part.weights), "an ensemble has the wrong size")
+    require(part.nominal is not None or part.members, "an ensemble is empty")
+    _within(part.weights, 0, 1 + 1e-9, "ensemble.weights")
+    _within(part.blocks, -1, 2**40, "ensemble.blocks")
+    _finite(part, "middle", "extent")
+    require((part.extent > 0).all(), "the training range is empty")
+
+
+def _supports(support: Any, signals: int, columns: int) -> None:
+    _shapes(support, axes=(len(support.axes), signals), effects=(len(support.axes), columns))
 
 
 def _forecaster(part: Any) -> None:
-    committee, window = part.committee, part.window
-    m, p, members = window.n_inputs, committee.n_outputs, len(committee.members)
-    _within([p, part.warmup], 1, MOST_STATES, "the warm-up or the number of outputs")
-    _shapes(
-        window, low=(m + p,), extent=(m + p,), gaps=(m, LEVELS), thin=(len(window.thin), m + 2), direct=(m,)
-    )
-    _finite(window, "low", "response_time")
-    require((window.extent > 0).all() and window.response_time > 0, "the training range is empty")
-    _shapes(part.filter, coefficients=(p, SIZE))
-    _divides(committee.edges, members, "committee.edges")
-    _shapes(committee, weights=(len(committee.edges) - 1, p), spread_weights=(members, p))
-    _within(committee.spread_weights, 0, np.inf, "committee.spread_weights")
-    for member in committee.members:
-        _simulator(member, m, p)
+    window = part.window
+    m, p = len(window.direct), part.ensemble.n_outputs
+    _within([p, part.warmup, window.lags * (m + p)], 1, MOST_STATES, "the warm-up or the window")
+    require(len(part.processes) == window.n_outputs == p, "there is not one error process for each output")
+    _within(part.time, 1, 2**40, "the response time")
+    _supports(part.support, m, 2 * p + 1)
+    for system in part.ensemble.systems:
+        _system(system, m, p)
     if part.correction is not None:
-        _maps(part.correction, 2 * (m + p), p)
+        _maps(part.correction, window.size, p)
 
 
 def _calibration(part: Any) -> None:
-    envelope, m, p = part.envelope, part.forecaster.window.n_inputs, part.forecaster.committee.n_outputs
-    starts, leads, quantiles = len(envelope.warmups) + 1, len(envelope.leads), envelope.quantiles
-    table = (starts, leads, p)
-    require(leads > 1 and (np.diff(envelope.leads) > 0).all(), "envelope.leads are out of order")
-    _divides(envelope.warmups, part.forecaster.warmup, "envelope.warmups")
-    _shapes(envelope, size=table, bias=table, distribution=table, spread=(leads, p), growth=(starts, p, 3))
-    _shapes(envelope, drift=(p,), effects=(2, m + p, p), floor=(p,))
-    _within(envelope.size, 0, np.inf, "envelope.size")
-    _within(envelope.floor, 0, np.inf, "envelope.floor")
-    _within([envelope.samples, envelope.longest_run], 1, 2**62, "envelope.samples")
-    _within(envelope.distribution, 0, len(quantiles.rms) - 1, "envelope.distribution")
-    _shapes(quantiles, rms=(len(quantiles.rms), p), independent=quantiles.rms.shape)
-    _shapes(quantiles, signed=(*quantiles.rms.shape, len(PROBABILITIES)), absolute=quantiles.signed.shape)
-    _maps(envelope.network, 2 * (m + p), 2 * p)
+    for field in ("floor", "gain", "sides", "extreme", "independent"):
+        _within(getattr(part, field), 0, np.inf, f"calibration.{field}")
 
 
 def _experiments(part: Any) -> None:
-    require(len(part.U) == len(part.Y), "inputs and outputs differ in length")
     _divides(part.edges, len(part.U), "experiments.edges")
 
 
-def _banding(part: Any) -> None:
-    forecaster = part.calibration.forecaster
-    for data in (part.data, *part.updates):
-        rows = max(len(data.U), 1)
-        _shapes(data, U=(rows, forecaster.window.n_inputs), Y=(rows, forecaster.committee.n_outputs))
-    _shapes(part.calibration, targets=part.data.Y.shape, errors=part.data.Y.shape)
-    _within(part.absorbed, 0, len(part.updates), "banding.absorbed")
+def _band(part: Any) -> None:
+    envelope, window, p = part.envelope, part.forecaster.window, part.forecaster.ensemble.n_outputs
+    _shapes(part, targets=part.data.Y.shape)
+    _shapes(envelope, usual=(2 * p,), correlation=(p, p))
+    _shapes(envelope.calibration, floor=(2 * p,))
+    _within(envelope.lead, 1, len(part.data), "envelope.lead")
+    _maps(envelope.network, window.size, 2 * p)
+    _supports(envelope.levels, p, p)
+    if part.paper is not None:
+        _maps(part.paper.network, window.size, p)
+        require(part.paper.budget.excess.shape[2] == p, "a budget has the wrong size")
 
 
 def _dynamic(model: Any) -> None:
-    channels, forecaster = model.channels_, model.forecaster_
-    sizes = (forecaster.window.n_inputs, forecaster.committee.n_outputs)
+    channels, window = model.channels_, model.forecaster_.window
+    sizes = len(window.direct), window.n_outputs
     require((channels.n_inputs, channels.n_outputs) == sizes, "the channels do not match the model")
-    for names, size in zip((channels.input_names, channels.output_names), sizes, strict=True):
-        require(not names or len(names) == size, "the names do not match the channels")
+    _columns(sizes[0], channels.input_names, channels.input_units, channels.seen_inputs)
+    _columns(sizes[1], channels.output_names, channels.output_units, channels.seen_outputs)
     require(channels.dt is None or 0 < channels.dt < np.inf, "the sample time is out of range")
-    _columns(channels.input_units, channels.seen_inputs, sizes[0])
-    _columns(channels.output_units, channels.seen_outputs, sizes[1])
 
 
-def _columns(units: Any, seen: Any, count: int) -> None:
-    require(units is None or len(units) == count, "the units do not match the channels")
+def _columns(count: int, names: Any, units: Any, seen: Any) -> None:
+    require(all(not labels or len(labels) == count for labels in (names, units)), "labels are missing")
     require(seen is None or seen.shape == (3, count), "the ranges do not match the channels")
 
 
 def _point_model(model: Any) -> None:
     _dynamic(model)
-    own = model.simulator_ is model.forecaster_.committee.members[0]
-    require(own and kind_of(model.simulator_) != "omitted", "a model has the wrong simulator")
+    require(kind_of(model.forecaster_.ensemble.nominal) not in (None, "omitted"), "a model has no system")
 
 
 def _interval_predictor(model: Any) -> None:
     _dynamic(model)
     check_coverage(model.coverage)
-    fit, forecaster, data = model.cross_fit_, model.forecaster_, model.banding_.data
-    shared = forecaster is model.banding_.calibration.forecaster and fit.committee is forecaster.committee
-    require(shared, "the band belongs to another model")
-    _shapes(fit, blocks=(len(data),))
-    require(model._recipe.rows in data.edges[1:], "recipe.rows is out of range")
-    if fit.judges is not None:
-        _shapes(fit, judges=(len(fit.judges), *fit.committee.spread_weights.shape))
+    band, channels = model.band_model_, model.channels_
+    for data in (band.data, *band.updates):
+        rows = max(len(data.U), 1)
+        _shapes(data, U=(rows, channels.n_inputs), Y=(rows, channels.n_outputs))
+    _within(band.absorbed, 0, len(band.updates), "band.absorbed")
+    _shapes(band.forecaster.ensemble, blocks=(len(band.data),))
+    require(model._recipe.rows in band.data.edges[1:], "recipe.rows is out of range")
+
+
+def _static_band(part: Any) -> None:
+    m, p = part.samples.Q.shape[1], part.samples.Y.shape[1]
+    _maps(part.network, m, p)
+    _maps(part.interval_network, m, p)
+    require(len(part.supports) == part.budget.excess.shape[2] == p, "an output has no band")
+    for support in part.supports:
+        _supports(support, m, 1)
+    if part.calibration is not None:
+        _shapes(part.calibration, floor=(p,))
 
 
 def _interval_network_regressor(model: Any) -> None:
-    static, m = model.model_, model.n_features_in_
-    rows, p = static.samples.Y.shape
+    m, p = model.model_.samples.Q.shape[1], model.model_.samples.Y.shape[1]
     _shapes(model, input_offset_=(m,))
-    _columns(model.input_units_, model._seen_inputs, m)
-    _columns(model.output_units_, model._seen_outputs, p)
-    _shapes(static.samples, Q=(rows, m), errors=(rows, p))
-    _maps(static.network, m, p)
-    _maps(static.interval_network, m, p)
-    require([kind_of(scaling) for scaling in static.scalings] == ["scaling"] * p, "an output has no scaling")
-    _shapes(model._adaptation.steering, moments=(p, 2, 3), power=(p,), feedback=(p,), margin=(2, p))
+    _shapes(model._adaptation.steering, power=(p,))
+    _columns(m, None, model.input_units_, model._seen_inputs)
+    _columns(p, model.output_names_, model.output_units_, model._seen_outputs)
 
 
 CHECKS: dict[str, Callable[[Any], None]] = {
@@ -266,7 +248,9 @@ CHECKS: dict[str, Callable[[Any], None]] = {
     "forecaster": _forecaster,
     "calibration": _calibration,
     "experiments": _experiments,
-    "banding": _banding,
+    "ensemble": _ensemble,
+    "band": _band,
+    "static_band": _static_band,
     "interval_predictor": _interval_predictor,
     "interval_network_regressor": _interval_network_regressor,
     **dict.fromkeys(("neural_narx", "gaussian_process_narx", "white_box", "grey_box"), _point_model),

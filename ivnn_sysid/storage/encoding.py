@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from ..adapters.control_copies import SystemCopy
+from ..systems.control_copies import SystemCopy
 from .archive import NATIVE
 from .kinds import KINDS, kind_of
 from .systems import OwnSystem, is_nonlinear, outline
@@ -67,8 +67,12 @@ class Encoder:
             return self.encode(written)
         if (name := kind_of(value)) is None:
             raise HoldsCodeError(type(value).__name__)
-        fields = {
-            field: self.encode(getattr(value, field)) for field in KINDS[name].fields if hasattr(value, field)
-        }
+        kind = KINDS[name]
+        names = list(kind.types) if kind.fitted and _is_fitted(value) else kind.arguments
+        fields = {field: self.encode(getattr(value, kind.attributes[field], None)) for field in names}
         self.objects.append({"kind": name, "fields": fields})
         return {"object": len(self.objects) - 1}
+
+
+def _is_fitted(estimator: Any) -> bool:
+    return any(name.endswith("_") and not name.startswith("__") for name in vars(estimator))

@@ -1,10 +1,11 @@
-"""The fixed table of what a file may hold. A file names a kind, never a module or a class.
+"""Format 2: the fixed table of what a file may hold. A file names a kind, never a module or a class.
 
-The names and fields are the file format. A class may move or be renamed, if its `home` follows it.
+The names of kinds and fields are the format. The code may move: `home` follows a class, and
+`name=attribute` a renamed attribute.
 
-A field is written `name:type`. A type is `int`, `float`, `bool`, `str`, `any`, a kind, `simulator`, or an
-array such as `f2` (f for float, i for integer, b for Boolean, then the number of axes). `*` after it makes
-a tuple of them, and `?` allows None.
+A field is written `name:type`. A type is `int`, `float`, `bool`, `str`, `any`, a kind, `system`, or an array
+such as `f[n,2]` (f for float, i for integer, b for Boolean). A letter stands for the same length throughout
+a record. `*` after a type makes a tuple of them, and `?` allows None.
 """
 
 from dataclasses import dataclass
@@ -15,19 +16,28 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Kind:
-    """A class that can be saved. `fitted` lists what an estimator has once it is fitted."""
+    """A class that can be saved. `given` goes to its constructor, and `fitted` is set on an estimator."""
 
     home: str
     given: str
     fitted: str = ""
 
     @cached_property
-    def fields(self) -> dict[str, str]:
-        return dict(field.split(":") for field in f"{self.given} {self.fitted}".split())
+    def _entries(self) -> list[tuple[str, str, str]]:
+        entries = [field.split(":") for field in f"{self.given} {self.fitted}".split()]
+        return [(names.partition("=")[0], names.rpartition("=")[2], kind) for names, kind in entries]
+
+    @cached_property
+    def types(self) -> dict[str, str]:
+        return {name: kind for name, _, kind in self._entries}
+
+    @cached_property
+    def attributes(self) -> dict[str, str]:
+        return {name: attribute for name, attribute, _ in self._entries}
 
     @cached_property
     def arguments(self) -> list[str]:
-        return [field.split(":")[0] for field in self.given.split()]
+        return list(self.types)[: len(self.given.split())]
 
     @property
     def type(self) -> Any:
@@ -39,27 +49,28 @@ def _settings(names: str) -> str:
     return " ".join(f"{name}:any" for name in names.split())
 
 
-_DYNAMIC = "channels_:channels forecaster_:forecaster settles_:bool n_features_in_:int feature_names_in_:any?"
-_POINT = f"{_DYNAMIC} simulator_:simulator"
-_STEPPER = "copy:any dt:float? substeps:int method:str params:any run_params:any batched:bool*"
+_POINT = "channels=channels_:channels forecaster=_forecaster:forecaster"
+_STEPPER = "equations=copy:any dt:float? substeps:int method:str params:any run_params:any batched:bool*"
 
-SIMULATORS = ("mixture", "gaussian", "linear", "nonlinear", "white", "grey", "per_output", "omitted")
+SYSTEMS = ("mixture", "gaussian", "started", "white", "grey", "per_output", "omitted")
 
 KINDS = {
     # Estimators
     "interval_predictor": Kind(
         "predictor.IntervalPredictor",
-        _settings("model coverage cv dt operating_point correct_center random_state n_jobs verbose"),
-        f"{_DYNAMIC} model_:any cross_fit_:cross_fit banding_:banding _recipe:recipe",
+        _settings(
+            "model coverage cv dt operating_point correct_center output_limits random_state n_jobs verbose"
+        ),
+        "channels=channels_:channels fitted_model=model_:any band=band_model_:band recipe=_recipe:recipe",
     ),
     "neural_narx": Kind(
-        "models.neural_narx.NeuralNARX", _settings("xlag ylag hidden feedback random_state"), _POINT
+        "estimators.neural_narx.NeuralNARX", _settings("xlag ylag hidden feedback random_state"), _POINT
     ),
     "gaussian_process_narx": Kind(
-        "models.gaussian_narx.GaussianProcessNARX", _settings("xlag ylag kernel random_state"), _POINT
+        "estimators.gaussian_narx.GaussianProcessNARX", _settings("xlag ylag kernel random_state"), _POINT
     ),
     "white_box": Kind(
-        "physics.white_box.WhiteBox",
+        "estimators.white_box.WhiteBox",
         _settings(
             "system bounds initial_state dt method max_step optimiser population generations polish n_runs "
             "n_jobs random_state"
@@ -67,142 +78,139 @@ KINDS = {
         _POINT,
     ),
     "grey_box": Kind(
-        "physics.grey_box.GreyBox",
+        "estimators.grey_box.GreyBox",
         _settings("white_box mode xlag ylag kernel random_state"),
-        f"{_POINT} white_box_:white_box",
+        f"{_POINT} fitted_white_box=white_box_:white_box",
     ),
     "interval_network_regressor": Kind(
-        "network.regressor.IntervalNetworkRegressor",
+        "estimators.interval_regressor.IntervalNetworkRegressor",
         _settings("hidden activation coverage cv symmetric solver random_state"),
-        "n_features_in_:int feature_names_in_:any? dt_:float? input_offset_:f1 output_names_:any "
-        "_constant_inputs:any _one_dimensional:bool model_:static_model _adaptation:adaptation "
-        "input_units_:str*? output_units_:str*? _seen_inputs:f2? _seen_outputs:f2?",
+        "input_offset=input_offset_:f[m] constant_inputs=_constant_inputs:b[m] flat=_one_dimensional:bool "
+        "input_names=feature_names_in_:any? output_names=output_names_:str*? sample_time=dt_:float? "
+        "input_units=input_units_:str*? output_units=output_units_:str*? seen_inputs=_seen_inputs:f[3,m]? "
+        "seen_outputs=_seen_outputs:f[3,p]? band=model_:static_band adaptation=_adaptation:adaptation",
     ),
     "power_predictor": Kind(
         "fuel_cell.power_predictor.PowerPredictor",
         _settings("model current hidden coverage cv random_state"),
-        "voltage_:interval_predictor correction_:interval_network_regressor current_column_:int",
+        "voltage=voltage_:interval_predictor correction=correction_:interval_network_regressor "
+        "current_column=current_column_:int",
     ),
     # Data
     "channels": Kind(
-        "signals.channels.Channels",
-        "resting:f1 n_outputs:int flat:bool input_names:str*? output_names:str*? dt:float? owner:str "
-        "time_name:str? groups_name:str? input_units:str*? output_units:str*? seen_inputs:f2? "
-        "seen_outputs:f2?",
+        "data.channels.Channels",
+        "resting:f[m] n_outputs:int flat:bool input_names:str*? output_names:str*? dt:float? owner:str "
+        "time_name:str? groups_name:str? input_units:str*? output_units:str*? seen_inputs:f[3,m]? "
+        "seen_outputs:f[3,p]?",
     ),
-    "experiments": Kind("signals.experiments.Experiments", "U:f2 Y:f2 edges:i1 dt:float?"),
-    "update": Kind("calibration.banding.Update", "U:f2 Y:f2"),
-    # The band
-    "banding": Kind(
-        "calibration.banding.Banding", "calibration:calibration data:experiments updates:update* absorbed:int"
-    ),
-    "calibration": Kind(
-        "calibration.calibrate.Calibration",
-        "forecaster:forecaster envelope:envelope settles:bool targets:f2 errors:f2",
-    ),
-    "cross_fit": Kind(
-        "calibration.crossfit.CrossFit",
-        "committee:committee blocks:i1 judges:f3? kept:bool notes:str* warmup:int?",
-    ),
-    "recipe": Kind("predictor.Recipe", "rows:int cv:int? seed:int origin:f1*? input_dtypes:str*?"),
-    "envelope": Kind(
-        "calibration.envelope.Envelope",
-        "leads:f1 warmups:i1 size:f3 bias:f3 distribution:i3 quantiles:quantiles spread:f2 "
-        "network:interval_network growth:f3 drift:f1 effects:f3 floor:f1 samples:int longest_run:int "
-        "response_time:float",
-    ),
-    "quantiles": Kind(
-        "calibration.quantiles.Quantiles", "signed:f3 absolute:f3 rms:f2 independent:f2 in_sample:bool"
+    "experiments": Kind("data.experiments.Experiments", "U:f[t,m] Y:f[t,p] edges:i[e] dt:float?"),
+    "update": Kind("uncertainty.band_model.Update", "U:f[t,m] Y:f[t,p]"),
+    "recipe": Kind("predictor.Recipe", "rows:int cv:int? seed:int origin:any input_dtypes:str*?"),
+    # Plausible plants and their errors
+    "band": Kind(
+        "uncertainty.band_model.BandModel",
+        "forecaster:forecaster envelope:envelope paper:paper_band? data:experiments targets:f[t,p] "
+        "errors:f[t,p] limits:f[2,p]? updates:update* absorbed:int",
     ),
     "forecaster": Kind(
-        "forecasting.forecaster.Forecaster",
-        "committee:committee window:window filter:residual_filter warmup:int own_start:bool "
-        "correction:network?",
+        "uncertainty.forecaster.Forecaster",
+        "ensemble:ensemble processes:error_process* window:window support:support warmup:int "
+        "response_time=time:float settles:bool own_free_run:bool correction:network?",
     ),
-    "committee": Kind(
-        "forecasting.committee.Committee",
-        "members:simulator* edges:i1 weights:f2 spread_weights:f2 apart:bool",
+    "ensemble": Kind(
+        "systems.ensemble.Ensemble",
+        "members:system* weights:f[k,p] blocks:i[t] middle:f[p] extent:f[p] nominal:system? optimism:f[p]? "
+        "notes:str*",
     ),
-    "window": Kind(
-        "forecasting.window.Window", "low:f1 extent:f1 gaps:f2 thin:f2 direct:b1 response_time:float"
+    "error_process": Kind("uncertainty.error_process.ErrorProcess", "mean:float model:state_space"),
+    "state_space": Kind(
+        "numerics.kalman.StateSpace",
+        "A:f[n,n] C:f[n] Q:f[n,n] R:float initial:f[n,n] Q_early:f[n,n] early:f[t]",
     ),
-    "residual_filter": Kind("forecasting.residual_filter.ResidualFilter", "coefficients:f2"),
+    "window": Kind("uncertainty.window.Window", "lags:int direct:b[m] n_outputs:int"),
+    "support": Kind("uncertainty.support.Support", "axes:f[h,m] bounds:f[h,2] effects:f[h,c]"),
+    "envelope": Kind(
+        "uncertainty.envelope.Envelope",
+        "network:interval_network calibration:calibration lead:int variances:f[3,p] usual:f[c] "
+        "levels:support correlation:f[p,p]",
+    ),
+    "calibration": Kind(
+        "uncertainty.calibration.Calibration",
+        "floor:f[c] gain:f[c] sides:f[2,65,c] extreme:f[c] independent:f[c]",
+    ),
+    "paper_band": Kind("uncertainty.paper.PaperBand", "network:interval_network budget:budget"),
+    "budget": Kind("uncertainty.paper.Budget", "fitted:float excess:f[2,t,p]"),
     # Networks
     "interval": Kind("interval.arithmetic.Interval", "lower:any upper:any"),
-    "network": Kind("network.shallow.Network", "W1:f2 b1:f1 W2:f2 b2:f1 activation:str"),
+    "network": Kind("network.shallow.Network", "W1:f[h,m] b1:f[h] W2:f[p,h] b2:f[p] activation:str"),
     "interval_network": Kind(
-        "network.shallow.IntervalNetwork", "W1:interval b1:interval W2:interval b2:interval activation:str"
+        "network.shallow.IntervalNetwork",
+        "W1:interval b1:interval W2:interval b2:interval activation:str offset:f[m]?",
     ),
-    "static_model": Kind(
-        "network.static.StaticModel",
-        "network:network interval_network:interval_network scalings:any supports:any "
-        "samples:static_samples settings:static_settings",
+    "static_band": Kind(
+        "uncertainty.static.model.StaticModel",
+        "network:network interval_network:interval_network calibration:calibration? budget:budget "
+        "supports:support* samples:static_samples settings:static_settings",
     ),
-    "static_samples": Kind("network.static.Samples", "Q:f2 Y:f2 errors:f2 distance:any"),
+    "static_samples": Kind(
+        "uncertainty.static.model.Samples", "Q:f[t,m] Y:f[t,p] errors:f[t,p] distance:f[t,p]"
+    ),
     "static_settings": Kind(
-        "network.static.Settings", "hidden:int? activation:str coverage:float symmetric:bool solver:str"
+        "uncertainty.static.model.Settings",
+        "hidden:int? activation:str coverage:float symmetric:bool solver:str",
     ),
-    "scaling": Kind(
-        "network.scaling.Scaling",
-        "trust:float typical:any training:any held_out:any fitted_coverage:float symmetric:bool "
-        "run_length:int worst:any",
-    ),
-    "support": Kind("network.support.Support", "axes:any holes:any slope:float"),
-    "adaptation": Kind("network.adaptation.Adaptation", "steering:steering rows:int"),
-    "levels": Kind("network.adaptation._Levels", "output_middle:f1 output_extent:f1 response_time:float"),
+    "adaptation": Kind("uncertainty.static.adaptation.Adaptation", "steering:steering rows:int"),
     "steering": Kind(
-        "signals.steering.Steering",
-        "window:levels coverage:float moments:f3 power:f1 feedback:f1 margin:f2 longest_lead:float",
+        "uncertainty.steering.Steering",
+        "middle:f[p] extent:f[p] response_time:float coverage:float moments:f[p,2,3] power:f[p] "
+        "feedback:f[p] margin:f[2,p] longest_lead:float",
     ),
-    # Simulators
-    "mixture": Kind("models.recursion.Mixture", "members:recursion* weights:float* n_outputs:int"),
+    # Systems
+    "mixture": Kind("systems.recursion.Mixture", "members:recursion* weights:float* n_outputs:int"),
     "recursion": Kind(
-        "models.recursion.Recursion",
-        "structure:structure theta:f1 source:i1 offset:f1 scale:f1 limits:f2 prior:start_prior?",
+        "systems.recursion.Recursion",
+        "structure:structure theta:f[w] source:i[c] offset:f[c] scale:f[c] limits:f[4,c] prior:start_prior?",
     ),
-    "start_prior": Kind("models.recursion.StartPrior", "regression:f2 precision:f2"),
+    "start_prior": Kind(
+        "systems.start.StartPrior",
+        "regression:f[r,n] precision:f[n,n] noise:f[p] forgetting:float seen:f[k,n]?",
+    ),
     "structure": Kind(
-        "models.structure.Structure",
+        "systems.structure.Structure",
         "n_inputs:int n_outputs:int lagged:int** products:int** hidden:int seen:int latent:int",
     ),
     "gaussian": Kind(
-        "models.gaussian_simulator.GaussianSimulator",
-        "shape:structure middle:f1 scale:f1 posteriors:posterior*",
+        "systems.gaussian.GaussianSimulator", "shape:structure middle:f[c] scale:f[c] posteriors:posterior*"
     ),
     "posterior": Kind(
-        "models.gaussian_posterior.Posterior", "mean:posterior_mean level:float root:f2? exact:bool"
+        "systems.gaussian_posterior.Posterior", "mean:posterior_mean level:float root:f[r,r]? exact:bool"
     ),
-    "posterior_mean": Kind("models.gaussian_posterior.Mean", "kernel:kernel linear:f1 centers:f2 weights:f1"),
+    "posterior_mean": Kind(
+        "systems.gaussian_posterior.Mean", "kernel:kernel linear:f[w] centers:f[k,d] weights:f[k]"
+    ),
     "kernel": Kind(
-        "models.gaussian_posterior.Kernel", "kind:str length_scale:float variance:float noise:float"
+        "systems.gaussian_posterior.Kernel", "kind:str length_scale:float variance:float noise:float"
     ),
-    "linear": Kind(
-        "adapters.control_linear.LinearSimulator", "A:f2 B:f2 C:f2 D:f2 u0:f1 y0:f1 prior:state_prior?"
-    ),
-    "nonlinear": Kind(
-        "adapters.control_nonlinear.NonlinearSimulator",
-        "stepper:any u0:f1 y0:f1 prior:state_prior? scales:f1 seen_states:f2 seen_outputs:f2",
-    ),
-    "state_prior": Kind(
-        "adapters.control_smoother.Prior", "offset:f1 gain:f2 covariance:f2 process:f2 noise:f1"
-    ),
-    "stepper": Kind("adapters.control_stepping.Stepper", _STEPPER),
-    "compiled_stepper": Kind("physics.compiled.CompiledStepper", _STEPPER),
+    "started": Kind("systems.start_prior.Started", "dynamics:any prior:start_prior usual:f[p]"),
+    "linear": Kind("systems.linear.Linear", "A:f[n,n] B:f[n,m] C:f[p,n] D:f[p,m] u0:f[m] y0:f[p]"),
+    "equations": Kind("systems.equations.Equations", "stepper:any u0:f[m] y0:f[p]"),
+    "stepper": Kind("systems.control_stepping.Stepper", _STEPPER),
+    "compiled_stepper": Kind("systems.compiled_equations.CompiledStepper", _STEPPER),
     "white": Kind(
-        "physics.simulator.WhiteBoxSimulator",
-        "plant:nonlinear initial_states:f2 state_limits:any trained_on:experiments runs:any "
+        "identify.physics.white_box.WhiteBoxSimulator",
+        "plant:started initial_states:f[e,n] state_limits:any trained_on:experiments runs:any "
         "at_bounds:str* shows_states:bool",
     ),
     "grey": Kind(
-        "physics.grey_box_simulator.GreyBoxSimulator", "white:white process:gaussian sees_states:bool"
+        "identify.physics.grey_box.GreyBoxSimulator", "white:white process:gaussian sees_states:bool"
     ),
-    "curve": Kind("physics.curve.Curve", _settings("span bounds knots smoothing")),
-    "per_output": Kind("adapters.per_output.PerOutput", "parts:simulator*"),
+    "curve": Kind("identify.physics.curve.Curve", _settings("span bounds knots smoothing")),
+    "per_output": Kind("adapters.per_output.PerOutput", "parts:system*"),
     # What stands for code
     "tanks": Kind("storage.systems.Tanks", "name:str inputs:str* outputs:str* states:str* params:any"),
     "own_system": Kind("storage.systems.OwnSystem", "ninputs:int noutputs:int nstates:int dt:any"),
     "omitted": Kind("adapters.omitted.Omitted", "name:str"),
-    "probe": Kind("storage.probes.Probe", "states:f2 U:f3 outputs:f3 after:f2"),
+    "probe": Kind("storage.probes.Probe", "states:f[r,n] U:f[r,t,m] outputs:f[r,t,p] after:f[r,n]"),
 }
 
 _NAMES = {f"ivnn_sysid.{kind.home}": name for name, kind in KINDS.items()}

@@ -1,6 +1,7 @@
 """`save` and `load`."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,14 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..adapters.omitted import Omitted
 from ..adapters.source import Context
-from ..signals.experiments import Experiments
-from ..signals.files import written_whole
-from ..signals.parallel import workers
+from ..data.experiments import Experiments
+from ..data.files import written_whole
+from ..numerics.parallel import workers
 from .archive import RefusedError, read_archive, require, write_archive
+from .building import build
 from .decoding import Decoder
 from .encoding import Encoder, HoldsCodeError
 from .kinds import KINDS, kind_of
-from .older import upgraded
 from .probes import Probe
 
 BEYOND_TRAINING = 2.0  # equations are probed outside the training range too, where a band is still given
@@ -38,7 +39,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     own_system, probes = encoder.own_system, []
     if own_system is not None or any(record["kind"] == "omitted" for record in encoder.objects):
         data, stretch = _training_data(dynamic), 1.0 if own_system is None else BEYOND_TRAINING
-        probes = [Probe.of(member, data, stretch) for member in dynamic.forecaster_.committee.members]
+        probes = [Probe.of(member, data, stretch) for member in dynamic.forecaster_.ensemble.systems]
     contents = {"root": root, "probes": encoder.encode(tuple(probes)), "objects": encoder.objects}
     with written_whole(path) as draft:
         write_archive(draft, contents, encoder.arrays)
@@ -93,12 +94,22 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Any:
     """
     failure = f"Cannot load {os.fspath(path)}"
     with _refusing(failure):
-        estimator, probes, took_system = _read(path, model)
+        estimator, probes, took_system, version = _read(path, model)
     # Errors in the user's own code pass as they are.
     try:
         _take_back(estimator, model, probes, took_system)
     except RefusedError as error:
         raise ValueError(f"{failure}: {error}") from None
+    if version == 1 and hasattr(estimator, "predict_interval"):
+        from .format_1 import calibrate_again
+
+        if kind_of(_dynamic_part(estimator)) == "interval_predictor":
+            calibrate_again(_dynamic_part(estimator))
+        warnings.warn(
+            f"{os.fspath(path)} is of format 1, so its band was calibrated again from the models and data in "
+            "it, and differs from the one that was saved. Check any margins set from it, and save it again.",
+            stacklevel=2,
+        )
     return estimator
 
 
@@ -112,15 +123,18 @@ def _refusing(failure: str) -> Iterator[None]:
         raise ValueError(f"{failure}: it is damaged ({type(error).__name__}: {error!s:.200}).") from error
 
 
-def _read(path: str | os.PathLike[str], model: Any) -> tuple[Any, tuple[Probe, ...], bool]:
+def _read(path: str | os.PathLike[str], model: Any) -> tuple[Any, tuple[Probe, ...], bool, int]:
     manifest, arrays = read_archive(path)
-    decoder = Decoder(upgraded(manifest["objects"], manifest["version"]), arrays, model)
+    builder = build
+    if manifest["version"] == 1:
+        from .format_1 import convert as builder
+    decoder = Decoder(manifest["objects"], arrays, model, builder)
     estimator, probes = decoder.decode(manifest["root"]), decoder.decode(manifest["probes"])
     kind = kind_of(estimator)
     require(kind and KINDS[kind].fitted and all(isinstance(p, Probe) for p in probes), "it holds no model")
     check_is_fitted(estimator)
     check_is_fitted(_dynamic_part(estimator))
-    return estimator, probes, decoder.took_system
+    return estimator, probes, decoder.took_system, manifest["version"]
 
 
 def _dynamic_part(estimator: Any) -> Any:
@@ -130,7 +144,7 @@ def _dynamic_part(estimator: Any) -> Any:
 def _training_data(dynamic: Any) -> Experiments:
     if kind_of(dynamic) != "interval_predictor":
         return getattr(dynamic.simulator_, "white", dynamic.simulator_).trained_on
-    data, rows = dynamic.banding_.data, dynamic._recipe.rows
+    data, rows = dynamic.band_model_.data, dynamic._recipe.rows
     return replace(data, U=data.U[:rows], Y=data.Y[:rows], edges=data.edges[data.edges <= rows])
 
 
@@ -147,7 +161,7 @@ def _stand_ins(estimator: Any, predictor: Any) -> dict[int, Any]:
     """What is written in place of those parts of a predictor that are code."""
     if kind_of(predictor) != "interval_predictor":
         return {}
-    members = predictor.forecaster_.committee.members
+    members = predictor.forecaster_.ensemble.systems
     # A file refers to one system at most, so a list with the user's equations in it is fitted again.
     single = not isinstance(predictor.model_, list)
     whole = _fits_in_file(members, single)
@@ -162,7 +176,7 @@ def _stand_ins(estimator: Any, predictor: Any) -> dict[int, Any]:
 
 
 def _lacks_members(dynamic: Any) -> bool:
-    members = dynamic.forecaster_.committee.members if hasattr(dynamic, "forecaster_") else ()
+    members = dynamic.forecaster_.ensemble.systems if hasattr(dynamic, "channels_") else ()
     return any(isinstance(member, Omitted) for member in members)
 
 
@@ -171,7 +185,7 @@ def _take_back(estimator: Any, model: Any, probes: tuple[Probe, ...], took_syste
     missing = _lacks_members(dynamic)
     given = getattr(dynamic, "model", None)
     if took_system:
-        members = dynamic.forecaster_.committee.members
+        members = dynamic.forecaster_.ensemble.systems
         require(len(probes) == len(members) and not missing, "probes are missing")
         _check(dynamic, members, probes, "Give the equations and parameters that it had, or fit again.")
     elif model is not None and isinstance(given, Omitted):
@@ -198,21 +212,23 @@ def _check(dynamic: Any, members: tuple[Any, ...], probes: tuple[Probe, ...], ad
 
 def _fit_again(predictor: Any, model: Any, probes: tuple[Probe, ...]) -> None:
     """Repeat the fits that `fit` made, and use them if they repeat the probes."""
-    recipe, committee = predictor._recipe, predictor.forecaster_.committee
-    require(len(probes) == len(committee.members), "probes are missing")
+    recipe, forecaster = predictor._recipe, predictor.forecaster_
+    require(len(probes) == len(forecaster.ensemble.systems), "probes are missing")
     advice = (
         "Give it with the same settings and seed, and fitted only if it was then; or fit the predictor again."
     )
     context = Context(predictor.channels_, _training_data(predictor), recipe.origin, recipe.input_dtypes)
     again = type(predictor)(model, coverage=predictor.coverage, cv=recipe.cv)
     with workers(None) as pool:
-        fit, exposed = again._cross_fit(context, recipe.seed, pool)
-    if len(fit.committee.members) != len(probes):
+        fit, _, exposed = again._cross_fit(context, recipe.seed, pool)
+    if len(fit.systems) != len(probes):
         raise RefusedError(
             f"the model does not give the refitted copies that it gave when it was saved. {advice}"
         )
-    _check(predictor, fit.committee.members, probes, advice)
+    _check(predictor, fit.systems, probes, advice)
     if _lacks_members(predictor):
-        # The forecaster, the band and the cross-fit share this committee, which nothing has used yet.
-        object.__setattr__(committee, "members", fit.committee.members)
+        ensemble = replace(forecaster.ensemble, members=fit.members, nominal=fit.nominal)
+        predictor.band_model_ = replace(
+            predictor.band_model_, forecaster=replace(forecaster, ensemble=ensemble)
+        )
     predictor.model, predictor.model_ = model, exposed

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..signals.arrays import Floats
-from ..signals.experiments import Experiments
+from ..data.arrays import Floats
+from ..data.experiments import Experiments
 from .archive import RefusedError, require
 
 RUNS = 48

@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 
-from ..adapters.control_systems import accepts
+from ..systems.control_copies import is_system
 from .archive import RefusedError
 
 
@@ -84,7 +84,7 @@ def _system_in(model: Any) -> Any:
 
 def is_nonlinear(value: Any) -> bool:
     """Whether `value` is a python-control system that is made of code."""
-    return accepts(value) and hasattr(value, "updfcn") and not hasattr(value, "A")
+    return is_system(value) and hasattr(value, "updfcn") and not hasattr(value, "A")
 
 
 def outline(system: Any) -> Tanks | OwnSystem:

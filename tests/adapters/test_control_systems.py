@@ -9,8 +9,8 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from ivnn_sysid import IntervalPredictor, Record
-from ivnn_sysid.adapters.control_copies import SystemCopy
-from ivnn_sysid.adapters.control_stepping import Stepper
+from ivnn_sysid.systems.control_copies import SystemCopy
+from ivnn_sysid.systems.control_stepping import Stepper
 
 DT = 0.2
 PLANT = control.tf([1, 2], [1, 1.2, 2, 1])

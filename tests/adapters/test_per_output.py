@@ -8,7 +8,7 @@ from sysidentpy.model_structure_selection import FROLS
 from sysidentpy.parameter_estimation import LeastSquares
 
 from ivnn_sysid import IntervalPredictor, NeuralNARX
-from ivnn_sysid.models.recursion import Mixture
+from ivnn_sysid.systems.recursion import Mixture
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def test_each_output_is_its_own_models_run(data, basis, compiled):
     assert_allclose(band.center, np.hstack(expected), rtol=0, atol=1e-9)
     assert predictor.model_[0] is fitted
     assert unfitted.theta is None
-    assert isinstance(predictor.cross_fit_.committee.members[0], Mixture) == compiled
+    assert isinstance(predictor.forecaster_.ensemble.systems[0], Mixture) == compiled
     assert 50 < band.width[2:, 1].mean() / band.width[2:, 0].mean() < 200
 
 
@@ -45,7 +45,10 @@ def test_unfitted_models_come_back_one_for_each_output(data):
     X, Y = data
     predictor = wrap([NeuralNARX([1], 1, 1), NeuralNARX([1], 2, 1)], data)
     runs = np.column_stack([model.predict(X, y_init=Y[:30, i]) for i, model in enumerate(predictor.model_)])
-    assert_allclose(runs[150:], predictor.predict(X, y_init=Y[:30])[150:], rtol=1e-6)
+    band = predictor.predict_interval(
+        X, y_init=Y[:30]
+    )  # its centre also has what the warm-up's errors predict
+    assert np.all(np.abs(runs - band.center)[150:] < 0.03 * band.width[150:])
 
 
 def test_each_model_gets_its_part_of_the_operating_point(data):

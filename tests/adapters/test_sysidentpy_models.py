@@ -17,7 +17,7 @@ from sysidentpy.parameter_estimation import LeastSquares
 from sysidentpy.simulation import SimulateNARMAX
 
 from ivnn_sysid import IntervalPredictor, datasets, metrics
-from ivnn_sysid.models.recursion import Mixture
+from ivnn_sysid.systems.recursion import Mixture
 
 THREE_TERMS = {"order_selection": False, "n_terms": 3}
 CLASSES = {
@@ -67,7 +67,7 @@ def test_the_table_of_classes_is_complete():
 def test_each_class_is_kept_and_compiled(name):
     np.random.seed(0)  # noqa: NPY002
     model = getattr(selection, name)(xlag=2, ylag=2, estimator=LeastSquares(), **CLASSES[name]).fit(X=X, y=Y)
-    assert all(type(member) is Mixture for member in assert_is_kept(model).cross_fit_.committee.members)
+    assert all(type(member) is Mixture for member in assert_is_kept(model).forecaster_.ensemble.systems)
 
 
 @pytest.mark.parametrize("name", bases.__all__)
@@ -107,14 +107,14 @@ def test_terms_given_by_hand_are_simulated_without_copies():
     model = SimulateNARMAX(estimate_parameter=False, basis_function=Polynomial(2))
     codes, theta = np.array([[1001, 0], [2001, 0], [2001, 1001]]), np.array([[0.6], [0.25], [0.1]])
     model.simulate(X_test=X, y_test=Y, model_code=codes, theta=theta)
-    assert len(assert_is_kept(model).cross_fit_.committee.members) == 1
+    assert len(assert_is_kept(model).forecaster_.ensemble.systems) == 1
 
 
 def test_copies_keep_the_terms_where_no_search_is_possible():
     np.random.seed(0)  # noqa: NPY002
     model = selection.MetaMSS(**CLASSES["MetaMSS"]).fit(X=X, y=Y)
     gappy = np.where(np.arange(200)[:, None] % 20 == 19, np.nan, Y)
-    center, *copies = (m.members[0] for m in wrap(model, X, gappy).cross_fit_.committee.members)
+    center, *copies = (m.members[0] for m in wrap(model, X, gappy).forecaster_.ensemble.systems)
     assert [copy.structure for copy in copies] == [center.structure] * 2
     assert not np.array_equal(copies[0].theta, copies[1].theta)
     with pytest.raises(ValueError, match="41 samples in a row"):
@@ -178,7 +178,7 @@ def test_the_band_holds_on_the_measured_tanks(measured_data, settings):
     train, test = datasets.load_cascaded_tanks()
     model = FROLS(**settings).fit(X=train.X, y=train.y.reshape(-1, 1))
     predictor = IntervalPredictor(model, random_state=0).fit(train)
-    assert not predictor.cross_fit_.notes  # no block is lost to a copy that diverged
+    assert not predictor.forecaster_.ensemble.notes  # no block is lost to a copy that diverged
     band = predictor.predict_interval(test.X, y_init=test.y[:50])
     errors = (test.y - band.center)[50:]
     lower, upper = (np.full_like(errors, edge) for edge in np.quantile(errors, [0.025, 0.975]))

@@ -10,7 +10,7 @@ from sysidentpy.parameter_estimation import LeastSquares
 
 from ivnn_sysid.adapters.sysidentpy_refit import refit
 from ivnn_sysid.adapters.sysidentpy_settings import factors_of
-from ivnn_sysid.signals.experiments import Experiments
+from ivnn_sysid.data.experiments import Experiments
 
 
 def record(seed, noise=0.0, poles=(1, -0.7), samples=150):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from ivnn_sysid.analysis import select_inputs
-from ivnn_sysid.signals import Record
+from ivnn_sysid.data import Record
 
 
 def eight_inputs(seed):

@@ -6,8 +6,9 @@ from matplotlib.figure import Figure
 from sklearn.exceptions import NotFittedError
 
 from ivnn_sysid.analysis import derivative_range, output_range, sensitivity
+from ivnn_sysid.estimators.interval_regressor import IntervalNetworkRegressor
 from ivnn_sysid.interval import Interval
-from ivnn_sysid.network import IntervalNetwork, IntervalNetworkRegressor, Network
+from ivnn_sysid.network import IntervalNetwork, Network
 from ivnn_sysid.network.training import train_network
 
 METHODS = ["naive", "centered", "affine", "subdivide"]

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from ivnn_sysid.network import IntervalNetworkRegressor, Network
+from ivnn_sysid.estimators.interval_regressor import IntervalNetworkRegressor
+from ivnn_sysid.network import Network
 from ivnn_sysid.network.enclosure import Enclosure
 from ivnn_sysid.network.offsets import offsets_of, with_offsets
 from ivnn_sysid.network.swarm import penalised_width

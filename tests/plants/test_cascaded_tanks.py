@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from ivnn_sysid import IntervalPredictor, datasets, metrics
-from ivnn_sysid.adapters.control_stepping import Stepper
-from ivnn_sysid.physics.compiled import stepper_for
 from ivnn_sysid.plants import tanks_white_box
+from ivnn_sysid.systems.compiled_equations import stepper_for
+from ivnn_sysid.systems.control_stepping import Stepper
 
 PUMP = np.repeat([3.0, 7.0, 0.0, 4.0], 60)[None, :, None]
 

@@ -10,11 +10,11 @@ from scipy import stats
 from sklearn.neighbors import KNeighborsRegressor
 
 from ivnn_sysid import IntervalPredictor, Record, RegressorNARX, load
+from ivnn_sysid.numerics.parallel import workers
 from ivnn_sysid.report import write_report
 from ivnn_sysid.report.evidence import gather_evidence
 from ivnn_sysid.report.page import _warnings
 from ivnn_sysid.report.statistics import Share, correlation
-from ivnn_sysid.signals.parallel import workers
 
 TRUE_PLANT = {"model": control.tf([0.4], [1, -0.8], 1), "operating_point": (0, 10), "random_state": 0}
 
@@ -36,7 +36,7 @@ class Page(HTMLParser):
 
 def evidence_of(model):
     with workers(None) as pool:
-        return gather_evidence(model.banding_, model.cross_fit_, model.coverage, pool)
+        return gather_evidence(model.band_model_, model.coverage, pool)
 
 
 def test_a_sound_model_is_calibrated_at_every_rate_and_horizon(lag_predictor):

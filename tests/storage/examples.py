@@ -1,9 +1,11 @@
-"""One small model of each family, on simulated data, and the script that made the files in format_1.
+"""One small model of each family, on simulated data, and the script that makes the files of the present format.
 
     python tests/storage/examples.py
 
 writes those files and expected results that are missing. It never replaces a model file: they stand for what
 users have saved. After a deliberate change to how a band is computed, delete the expected results (.npy).
+
+The release that wrote format 1 also wrote its expected results, and each member's run (.members.npz).
 """
 
 from pathlib import Path
@@ -12,7 +14,7 @@ import numpy as np
 
 import ivnn_sysid as iv
 
-FOLDER = Path(__file__).parent / "format_1"
+FORMAT_1, FOLDER = (Path(__file__).parent / f"format_{version}" for version in (1, 2))
 
 
 def record(seed, rows=160, outputs=1):
@@ -90,6 +92,9 @@ EXAMPLES = {
     "power": lambda: iv.fuel_cell.PowerPredictor(
         fastcan(), current="pump", hidden=2, cv=2, random_state=0
     ).fit(record(0)),
+    "paper": lambda: iv.IntervalPredictor(
+        iv.NeuralNARX(1, 1, 2), cv=None, output_limits=(0, None), random_state=0
+    ).fit(record(0)),
     "own_equations": lambda: banded(white()),
     "own_estimator": lambda: updated(banded(ridge())),
 }
@@ -117,12 +122,14 @@ def later_life(model):
         found.append(model.predict_interval(new, horizon=3).upper)
         found.append(np.frombuffer(model.summary().encode(), np.uint8))
         found += [results(model.update(new)), results(model.update(new, refit=True))]
+        found.append(model.sample(new, warmup=10, n=3, random_state=0))
         state = model.stream(new.X[:10], new.y[:10]).state
         found += [state, model.to_control().output(0, state, [3.0])]
     return np.concatenate([np.ravel(part) for part in found])
 
 
 if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
     for name, make in EXAMPLES.items():
         if not (FOLDER / f"{name}.ivnn").exists():
             make().save(FOLDER / f"{name}.ivnn")

@@ -16,7 +16,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.exceptions import NotFittedError
 
 import ivnn_sysid as iv
-from ivnn_sysid.signals.files import written_whole
+from ivnn_sysid.data.files import written_whole
 from ivnn_sysid.storage.archive import read_archive, write_archive
 from ivnn_sysid.storage.kinds import KINDS, kind_of
 
@@ -24,7 +24,7 @@ SCRIPT = Path(__file__).with_name("examples.py")
 ex = SimpleNamespace(**runpy.run_path(str(SCRIPT)))
 AUTOMATIC = ex.FOLDER / "automatic.ivnn"
 ADVICE = (
-    "Users' files must open in every later release. Keep the old files in format_1, raise archive.VERSION, "
+    "Users' files must open in every later release. Keep the old files, raise archive.VERSION, "
     "update storage/kinds.py, and convert older records as they are read. See docs/saving.md."
 )
 
@@ -52,7 +52,7 @@ def test_a_new_process_gives_the_same_bits(fitted, tmp_path):
 
 
 @pytest.mark.parametrize("name", ex.EXAMPLES)
-def test_files_of_format_1_still_open(name, tmp_path):
+def test_files_of_format_2_still_open(name, tmp_path):
     model = ex.opened(ex.FOLDER, name)
     np.testing.assert_allclose(
         ex.results(model), np.load(ex.FOLDER / f"{name}.npy"), rtol=1e-7, err_msg=ADVICE
@@ -71,19 +71,18 @@ def test_the_old_files_hold_every_kind():
 @pytest.mark.parametrize("name", [name for name in KINDS if name != "interval"])
 def test_saved_classes_keep_their_fields(name):
     kind = KINDS[name]
+    attributes = {kind.attributes[field] for field in kind.arguments}
     if kind.fitted:
-        assert set(kind.arguments) == set(kind.type._get_param_names()), ADVICE
+        assert attributes == set(kind.type._get_param_names()), ADVICE
     else:
-        assert set(kind.arguments) == {f.name for f in dataclasses.fields(kind.type) if f.init}, ADVICE
+        assert attributes == {f.name for f in dataclasses.fields(kind.type) if f.init}, ADVICE
 
 
 def test_estimators_keep_their_fitted_attributes(fitted):
     inner = [fitted[name].model_ for name in ("gaussian", "grey_tanks", "own_equations")]
     for model in [*fitted.values(), *inner, fitted["power"].correction_]:
-        assert set(vars(model)) | {"feature_names_in_"} == {
-            *KINDS[kind_of(model)].fields,
-            "feature_names_in_",
-        }, ADVICE
+        derived = {"feature_names_in_", "n_features_in_"}
+        assert set(vars(model)) | derived == {*KINDS[kind_of(model)].attributes.values(), *derived}, ADVICE
 
 
 def test_loading_and_predicting_import_no_heavy_library():
@@ -188,7 +187,7 @@ def fields(manifest, kind):
         (lambda m: fields(m, "mixture").update(n_outputs=2), "wrong size"),
         (lambda m: fields(m, "forecaster").update(warmup=10**12), "out of range"),
         (lambda m: fields(m, "forecaster").pop("correction"), "wrong fields"),
-        (lambda m: fields(m, "window").update(low="text"), "wrong type"),
+        (lambda m: fields(m, "window").update(direct="text"), "wrong type"),
     ],
 )
 def test_false_claims_are_refused(change, message, tmp_path):
@@ -225,7 +224,11 @@ def test_no_array_can_be_shorter_than_the_rest_expect(name, tmp_path):
         if isinstance(value, dict) and "array" in value and arrays[value["array"]].size
     }
     for (kind, field), index in first.items():
-        if kind != "probe" and field != "state_limits":  # no kernel reads these unchecked
+        if kind != "probe" and field not in (
+            "state_limits",
+            "early",
+            "blocks",
+        ):  # no kernel reads these unchecked
             write_archive(
                 tmp_path / "m", contents, [a[..., :-1] if i == index else a for i, a in enumerate(arrays)]
             )

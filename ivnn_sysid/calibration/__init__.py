@@ -1,1 +1,0 @@
-"""From held-out errors to the edges of a band."""

@@ -1,0 +1,224 @@
+"""The ``ivnn-sysid`` command.
+
+Each command imports its work when it runs, so that ``--help`` does not wait for the numerical libraries.
+"""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer.core import TyperGroup
+
+from .destinations import check_destinations, check_image_format
+from .own_files import BAND, MODEL, PLOT, REPORT
+from .reading import Reading, missing_codes, with_options
+
+INTERRUPTED = 130  # what a shell reports after Ctrl-C
+
+
+class _Commands(TyperGroup):
+    """Errors arise both in reading the arguments and in the work."""
+
+    def make_context(self, *arguments: Any, **options: Any) -> Any:
+        with _errors_in_one_line():
+            return super().make_context(*arguments, **options)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _errors_in_one_line(), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}")
+            return super().invoke(ctx)
+
+
+app = typer.Typer(cls=_Commands, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+class DemoName(StrEnum):
+    simulated = "simulated"
+    tanks = "tanks"
+    sofc = "sofc"
+
+
+@app.callback(invoke_without_command=True)
+def main(context: typer.Context) -> None:
+    """Prediction bands for dynamic models that hold in free run."""
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
+
+
+def _option(metavar: str, text: str, *flags: str, **settings: Any) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=text, **settings)
+
+
+Time = Annotated[str | None, _option("COLUMN", "The time column, if it is not found by itself.")]
+NoTime = Annotated[bool, typer.Option("--no-time", help="Take the rows as evenly spaced.")]
+SampleTime = Annotated[
+    float | None, _option("SECONDS", "Average to this sample time. With no time column, the rows' spacing.")
+]
+TimeUnit = Annotated[str | None, _option("UNIT", "Of the time column: ns, us, ms, s, min, h or d.")]
+Decimal = Annotated[str | None, _option("MARK", "'.' or ',': settles numbers like 1,234.")]
+DayFirst = Annotated[bool | None, typer.Option("--dayfirst/--monthfirst", help="Settles 01/02/2024.")]
+Sheet = Annotated[str | None, _option("NAME", "The sheet of a workbook.")]
+Encoding = Annotated[str | None, _option("NAME", "For text that is neither Unicode nor Windows-1252.")]
+Groups = Annotated[str | None, _option("COLUMN", "The column that tells the runs in a log apart.")]
+Missing = Annotated[
+    list[str] | None, _option("CODE", "A value that means no reading, such as -9999. Repeatable.")
+]
+AllowFar = Annotated[bool, typer.Option("--allow-far", help="Take values far from all others as real.")]
+Force = Annotated[bool, typer.Option("--force", help="Let an output replace a file of another kind.")]
+
+
+def _share(value: float | None) -> float | None:
+    if value is not None and not 0 < value <= 1:
+        raise typer.BadParameter(f"{value:g} is not a share above 0 and at most 1, such as 0.95.")
+    return value
+
+
+@app.command()
+def fit(
+    logs: Annotated[list[Path], typer.Argument(help="The logs.", exists=True, dir_okay=False)],
+    inputs: Annotated[str, _option("A,B", "The input columns; '' for a series with no input.")],
+    outputs: Annotated[str, _option("Y,Z", "The output columns.")],
+    model: Annotated[Path, _option("MODEL", "Where to save the model.", "-o", "--out")],
+    coverage: Annotated[float, _option("SHARE", "What the band should hold.", callback=_share)] = 0.95,
+    report: Annotated[Path | None, _option("FILE.html", "Also write the validation report.")] = None,
+    time: Time = None,
+    no_time: NoTime = False,
+    dt: SampleTime = None,
+    time_unit: TimeUnit = None,
+    decimal: Decimal = None,
+    dayfirst: DayFirst = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    groups: Groups = None,
+    missing: Missing = None,
+    allow_far: AllowFar = False,
+    force: Force = False,
+) -> None:
+    """Fit a model with its band to one or more logs, and save it.
+
+    A log is CSV, TSV, plain text, xlsx, Parquet or a MATLAB file. Several logs are separate experiments, at
+    one sample time. Columns go by name, or by position from 0. The same command gives the same model.
+    """
+    reading = Reading(
+        time,
+        no_time,
+        dt,
+        time_unit,
+        decimal,
+        dayfirst,
+        sheet,
+        encoding,
+        groups,
+        missing_codes(missing),
+        allow_far,
+    )
+    check_destinations([(model, MODEL), (report, REPORT)], logs, force)
+    from .fit import run_fit
+
+    run_fit(logs, inputs, outputs, reading, coverage, model, report, say=typer.echo)
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(help="A file saved by fit.", exists=True, dir_okay=False)],
+    log: Annotated[Path, typer.Argument(help="The log to predict.", exists=True, dir_okay=False)],
+    table: Annotated[Path, _option("BAND.csv", "Where to save the band.", "-o", "--out")],
+    horizon: Annotated[int | None, _option("K", "Predict from measurements K samples old.", min=1)] = None,
+    warmup: Annotated[int | None, _option("N", "Run free after N measured samples.", min=0)] = None,
+    plot: Annotated[Path | None, _option("FILE.png", "Also draw the band.")] = None,
+    time: Time = None,
+    no_time: NoTime = False,
+    dt: SampleTime = None,
+    time_unit: TimeUnit = None,
+    decimal: Decimal = None,
+    dayfirst: DayFirst = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    groups: Groups = None,
+    missing: Missing = None,
+    allow_far: AllowFar = False,
+    force: Force = False,
+) -> None:
+    """Predict a band for the inputs in a log.
+
+    The model knows which columns to read. By default it runs free after a short warm-up, and prints the
+    coverage of the log's outputs. With no outputs, it starts at the steady state of the first input.
+    """
+    if horizon is not None and warmup is not None:
+        raise ValueError("Give --warmup for a free run or --horizon for rolling prediction, not both.")
+    reading = Reading(
+        time,
+        no_time,
+        dt,
+        time_unit,
+        decimal,
+        dayfirst,
+        sheet,
+        encoding,
+        groups,
+        missing_codes(missing),
+        allow_far,
+    )
+    check_destinations([(table, BAND), (plot, PLOT)], [model, log], force)
+    if plot is not None:
+        check_image_format(plot)
+    from .predict import run_predict
+
+    run_predict(model, log, reading, horizon, warmup, table, plot, say=typer.echo)
+
+
+@app.command()
+def demo(
+    name: Annotated[DemoName, typer.Argument(help="The record to use.")] = DemoName.simulated,
+    plot: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the plot.")] = Path("demo.png"),
+    force: Force = False,
+) -> None:
+    """Fit a band, then score and plot it on new data.
+
+    'simulated' is a two-tank plant, and needs no network. 'tanks' is the measured cascaded tanks benchmark,
+    which is read from the folder in IVNN_SYSID_DATA, or else downloaded once. 'sofc' is a simulated
+    fuel-cell stack, and adds bounds on power and the safe current.
+
+    The first run compiles the models, so it takes longer than later ones.
+    """
+    check_destinations([(plot, PLOT)], [], force)
+    check_image_format(plot)
+    from .demo import run_demo
+
+    run_demo(name, plot, say=typer.echo)
+
+
+@contextmanager
+def _errors_in_one_line() -> Iterator[None]:
+    try:
+        yield
+    except (typer.Exit, BrokenPipeError):  # Typer ends these quietly
+        raise
+    except typer.TyperException as error:
+        _fail(error.format_message(), error.exit_code)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except (ValueError, ImportError) as error:
+        _fail(with_options(str(error)))
+    except (KeyboardInterrupt, Exception) as error:
+        if _is_interruption(error):
+            _fail("Interrupted.", INTERRUPTED)
+        _fail(f"Unexpected {type(error).__name__}: {error}")
+
+
+def _is_interruption(error: BaseException | None) -> bool:
+    """Ctrl-C in compiled code arrives as the cause of a SystemError."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _is_interruption(error.__cause__))
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    _tell(f"Error: {message}")
+    raise typer.Exit(status)
+
+
+def _tell(message: str) -> None:
+    typer.echo(" ".join(message.splitlines()), err=True)

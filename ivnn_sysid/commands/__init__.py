@@ -1,1 +1,0 @@
-"""The work behind the commands that `ivnn_sysid.cli` declares."""

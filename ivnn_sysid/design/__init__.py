@@ -1,0 +1,1 @@
+"""A fitted predictor in a control loop."""

@@ -1,0 +1,192 @@
+"""The band in a live loop."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..band import Band
+from ..data.arrays import Flags, Floats
+from ..data.channels import Channels
+from ..data.far_values import quiet_limits
+from ..data.record import Record, allows_far
+from ..uncertainty.adaptation import Adapter
+from ..uncertainty.band_model import BandModel
+from ..uncertainty.forecaster import Forecast, State
+from ..uncertainty.runs import Run, free_run, start_free_run
+from ..uncertainty.steering import Edges, Steering
+from .export import StateLayout
+
+
+class Stream:
+    """One sample in, its band out. Get one from `IntervalPredictor.stream`.
+
+    Attributes
+    ----------
+    outside : bool
+        Whether a measurement given to the last `step` lay outside its band.
+
+    Examples
+    --------
+    >>> from ivnn_sysid import IntervalPredictor, datasets
+    >>> train, test = datasets.make_two_tanks(random_state=0)
+    >>> stream = IntervalPredictor(random_state=0).fit(train).stream(test.X[:50], test.y[:50])
+    >>> band = stream.step(test.X[50], test.y[50] + 5.0)
+    >>> stream.outside
+    True
+    """
+
+    def __init__(
+        self, model: BandModel, channels: Channels, coverage: float, u_init: Any, y_init: Any, adapt: bool
+    ) -> None:
+        self._model, self._channels, self._coverage = model, channels, coverage
+        self._input_limits = quiet_limits(channels.seen_inputs, channels.n_inputs).T.tolist()
+        self._output_limits = quiet_limits(channels.seen_outputs, channels.n_outputs).T.tolist()
+        U, Y = _read_warmup(channels, u_init, y_init)
+        self._warmup: tuple[Floats | None, Floats] = U, Y
+        self._run: Run | None = None
+        self._last_input = U[-1] if U is not None and len(U) else None
+        self._given = len(Y)
+        self._adapter = Adapter(model, coverage, len(Y)) if adapt else None
+        self.outside = False
+
+    def step(self, u: Any = None, y: Any = None) -> Band:
+        """Return this sample's band, and then take in its measurement `y`, if there is one.
+
+        Several rows at once give the same as one step for each. A sample that is refused, such as a
+        logger's -9999, leaves the stream as it was: repeat the step without that measurement.
+        """
+        U, Y = self._read_rows(u, y)
+        edges = self._calibrated(self._running(U[0], Y[0]).advance(U, Y))
+        if self._adapter is not None:
+            edges = Edges.joined(
+                [self._adapter.step(edges[t : t + 1], U[[t]], Y[[t]]) for t in range(len(U))]
+            )
+        elif y is None:
+            edges = self._free_run_steering().apply(edges)
+        else:
+            edges = self._model.steered(edges, 0, 1, self._coverage)
+        band = self._band(edges)
+        self._last_input = U[-1]
+        if y is None:
+            self.outside = False
+        else:
+            measured = self._channels.shaped(Y)
+            self.outside = bool((measured < band.lower).any() or (measured > band.upper).any())
+        return band
+
+    def forecast(self, U: Any = None, *, steps: int | None = None) -> Band:
+        """The band for planned inputs, starting at the next sample. The stream stays where it is."""
+        U = self._read_rows(U, None)[0] if steps is None else self._channels.inputs(U, "U", steps)
+        forecasts = free_run(self._model.forecaster, self._state(U[0]), U, 0)
+        return self._band(self._free_run_steering().apply(self._calibrated(forecasts)))
+
+    @property
+    def state(self) -> Floats:
+        """The initial state with which the system from `to_control` goes on from here."""
+        layout = StateLayout(self._model.forecaster, self._model.data)
+        if self._last_input is None and self._channels.n_inputs:
+            if self._given:
+                raise ValueError("The state depends on the inputs of the warm-up: pass u_init with y_init.")
+            return np.zeros(layout.size)
+        u = np.empty(0) if self._last_input is None else self._last_input
+        return layout.pack(self._state(u), self._given)
+
+    def _given_rows(self, u: Floats) -> tuple[Floats, Floats]:
+        """The warm-up. If its inputs are unknown, they are taken to have been `u`."""
+        U, Y = self._warmup
+        return np.tile(u, (len(Y), 1)) if U is None else U, Y
+
+    def _state(self, u: Floats) -> State:
+        """A copy of where the run stands."""
+        if self._run is not None and self._run.state is not None:
+            return self._run.state.copy()
+        U, Y = self._given_rows(u)
+        return start_free_run(self._model.forecaster, np.vstack([U, u]), Y)
+
+    def _running(self, u: Floats, y: Floats) -> Run:
+        """If measurements go on, the warm-up is the start of a rolling prediction, and else of a free run."""
+        if self._run is None:
+            (U, Y), run = self._given_rows(u), Run(self._model.forecaster)
+            if np.isnan(y).all() or np.isnan(Y).all():
+                run.state = self._state(u)
+                run.remember(U, Y)
+            else:
+                deque(run.advance(U, Y), maxlen=0)
+            self._run, run.row = run, 0
+        return self._run
+
+    def _read_rows(self, u: Any, y: Any) -> tuple[Floats, Floats]:
+        channels = self._channels
+        U, Y = _plain_sample(u, self._input_limits), _plain_sample(y, self._output_limits)
+        if Y is None and y is not None:
+            Y = channels.outputs(y, allow_far=allows_far(u))
+        if U is None:
+            U = channels.inputs(_as_rows(u, channels.n_inputs), "u", 1 if Y is None else len(Y))
+        elif len(channels.moving) < channels.n_inputs:
+            channels.refuse_moved(U, "u")
+        if Y is None:
+            Y = np.full((len(U), channels.n_outputs), np.nan)
+        if len(Y) != len(U) or not len(U):
+            raise ValueError(
+                f"u has {len(U)} rows and y has {len(Y)}. Give one or more, and as many of each."
+            )
+        return U, Y
+
+    def _calibrated(self, forecasts: Iterable[tuple[slice, Forecast]]) -> Edges:
+        return Edges.joined([self._model.edges(forecast, self._coverage) for _, forecast in forecasts])
+
+    def _free_run_steering(self) -> Steering:
+        if self._adapter is not None:
+            return self._adapter.free_run
+        return self._model.steering(self._given, None, self._coverage)
+
+    def _band(self, edges: Edges) -> Band:
+        return as_band(
+            self._model.limited(edges),
+            np.zeros(len(edges.center), dtype=bool),
+            self._coverage,
+            self._channels,
+        )
+
+
+def as_band(edges: Edges, warmup: Flags, coverage: float, channels: Channels) -> Band:
+    center, lower, upper = (
+        channels.shaped(edges.center),
+        channels.shaped(edges.lower),
+        channels.shaped(edges.upper),
+    )
+    return Band(
+        center, lower, upper, edges.extrapolated, warmup, coverage, channels.output_names, channels.dt
+    )
+
+
+def _plain_sample(values: Any, limits: list[list[float]]) -> Floats | None:
+    """One ordinary row, for what a loop nearly always passes; None for all that needs the full checks."""
+    count = len(limits)
+    if isinstance(values, float):
+        return np.array([[values]]) if count == 1 and limits[0][0] < values < limits[0][1] else None
+    if type(values) is np.ndarray and values.shape == (count,) and values.dtype == np.float64:
+        ordinary = all(low < value < high for value, (low, high) in zip(values.tolist(), limits, strict=True))
+        return values.reshape(1, count).copy() if ordinary else None
+    return None
+
+
+def _as_rows(u: Any, count: int) -> Any:
+    """With several inputs, a 1-D array or a Series is one sample."""
+    if u is None or isinstance(u, Record) or np.ndim(u) == 2 or (np.ndim(u) == 1 and count == 1):
+        return u
+    return u.to_frame().T if hasattr(u, "to_frame") else np.reshape(u, (1, -1))
+
+
+def _read_warmup(channels: Channels, u_init: Any, y_init: Any) -> tuple[Floats | None, Floats]:
+    if y_init is None and isinstance(u_init, Record) and u_init.n_outputs:
+        y_init = u_init
+    U = None if u_init is None else channels.inputs(_as_rows(u_init, channels.n_inputs), "u_init")
+    if y_init is None:
+        return U, np.full((0 if U is None else len(U), channels.n_outputs), np.nan)
+    Y = channels.outputs(y_init, "y_init", allows_far(u_init))
+    if U is not None and len(U) != len(Y):
+        raise ValueError(f"u_init has {len(U)} rows and y_init has {len(Y)}. They must be the same samples.")
+    return U, Y

@@ -1,0 +1,1 @@
+"""The point models and the static regressor, as scikit-learn estimators."""

@@ -1,0 +1,132 @@
+"""The kinds of model among which the automatic choice is made. Each has one output."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.blocks import measured_after, typical_length, warmup_length
+from ..systems.structure import Structure, window
+from .growth import as_state_space, linear_fit, with_network, with_products, with_spare_state, with_unit_roles
+from .linear_search import Timing, clearly_better, output_error_fit
+from .training import Fit, Problem, train
+
+ROBUST = 2.0  # standard deviations past which an error counts linearly, so that spikes do not steer the fit
+SPARE_POLES = (0.8, 0.4)
+
+
+class Workshop:
+    """Builds candidates on one fold's data. They grow from linear models, which they share."""
+
+    def __init__(self, problem: Problem, timing: Timing, seed: tuple[int, ...]) -> None:
+        self.problem, self.timing, self.seed = problem, timing, seed
+        self._linear: dict[tuple[int, int | None], Fit] = {}
+
+    def linear(self, order: int, input_lags: int | None = None) -> Fit:
+        if (order, input_lags) not in self._linear:
+            self._linear[order, input_lags] = output_error_fit(
+                self.problem, self.timing.structure(order, input_lags)
+            )
+        return self._linear[order, input_lags]
+
+    def static(self) -> Fit:
+        """From the present input only where that was found to matter; otherwise from the one before."""
+        lags = [
+            [0 if direct else delay]
+            for delay, direct in zip(self.timing.delays, self.timing.direct, strict=True)
+        ]
+        return train(
+            self.problem, linear_fit(self.problem, Structure(len(lags), 1, window(lags))), 4, robust=ROBUST
+        )
+
+    def one_step(self, order: int) -> Fit:
+        return linear_fit(self.problem, self.timing.structure(order))
+
+    def integrator(self) -> Fit:
+        """The output's steps follow the inputs, and its level is never forgotten."""
+        data, shape = self.problem.data, self.timing.structure(1, 2)
+        regressors = np.column_stack([np.ones(len(data)), self.problem.regressors(shape)])
+        steps = data.Y[:, 0] - regressors[:, -1]
+        rows = ~np.isnan(regressors).any(axis=1) & ~np.isnan(steps)
+        theta = np.r_[np.linalg.lstsq(regressors[rows, :-1], steps[rows], rcond=1e-6)[0], 1.0]
+        return Fit.begin(self.problem, shape, theta, np.zeros(len(theta)))
+
+    def whitened(self, fit: Fit, rho: float) -> Fit:
+        return train(self.problem, fit, 10, rho=rho, robust=ROBUST)
+
+    def polynomial(self, fit: Fit) -> Fit:
+        m, firsts = fit.structure.n_inputs, (*self.timing.delays, 1)
+        factors = tuple(e for e in fit.structure.lagged if e[1] < firsts[e[0]] + (3 if m == 1 else 1))
+        for _ in range(3):
+            grown = with_products(self.problem, fit, factors, 4)
+            if grown is fit:
+                break
+            fit = train(self.problem, grown, 12, robust=ROBUST)
+        return fit
+
+    def network(
+        self, fit: Fit, hidden: int, roles: tuple[int, int] | None = None, whitened: bool = False
+    ) -> Fit:
+        """Whitened errors have fewer local minima than the free run's, so training starts on them."""
+        rng = np.random.default_rng([*self.seed, fit.structure.n_weights, hidden, whitened])
+        grown = with_network(self.problem, fit, hidden, fit.structure.lagged, 1.0, rng)
+        if roles:
+            grown = with_unit_roles(grown, *roles)
+        if fit.structure.order:
+            grown = train(self.problem, grown, 30 if whitened else 18, rho=0.9, robust=ROBUST)
+        return grown if whitened else train(self.problem, grown, 18, robust=ROBUST)
+
+    def states(self, order: int) -> Fit:
+        """A linear order that the data do not support has spurious modes, so spare states take its place."""
+        supported = 1
+        for higher in range(2, order + 1):
+            if clearly_better(self.problem, self.linear(higher), self.linear(supported)):
+                supported = higher
+        fit, rng = as_state_space(self.problem, self.linear(supported)), np.random.default_rng(self.seed)
+        for pole in SPARE_POLES[: order - supported]:
+            fit = with_spare_state(self.problem, fit, pole, rng)
+        return fit
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`weights` is roughly (so many, and so many more for each input)."""
+
+    build: Callable[[Workshop], Fit]
+    lags: int
+    weights: tuple[int, int]
+    linear: bool = False
+
+
+CANDIDATES = {
+    "static": Candidate(lambda w: w.static(), 0, (0, 0), linear=True),
+    "first order": Candidate(lambda w: w.linear(1), 1, (2, 1), linear=True),
+    "second order": Candidate(lambda w: w.linear(2), 2, (3, 2), linear=True),
+    "first order, one step": Candidate(lambda w: w.one_step(1), 1, (2, 1), linear=True),
+    "second order, one step": Candidate(lambda w: w.one_step(2), 2, (3, 2), linear=True),
+    "second order, whitened": Candidate(lambda w: w.whitened(w.linear(2), 0.95), 2, (3, 2), linear=True),
+    "integrator": Candidate(lambda w: w.integrator(), 2, (2, 2), linear=True),
+    "fourth order": Candidate(lambda w: w.linear(4, 6), 6, (5, 6), linear=True),
+    "polynomial": Candidate(lambda w: w.polynomial(w.linear(2)), 2, (15, 2)),
+    "long polynomial": Candidate(lambda w: w.polynomial(w.linear(4, 6)), 6, (17, 6)),
+    "static network": Candidate(lambda w: w.network(w.static(), 4), 0, (9, 5)),
+    "network": Candidate(lambda w: w.network(w.linear(2), 5), 2, (23, 12)),
+    "one state": Candidate(lambda w: w.network(w.states(1), 4), 1, (20, 6)),
+    "two states": Candidate(lambda w: w.network(w.states(2), 6), 2, (45, 9)),
+    "two states, whitened": Candidate(lambda w: w.network(w.states(2), 6, whitened=True), 2, (45, 9)),
+    "three states": Candidate(lambda w: w.network(w.states(3), 7), 3, (70, 11)),
+    "three states, in blocks": Candidate(lambda w: w.network(w.states(3), 8, roles=(2, 3)), 3, (65, 12)),
+}
+
+
+def affordable(problem: Problem, timing: Timing, least: int) -> list[str]:
+    """The candidates with three measurements for each weight, whose warm-up leaves `least` measurements."""
+    data, names = problem.data, []
+    samples, m = np.count_nonzero(~np.isnan(data.Y)), data.U.shape[1]
+    for name, candidate in CANDIDATES.items():
+        memory = max(candidate.lags, 1) + max(timing.delays, default=1) - 1
+        room = measured_after(data, warmup_length(data, memory)) >= max(least, 2 * memory)
+        fits = 3 * np.dot(candidate.weights, (1, m)) <= samples and 4 * memory <= typical_length(data)
+        if name == "static" or (room and fits and (m or candidate.lags)):
+            names.append(name)
+    return names

@@ -1,0 +1,225 @@
+"""Find each input's dead time, whether it acts at once, and a good linear model of each order."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations, pairwise
+
+import numpy as np
+from scipy.signal import lfilter
+
+from ..data.arrays import Floats
+from ..data.blocks import typical_length
+from ..data.experiments import fill_gaps
+from ..data.step_tests import is_step_test
+from ..numerics.statistics import correlation_time
+from ..systems.structure import Structure, window
+from .growth import LINEAR_PENALTY, linear_fit, stabilised
+from .training import Fit, Problem, errors, train
+
+LONGEST_DEAD_TIME = 200
+CLEAR_DELAY = 40  # one-step variances by which a delay must lower the sum of squares
+
+
+@dataclass(frozen=True)
+class Timing:
+    """For each input: its first lag of 1 or more, and whether lag 0 is used as well."""
+
+    delays: tuple[int, ...]
+    direct: tuple[bool, ...]
+
+    @classmethod
+    def at_once(cls, n_inputs: int) -> "Timing":
+        return cls((1,) * n_inputs, (True,) * n_inputs)
+
+    def structure(self, order: int, input_lags: int | None = None) -> Structure:
+        count = order if input_lags is None else input_lags
+        lags = [
+            [0] * direct + list(range(delay, delay + count))
+            for delay, direct in zip(self.delays, self.direct, strict=True)
+        ]
+        return Structure(len(lags), 1, window([*lags, range(1, order + 1)]))
+
+
+def mean_square(problem: Problem, fit: Fit) -> float:
+    residuals = errors(problem, fit)
+    return float(np.mean(residuals[~np.isnan(residuals)] ** 2))
+
+
+def clearly_better(problem: Problem, fit: Fit, rival: Fit) -> bool:
+    """By a tenth, and by more than its extra weights would gain by chance."""
+    residuals = errors(problem, rival)
+    independent = np.count_nonzero(~np.isnan(residuals)) / correlation_time(residuals)
+    chance = 2 * max(fit.structure.n_weights - rival.structure.n_weights, 1) / max(independent, 1)
+    return mean_square(problem, fit) < mean_square(problem, rival) * np.exp(-np.clip(chance, 0.1, 0.4))
+
+
+def output_error_fit(problem: Problem, structure: Structure) -> Fit:
+    """The linear model with the least free-run error, from the better of two kinds of start.
+
+    One-step least squares is badly biased by noise when the plant is slow, so it is also
+    repeated on low-passed signals (Steiglitz and McBride's iteration).
+    """
+    best = train(problem, stabilised(linear_fit(problem, structure)), 20)
+    if structure.order:
+        two_lags = structure.order == 2 and is_step_test(problem.data)
+        start = (
+            _two_lags(problem, structure)
+            if two_lags
+            else stabilised(_prefiltered_fit(problem, structure, 0.9))
+        )
+        rival = train(problem, start, 20)
+        if mean_square(problem, rival) < 0.8 * mean_square(problem, best):
+            return rival
+    return best
+
+
+def _two_lags(problem: Problem, structure: Structure) -> Fit:
+    """The best pair of parallel lags on a grid. One-step fits miss a step's slow tail."""
+    data, m = problem.data, structure.n_inputs
+    poles = np.exp(-1 / np.geomspace(0.5, data.lengths.max() / 2, 16))
+    delays = [structure.lags[(structure.channels == c) & (structure.lags > 0)].min() for c in range(m)]
+    first = data.U[np.arange(len(data)) - data.age]
+    moves = np.nan_to_num(data.lagged(data.U, np.arange(m), np.array(delays)) - first)
+    known = ~np.isnan(data.Y[:, 0])
+    lagged = [
+        (first + np.vstack([lfilter([1 - pole], [1, -pole], moves[span], axis=0) for span in data.spans]))[
+            known
+        ]
+        for pole in poles
+    ]
+
+    def solve(pair: tuple[int, int]) -> tuple[float, Floats]:
+        design, y = np.column_stack([np.ones(known.sum()), *(lagged[k] for k in pair)]), data.Y[known, 0]
+        gains = np.linalg.solve(design.T @ design + 1e-6 * len(y) * np.eye(2 * m + 1), design.T @ y)
+        return float(np.sum((y - design @ gains) ** 2)), gains
+
+    pair = min(combinations(range(len(poles)), 2), key=lambda pair: solve(pair)[0])
+    (p, q), gains = poles[list(pair)], solve(pair)[1]
+    quick, slow = gains[1 : 1 + m] * (1 - p), gains[1 + m :] * (1 - q)
+    weights = {(m, 1): p + q, (m, 2): -p * q}
+    for c, delay in enumerate(delays):
+        weights[c, delay], weights[c, delay + 1] = quick[c] + slow[c], -quick[c] * q - slow[c] * p
+    theta = np.array([gains[0] * (1 - p) * (1 - q), *(weights.get(entry, 0.0) for entry in structure.lagged)])
+    return Fit.begin(problem, structure, theta, np.full(len(theta), LINEAR_PENALTY))
+
+
+def _prefiltered_fit(problem: Problem, structure: Structure, pole: float) -> Fit:
+    data = problem.data
+    signals = np.hstack([data.U, fill_gaps(data.Y, np.zeros(1))])
+    # Each stretch of measurements is filtered alone: a long gap holds no dynamics to learn from.
+    known = np.convolve(~np.isnan(data.Y[:, 0]), np.ones(11))[5 : 5 + len(data)] > 0
+    cuts = np.union1d(data.edges, np.flatnonzero(np.diff(known)) + 1)
+    for first, stop in pairwise(cuts):
+        level = signals[first].copy()
+        for _ in range(min(structure.order, 2)):
+            signals[first:stop] = level + lfilter([1 - pole], [1, -pole], signals[first:stop] - level, axis=0)
+    smooth = replace(data, U=signals[:, :-1], Y=np.where(known[:, None], signals[:, -1:], np.nan), edges=cuts)
+    fit = linear_fit(replace(problem, data=smooth), structure)
+    return Fit.begin(problem, structure, fit.theta, fit.penalty)
+
+
+def find_timing(problem: Problem) -> Timing:
+    """A linear model is blind to an input whose sign does not matter. Where it fails, squares are tried."""
+    timing = _linear_timing(problem)
+    cost, U = _cost(problem, timing)[0], problem.data.U
+    if not U.size or cost < 0.5:
+        return timing
+    squared = replace(problem, data=replace(problem.data, U=U**2 - np.mean(U**2, axis=0)))
+    rival = _linear_timing(squared)
+    return rival if _cost(squared, rival)[0] < 0.5 * cost else timing
+
+
+def _linear_timing(problem: Problem) -> Timing:
+    """Choose dead times by the free-run error of a second-order model, then test lag 0."""
+    m = problem.data.U.shape[1]
+    timing = Timing((1,) * m, (False,) * m)
+    if not m:
+        return timing
+    timing = replace(timing, direct=_acts_at_once(problem))
+    cost, samples = _cost(problem, timing)
+    for channel, guesses in enumerate(_guess_delays(problem, timing)):
+        tried, best = {1}, timing.delays[channel]
+        while guesses:
+            delay = guesses.pop(0)
+            if delay in tried or delay < 1 or delay > _longest_delay(problem):
+                continue
+            tried.add(delay)
+            trial = replace(timing, delays=(*timing.delays[:channel], delay, *timing.delays[channel + 1 :]))
+            trial_cost, trial_samples = _cost(problem, trial)
+            if trial_cost < cost * np.exp(-max(0.02, (6 if best == 1 else 1) / samples)):
+                timing, cost, samples, best = trial, trial_cost, trial_samples, delay
+                stride = max(1, delay // 10)
+                guesses += [delay - stride, delay + stride]
+    return replace(
+        timing, direct=tuple(d and delay == 1 for d, delay in zip(timing.direct, timing.delays, strict=True))
+    )
+
+
+def _longest_delay(problem: Problem) -> int:
+    return int(min(LONGEST_DEAD_TIME, typical_length(problem.data) // 8))
+
+
+def _cost(problem: Problem, timing: Timing) -> tuple[float, float]:
+    """The mean square error of a second-order model, and how many independent samples it rests on."""
+    residuals = errors(problem, output_error_fit(problem, timing.structure(2)))
+    known = residuals[~np.isnan(residuals)]
+    if not np.isfinite(known).all():
+        return np.inf, 1.0
+    return float(np.mean(known**2)), len(known) / correlation_time(residuals)
+
+
+def _guess_delays(problem: Problem, timing: Timing) -> list[list[int]]:
+    """For each input, the delays at which a one-step model, or a pair of lags, explains the output best."""
+    data, longest = problem.data, _longest_delay(problem)
+    shape = timing.structure(6, 2)
+    y, m = data.Y[:, 0], data.U.shape[1]
+    regressors = data.lagged(np.hstack([data.U, fill_gaps(data.Y, np.zeros(1))]), shape.channels, shape.lags)
+    rows = np.flatnonzero((data.age > max(longest, 6)) & ~np.isnan(y))
+    if longest < 2 or len(rows) < 4 * shape.n_features:
+        return [[] for _ in range(m)]
+    guesses = []
+    for channel in range(m):
+        others = np.column_stack([np.ones(len(rows)), regressors[rows][:, shape.channels != channel]])
+        basis = np.linalg.qr(others)[0]
+        delayed = data.U[rows[:, None] - np.arange(1, longest + 2), channel]
+        both = np.column_stack([delayed, y[rows]])
+        both -= basis @ (basis.T @ both)
+        gram = both.T @ both
+        pairs = np.arange(longest)[:, None] + [0, 1]
+        blocks, cross = gram[pairs[:, :, None], pairs[:, None, :]] + 1e-9 * np.eye(2), gram[pairs, -1]
+        gains = np.sum(cross * np.linalg.solve(blocks, cross[..., None])[..., 0], axis=1)
+        best = 1 + int(np.argmax(gains))
+        # Among several slow inputs, some delay nearly always lowers the free-run error by chance.
+        if m > 1 and (gains.max() - gains[0]) * len(rows) < CLEAR_DELAY * (gram[-1, -1] - gains.max()):
+            best = 1
+        guesses.append([best, best // 2, best + 1] if best > 1 else [2] if m == 1 else [])
+    return guesses
+
+
+def _acts_at_once(problem: Problem) -> tuple[bool, ...]:
+    """Keep lag 0 only where it clearly helps the free run: it makes algebraic loops.
+
+    In a closed-loop log u[t] holds the noise of y[t], through the controller. That link has the
+    opposite sign to the plant's gain, as any negative feedback must, which tells it apart.
+    """
+    m = problem.data.U.shape[1]
+    delayed, direct = Timing((1,) * m, (False,) * m), Timing.at_once(m)
+    without, _ = _cost(problem, delayed)
+    shape = direct.structure(2)
+    fit = output_error_fit(problem, shape)
+    one_step = linear_fit(problem, direct.structure(4))
+    jumps = one_step.theta[1:][one_step.structure.lags == 0]
+    regressors = np.column_stack([np.ones(len(problem.data)), problem.regressors(one_step.structure)])
+    misses = problem.data.Y[:, 0] - regressors @ one_step.theta
+    rows = ~np.isnan(misses)
+    if rows.sum() < 2 * regressors.shape[1]:
+        return (mean_square(problem, fit) < 0.5 * without,) * m
+    inverse = np.linalg.pinv(regressors[rows].T @ regressors[rows], hermitian=True)
+    # The share by which the one-step error would grow without each lag 0.
+    growth = (
+        jumps**2 / np.diag(inverse)[1:][one_step.structure.lags == 0] / (misses[rows] @ misses[rows] + 1e-12)
+    )
+    gains = np.array([fit.theta[1:][shape.channels == channel].sum() for channel in range(m)])
+    helps = np.log(without / (mean_square(problem, fit) + 1e-300) + 1e-300)
+    clear = growth > max(0.05, 25 / rows.sum())
+    leaks = (jumps * gains < 0) & (helps < np.log(2))
+    return tuple(bool(flag) for flag in clear & ~leaks & (helps > 0))

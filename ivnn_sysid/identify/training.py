@@ -1,0 +1,209 @@
+"""Levenberg-Marquardt for a recursion's weights and the initial history of each experiment."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data.arrays import Flags, Floats, Ints
+from ..data.experiments import Experiments, fill_gaps, split_into_experiments
+from ..numerics.least_squares import Linearised, levenberg_marquardt
+from ..numerics.statistics import correlation_time
+from ..systems import kernels
+from ..systems.recursion import Recursion, no_limits
+from ..systems.start import StartPrior
+from ..systems.structure import Structure
+
+HISTORY_PENALTY = 4.0  # prior precision of the initial history, round the first measurement
+TOLERANCE = 4e-3  # two steps in a row that gain less than this share end the training
+WARM_ITERATIONS = 4
+NOISE_FLOOR = 1e-18  # variance in standardised units; keeps exact data from dividing by zero
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Standardised data: the inputs that move, and the outputs. `offset` and `scale` cover both."""
+
+    data: Experiments
+    source: Ints
+    offset: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, data: Experiments) -> "Problem":
+        moving = np.flatnonzero(data.moving_inputs)
+        signals = np.hstack([data.U[:, moving], data.Y])
+        offset, scale = np.nanmean(signals, axis=0), np.nanstd(signals, axis=0)
+        scale = np.where(scale > 1e-14 * np.abs(offset), scale, np.where(offset == 0, 1.0, np.abs(offset)))
+        U, Y = map(np.ascontiguousarray, np.split((signals - offset) / scale, [len(moving)], axis=1))
+        return cls(Experiments(U, Y, data.edges), np.r_[moving, np.arange(Y.shape[1])], offset, scale)
+
+    def without(self, rows: Flags) -> "Problem":
+        """Cut `rows` out. If the run went on through them, the outputs after them would show how they end."""
+        data = self.data
+        labels = np.repeat(np.arange(len(data.lengths)), data.lengths) + len(data) * rows
+        return replace(self, data=split_into_experiments(data.U, data.masked(rows).Y, labels))
+
+    def thinned(self, most: int, stretches: int = 10) -> "Problem":
+        """About so many measurements at most, in stretches from all over the data."""
+        rank = np.cumsum(~np.isnan(self.data.Y).all(axis=1))
+        return self if rank[-1] <= most else self.without((rank - 1) * stretches % rank[-1] >= most)
+
+    def regressors(self, structure: Structure) -> Floats:
+        """The measured values of the structure's lagged channels."""
+        return self.data.lagged(np.hstack([self.data.U, self.data.Y]), structure.channels, structure.lags)
+
+    def first_outputs(self) -> Floats:
+        blank = np.zeros(self.data.Y.shape[1])
+        return np.array([fill_gaps(self.data.Y[span][:100], blank)[0] for span in self.data.spans])
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Weights in training. `penalty` is each weight's prior precision; inf fixes it where it is."""
+
+    structure: Structure
+    theta: Floats
+    penalty: Floats
+    histories: Floats
+    limits: Floats
+
+    @classmethod
+    def begin(cls, problem: Problem, structure: Structure, theta: Floats, penalty: Floats) -> "Fit":
+        first = np.pad(problem.first_outputs(), ((0, 0), (0, structure.latent)))
+        limits = no_limits(structure.n_inputs + structure.n_channels)
+        return cls(structure, theta, penalty, np.tile(first, structure.order), limits)
+
+
+def simulate(problem: Problem, fit: Fit, open_loop: bool = False) -> Floats:
+    """The state channels of the free run through every experiment."""
+    data, loss = problem.data, np.array([open_loop, 0.0, np.inf])
+    arguments = fit.structure.layout, fit.theta, fit.limits, data.U, data.Y, data.edges, fit.histories
+    return kernels.evaluate(*arguments, loss, False)[1]
+
+
+def errors(problem: Problem, fit: Fit) -> Floats:
+    """Free-run errors; NaN where there is no measurement, and inf where the run has diverged."""
+    outputs = simulate(problem, fit)[:, : fit.structure.n_outputs]
+    return _targets(problem, fit.structure) - np.where(np.abs(outputs) < 1e100, outputs, np.inf)
+
+
+def _targets(problem: Problem, structure: Structure) -> Floats:
+    """The outputs, without those that depend on inputs from before the experiment."""
+    data = problem.data
+    skipped = np.minimum(structure.depth - structure.order, np.repeat(data.lengths, data.lengths) // 2)
+    return data.masked(data.age < skipped).Y
+
+
+def train(
+    problem: Problem,
+    fit: Fit,
+    iterations: int,
+    *,
+    open_loop: bool = False,
+    rho: float = 0.0,
+    robust: float = np.inf,
+) -> Fit:
+    """Lower the one-step or the free-run error, plus weight decay.
+
+    The decay is the prior times the errors' variance and their correlation time, so it vanishes on
+    exact data and is strong when few independent errors stand behind the fit. `rho` whitens the
+    errors as an AR(1) series. Errors beyond `robust` standard deviations count linearly.
+    """
+    data, shape, targets = problem.data, fit.structure, _targets(problem, fit.structure)
+    free = np.flatnonzero(np.isfinite(fit.penalty))
+    count = max(int(np.count_nonzero(~np.isnan(targets))), 1)
+    young = bool(shape.hidden) and not shape.split(fit.theta)[0][:, -1].any()
+    anchor, loss = fit.histories, np.array([open_loop, rho, np.inf])
+
+    def evaluate(theta: Floats, histories: Floats, linearise: bool) -> tuple[float, Floats, Floats, Floats]:
+        return kernels.evaluate(
+            shape.layout, theta, fit.limits, data.U, targets, data.edges, histories, loss, linearise
+        )
+
+    radius, worth, scale = max(pole_radius(shape, fit.theta), 1.0), 1.0, np.inf
+
+    def linearise(point: tuple[Floats, Floats], iteration: int) -> Linearised[tuple[Floats, Floats]] | None:
+        nonlocal worth, scale
+        (theta, histories), loss[2] = point, scale
+        total, channels, gram, own = evaluate(theta, histories, True)
+        if not (np.isfinite(total) and np.isfinite(gram).all()):
+            return None
+        if iteration % 5 == 0 and not open_loop:
+            residuals = targets - channels[:, : shape.n_outputs]
+            worth = correlation_time(residuals[1:] - rho * residuals[:-1]) if count > 2 else 1.0
+        # Early errors are large, and at full strength the decay would erase a young network.
+        strength = min(1.0, 2.0 ** (iteration - WARM_ITERATIONS)) if young else 1.0
+        variance, scale = worth * (total / count + NOISE_FLOOR), robust * np.sqrt(total / count + NOISE_FLOOR)
+        decay, pull = strength * fit.penalty[free] * variance, HISTORY_PENALTY * variance
+        system = _NormalEquations(gram, own, free, decay, theta[free], histories - anchor, pull)
+
+        def prior_cost(theta: Floats, histories: Floats) -> float:
+            return float(decay @ theta[free] ** 2 + pull * np.sum((histories - anchor) ** 2))
+
+        def step(damping: float) -> tuple[tuple[Floats, Floats], float]:
+            change, shift = system.solve(damping)
+            trial = theta.copy(), histories + shift
+            trial[0][free] += change
+            reached = evaluate(*trial, False)[0] + prior_cost(*trial)
+            sound = open_loop or not reached < cost or pole_radius(shape, trial[0]) <= radius
+            return trial, reached if sound else np.inf
+
+        cost = total + prior_cost(theta, histories)
+        return Linearised(cost, step, TOLERANCE * cost if strength == 1 else 0.0)
+
+    # Slow poles make a narrow valley, in which damped steps are so short that they pass for convergence.
+    damping = 1e-8 if shape.is_linear else 1e-3
+    theta, histories = levenberg_marquardt(linearise, (fit.theta, fit.histories), iterations, damping)
+    return replace(fit, theta=theta, histories=histories)
+
+
+def pole_radius(structure: Structure, theta: Floats) -> float:
+    """The largest pole of the linear part, which alone decides whether a run can explode."""
+    p, order = structure.n_channels, structure.order
+    fed_back = np.flatnonzero(structure.channels >= structure.n_inputs)
+    if not order or structure.products:
+        return 0.0
+    companion = np.eye(p * order, k=-p)
+    columns = (structure.lags[fed_back] - 1) * p + structure.channels[fed_back] - structure.n_inputs
+    companion[:p, columns] = structure.split(theta)[0][:, 1 + fed_back]
+    return float(np.abs(np.linalg.eigvals(companion)).max()) if np.isfinite(companion).all() else np.inf
+
+
+class _NormalEquations:
+    """The Gauss-Newton system. Each experiment's history is eliminated, so that many cost little."""
+
+    def __init__(
+        self, gram: Floats, own: Floats, free: Ints, decay: Floats, theta: Floats, drift: Floats, pull: float
+    ) -> None:
+        n = own.shape[1]
+        blocks = own[:, :, -1 - n : -1]
+        ridge = pull + 1e-12 * np.trace(blocks, axis1=1, axis2=2)[:, None, None]
+        coupling = np.concatenate([own[:, :, free], (own[:, :, -1] - pull * drift)[..., None]], axis=2)
+        self.eliminated = np.linalg.solve(blocks + ridge * np.eye(n), coupling)
+        removed = np.tensordot(coupling[:, :, :-1], self.eliminated, axes=([0, 1], [0, 1]))
+        self.hessian = gram[np.ix_(free, free)] + np.diag(decay) - removed[:, :-1]
+        self.gradient = gram[free, -1] - decay * theta - removed[:, -1]
+        diagonal = np.abs(np.diag(self.hessian))
+        self.units = np.diag(diagonal + 1e-3 * diagonal.mean() + 1e-300)
+
+    def solve(self, damping: float) -> tuple[Floats, Floats]:
+        try:
+            step = np.linalg.solve(self.hessian + damping * self.units, self.gradient)
+        except np.linalg.LinAlgError:
+            step = np.zeros(len(self.gradient))
+        return step, self.eliminated[:, :, -1] / (1 + damping) - self.eliminated[:, :, :-1] @ step
+
+
+def finish(problem: Problem, fit: Fit) -> Recursion:
+    """Freeze a fit, with a prior for the start of new runs that is learnt from its own free run."""
+    data, shape = problem.data, fit.structure
+    channels = simulate(problem, fit)
+    lags = np.repeat(np.arange(1, shape.order + 1), shape.n_channels)
+    history = data.lagged(channels, np.tile(np.arange(shape.n_channels), shape.order), lags)
+    present = np.hstack([data.U, data.Y])
+    rows = (np.abs(np.hstack([history, present, channels])) < 1e6).all(axis=1)
+    noise = np.sum((data.Y - channels[:, : shape.n_outputs])[rows] ** 2, axis=0) / max(rows.sum(), 1)
+    prior = StartPrior.of(history[rows], present[rows], noise + NOISE_FLOOR, unseen=1e-6)
+    padding = (0, shape.latent)
+    offset, scale = np.pad(problem.offset, padding), np.pad(problem.scale, padding, constant_values=1)
+    return Recursion(shape, fit.theta, np.pad(problem.source, padding), offset, scale, fit.limits, prior)

@@ -1,0 +1,1 @@
+"""Numerical tools, one of each."""

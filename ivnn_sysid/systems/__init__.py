@@ -1,0 +1,1 @@
+"""Point models as systems that step a state, and ensembles of them."""

@@ -1,0 +1,222 @@
+"""The plausible plants: systems that run side by side, and the rows that each has not seen."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..data.arrays import Floats, Ints
+from ..data.blocks import NO_BLOCK, warmup_length
+from ..data.experiments import Experiments, fill_gaps
+from ..numerics.compiling import compiled
+from .protocol import System
+from .recursion import Mixture
+
+RUNAWAY = 10  # output ranges from the data: a copy that goes there in training is left out
+DIVERGED = 1e6  # output ranges from the data: a prediction that goes there is refused
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """One member for each kind of model and each fold, kind by kind. Fold b has not seen block b.
+
+    The centre is the `nominal` model if there is one. Otherwise it is the sum over kinds of `weights`
+    (kinds, outputs) times the median over folds, since a single fit sometimes goes astray. A nominal model
+    that came fitted has `optimism`: for each output, the share of the members' optimism that applies to it.
+    `middle` and `extent` describe each output's trained range.
+    """
+
+    members: tuple[System, ...]
+    weights: Floats
+    blocks: Ints
+    middle: Floats
+    extent: Floats
+    nominal: System | None = None
+    optimism: Floats | None = None
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def alone(cls, system: System, data: Experiments) -> "Ensemble":
+        return cls(
+            (), np.empty((0, data.Y.shape[1])), np.zeros(len(data), np.int64), *data.output_range, system
+        )
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.middle)
+
+    @property
+    def folds(self) -> int:
+        return len(self.members) // max(len(self.weights), 1)
+
+    @property
+    def kept(self) -> bool:
+        return self.optimism is not None
+
+    @cached_property
+    def systems(self) -> tuple[System, ...]:
+        """All that run: the nominal model, and then the members."""
+        return self.members if self.nominal is None else (self.nominal, *self.members)
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """Each member's share (members, outputs) of the plausible plants."""
+        return np.repeat(self.weights, self.folds, axis=0) / max(self.folds, 1)
+
+    @cached_property
+    def memory(self) -> int:
+        return max(system.memory for system in self.systems)
+
+    @cached_property
+    def copies_start(self) -> bool:
+        return any(system.copies_start for system in self.systems)
+
+    @cached_property
+    def _parts(self) -> list[tuple[System, int]]:
+        """Systems, each with the number of `systems` that it runs."""
+        mixtures = [system for system in self.systems if isinstance(system, Mixture)]
+        if len(mixtures) == len(self.systems):
+            return [(Mixture.side_by_side(mixtures, self.n_outputs), len(mixtures))]
+        return [(system, 1) for system in self.systems]
+
+    def in_sample(self) -> "Ensemble":
+        """The same, with the centre standing for itself on every row, as on rows that came later."""
+        return replace(self, blocks=np.where(self.blocks == NO_BLOCK, NO_BLOCK, self.blocks + self.folds))
+
+    def start(self, U: Floats, Y: Floats) -> tuple[Floats, Floats]:
+        """As `System.start`, with outputs shaped (runs, time, systems, outputs)."""
+        return self._joined([part.start(U, np.tile(Y, count)) for part, count in self._parts])
+
+    def start_early(self, U: Floats, Y: Floats) -> tuple[Floats, Floats]:
+        """As `start`, but copied outputs are taken from the first rows, so that the rest show errors."""
+        first = max(self.memory, 1)
+        if not self.copies_start or U.shape[1] <= first:
+            return self.start(U, Y)
+        early, states = self.start(U[:, :first].copy(), fill_gaps(Y, self.middle)[:, :first])
+        later, states = self.run(states, U[:, first:].copy())
+        return np.concatenate([early, later], axis=1), states
+
+    def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
+        """As `System.run`, with outputs shaped (runs, time, systems, outputs)."""
+        results, first = [], 0
+        for part, _ in self._parts:
+            results.append(part.run(states[:, first : first + part.n_states], U))
+            first += part.n_states
+        return self._joined(results)
+
+    def _joined(self, results: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+        if len(results) == 1:
+            outputs, states = results[0]
+        else:
+            outputs, states = (np.concatenate(arrays, axis=-1) for arrays in zip(*results, strict=True))
+        shape = (*outputs.shape[:2], len(self.systems), self.n_outputs)
+        return np.ascontiguousarray(outputs).reshape(shape), states
+
+    def center(self, outputs: Floats) -> Floats:
+        """From outputs shaped (..., systems, outputs)."""
+        return outputs[..., 0, :] if self.nominal is not None else self._members_center(outputs)
+
+    def _members_center(self, outputs: Floats) -> Floats:
+        rows = np.ascontiguousarray(outputs).reshape(-1, *outputs.shape[-2:])
+        return _weighted_medians(rows, self.weights, self.folds).reshape(*outputs.shape[:-2], self.n_outputs)
+
+    def pivot(self, outputs: Floats, center: Floats) -> Floats:
+        """What the members scatter round. A kept model's bias is no disagreement among its copies."""
+        return self._members_center(outputs) if self.kept and self.members else center
+
+    def spread(self, outputs: Floats, center: Floats) -> Floats:
+        """The members' mean distance (time, outputs) from the pivot. None counts as over two ranges away."""
+        pivot = np.ascontiguousarray(self.pivot(outputs, center))
+        return _mean_distances(outputs, pivot, self.probabilities, 2 * self.extent)
+
+    def unseen_spread(self, outputs: Floats, center: Floats, rows: Ints) -> Floats:
+        """For training `rows`, the spread of those members that have not seen each."""
+        spread, pivot = self.spread(outputs, center), self.pivot(outputs, center)
+        for fold in range(self.folds):
+            chances = (
+                self.folds * self.probabilities * (np.arange(len(self.members)) % self.folds == fold)[:, None]
+            )
+            at = self.blocks[rows] == fold
+            spread[at] = _mean_distances(outputs[at], pivot[at], chances, 2 * self.extent)
+        return spread
+
+    def unseen(self, outputs: Floats) -> Floats:
+        """Predictions (time, folds + 1, outputs): b owes nothing to block b, and the last is the centre.
+
+        For a kept model that is its own output, plus what not having seen the block does to a copy.
+        """
+        center, folds = self.center(outputs), self.folds
+        members = outputs[:, len(self.systems) - len(self.members) :]
+        # A member that diverges is a large error, never a missing one.
+        members = np.where(
+            np.abs(members - self.middle) < DIVERGED * self.extent, members, self.middle + 2 * self.extent
+        )
+        by_kind = members.reshape(len(outputs), len(self.weights), folds, self.n_outputs)
+        by_fold = np.einsum("tkfo,ko->tfo", by_kind, self.weights)
+        if self.optimism is not None and folds:
+            others = (by_fold.sum(axis=1, keepdims=True) - by_fold) / (folds - 1)
+            by_fold = center[:, None] + self.optimism * (by_fold - others)
+        return np.concatenate([by_fold, center[:, None]], axis=1)
+
+    def held_out(self, outputs: Floats, rows: Ints) -> Floats:
+        """For training `rows`, the prediction that has not seen each; NaN for a row in no block."""
+        blocks = self.blocks[rows]
+        chosen = self.unseen(outputs)[np.arange(len(rows)), np.minimum(blocks, self.folds)]
+        return np.where(blocks[:, None] == NO_BLOCK, np.nan, chosen)
+
+    def refuse_divergence(self, center: Floats, first_row: int) -> None:
+        sound = np.abs(center - self.middle) < DIVERGED * self.extent
+        if not sound.all():
+            raise ValueError(
+                f"The run diverged at step {first_row + int(np.argmin(sound.all(axis=-1)))}: the model is "
+                "unstable for these inputs or from this start. Keep to the trained range, or use "
+                "another model."
+            )
+
+
+def free_run_errors(system: System, data: Experiments) -> Floats:
+    """Errors of a run through each experiment, from its first outputs: NaN there, and inf after a runaway."""
+    ensemble, warmup = Ensemble.alone(system, data), warmup_length(data, system.memory)
+    errors = np.full(data.Y.shape, np.nan)
+    for span in data.spans:
+        U, Y = data.U[None, span], data.Y[None, span]
+        if U.shape[1] > warmup:
+            outputs = system.run(ensemble.start_early(U[:, :warmup], Y[:, :warmup])[1], U[:, warmup:])[0]
+            sound = np.abs(outputs - ensemble.middle) < RUNAWAY * ensemble.extent
+            errors[span][warmup:] = (Y[:, warmup:] - np.where(sound, outputs, np.inf))[0]
+    return errors
+
+
+@compiled
+def _weighted_medians(outputs: Floats, weights: Floats, folds: int) -> Floats:
+    length, systems, p = outputs.shape
+    center, ranked, first = np.zeros((length, p)), np.empty(folds), systems - len(weights) * folds
+    for t in range(length):
+        for o in range(p):
+            for kind in range(len(weights)):
+                if weights[kind, o] == 0:
+                    continue
+                count = 0
+                for k in range(first + kind * folds, first + (kind + 1) * folds):
+                    value, at = outputs[t, k, o], count
+                    if np.isfinite(value):
+                        while at and ranked[at - 1] > value:
+                            ranked[at] = ranked[at - 1]
+                            at -= 1
+                        ranked[at] = value
+                        count += 1
+                median = 0.5 * (ranked[(count - 1) // 2] + ranked[count // 2]) if count else np.nan
+                center[t, o] += weights[kind, o] * median
+    return center
+
+
+@compiled
+def _mean_distances(outputs: Floats, pivot: Floats, probabilities: Floats, farthest: Floats) -> Floats:
+    length, systems, p = outputs.shape
+    spread, first = np.zeros((length, p)), systems - len(probabilities)
+    for t in range(length):
+        for o in range(p):
+            for k in range(len(probabilities)):
+                distance = abs(outputs[t, first + k, o] - pivot[t, o])
+                spread[t, o] += probabilities[k, o] * (distance if distance < farthest[o] else farthest[o])
+    return spread

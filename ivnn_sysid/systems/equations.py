@@ -1,0 +1,96 @@
+"""A nonlinear python-control system as a `System`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data.arrays import Floats
+from ..data.experiments import Experiments
+from .control_copies import SystemCopy
+from .control_stepping import UNDEFINED, Stepper, TimeVaryingError
+from .start_prior import Sample, Started, with_start
+
+TRAINING_ROWS = 1000
+PROBES = 48
+TRIAL_ROWS = 30
+TRIAL_STATES = (0.0, 1.0, 0.1, 10.0, 300.0, -1.0)
+
+
+@dataclass(frozen=True)
+class Equations:
+    """A system of deviations from `u0` and `y0`. Its state is the system's own."""
+
+    stepper: Stepper
+    u0: Floats
+    y0: Floats
+    name = "nonlinear python-control system"
+
+    @property
+    def n_states(self) -> int:
+        return self.stepper.n_states
+
+    def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
+        outputs, path = self.stepper.simulate(states, U - self.u0)
+        return outputs + self.y0, path[:, -1].copy()
+
+
+def nonlinear_system(
+    copy: SystemCopy, dt: float | None, data: Experiments, u0: Floats, y0: Floats
+) -> Started:
+    """With `dt`, the system is continuous, and is integrated as finely as the training data need."""
+    stepper, sample = Stepper(copy, dt), Sample.of(replace(data, U=data.U - u0, Y=data.Y - y0), TRAINING_ROWS)
+    trials, inputs = _defined_states(stepper, sample.U[0, 0]), _spread_rows(sample.U)
+    # A rough count of substeps, to find where the states lie; then one for those states.
+    stepper = stepper.converged(np.tile(trials[0], (PROBES, 1)), inputs, 1e3 * (1 + np.abs(trials[0])))
+    first = _best_trial(stepper, trials, sample)
+    outputs, path = stepper.simulate(np.tile(first, (len(sample.U), 1)), sample.U)
+    stepper = tuned(stepper, sample.without_runaways(path[:, :-1], outputs), sample, converge=False)
+    system = with_start(Equations(stepper, u0, y0), data, first)
+    if system.prior.seen is None:
+        return system
+    return replace(system, dynamics=Equations(tuned(stepper, system.prior.seen[None], sample, True), u0, y0))
+
+
+def _defined_states(stepper: Stepper, u: Floats) -> Floats:
+    defined, errors = [], []
+    for value in TRIAL_STATES:
+        try:
+            if stepper.check_equations(x := np.full(stepper.n_states, value), u):
+                defined.append(x)
+        except TimeVaryingError:
+            raise
+        except UNDEFINED as error:
+            errors.append(error)
+    if defined:
+        return np.array(defined)
+    if errors:
+        raise errors[0]
+    raise ValueError(
+        f"The system's equations give NaN or inf with all states at any of {TRIAL_STATES}. Guard roots, "
+        "logarithms and divisions, as in np.sqrt(np.maximum(x, 0))."
+    )
+
+
+def _best_trial(stepper: Stepper, trials: Floats, sample: Sample) -> Floats:
+    """The state whose run begins most like the data. From a singular one, the search may not escape."""
+    U, Y = sample.U[:1, :TRIAL_ROWS], sample.Y[:1, :TRIAL_ROWS]
+    outputs = stepper.simulate(trials, U.repeat(len(trials), axis=0))[0]
+    misses = np.where(np.isnan(Y), 0.0, np.abs(outputs - Y) / sample.size).sum(axis=(1, 2))
+    return trials[np.argmin(np.where(np.isnan(misses), np.inf, misses))]
+
+
+def _spread_rows(values: Floats) -> Floats:
+    rows = values.reshape(values.shape[0] * values.shape[1], values.shape[2])
+    return rows[np.linspace(0, len(rows) - 1, PROBES).astype(int)]
+
+
+def tuned(stepper: Stepper, states: Floats, sample: Sample, converge: bool) -> Stepper:
+    X, U, ranges = _spread_rows(states), _spread_rows(sample.U), np.ptp(states, axis=(0, 1))
+    # Limits and switches may lie beyond the data, so batches are also compared far outside it.
+    factors = np.r_[1.0, -1.0, 3.0, 30.0].repeat(PROBES)[:, None]
+    stepper = stepper.with_batches(np.tile(X, (4, 1)) * factors, np.tile(U, (4, 1)) * factors)
+    if not converge:
+        return stepper
+    ranges = np.maximum(ranges, 1e-6 * np.abs(X).max(axis=0))
+    # Each state also meets other inputs, as it does after a step.
+    return stepper.converged(np.vstack([X, X]), np.vstack([U, U[::-1]]), np.where(ranges > 0, ranges, 1.0))

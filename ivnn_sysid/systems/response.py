@@ -1,0 +1,83 @@
+"""How an ensemble's centre responds to its start and to its inputs, found by running it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.arrays import Flags, Floats, Ints
+from ..data.experiments import Experiments
+from .ensemble import Ensemble
+from .steady_state import response_time
+
+STARTS = 24
+LONGEST_RESPONSE = 2000
+FELT = (
+    0.02  # of the most that a step's effect changes in one sample: before that, the input is in its dead time
+)
+
+
+@dataclass(frozen=True)
+class Response:
+    """`time` is the samples in which a start is forgotten, or the longest experiment if it never is.
+
+    `free` (starts, time, outputs) are runs from states all over the data under one constant input, less
+    their mean. `misses` are how far from those the runs are that start from one sample.
+    `steps` (inputs, time, outputs) are the effects of a step over each input's range.
+    `direct` marks the inputs that move an output within the sample.
+    """
+
+    time: float
+    settles: bool
+    free: Floats
+    misses: Floats
+    steps: Floats
+    direct: Flags
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, data: Experiments, warmup: int) -> "Response":
+        longest, u, m = int(data.lengths.max()), data.usual_inputs, data.U.shape[1]
+        time = response_time(ensemble, u, max(longest, len(data) // 20, 2 * ensemble.memory + 50))
+        length = int(min(6 * time, max(longest, 50), LONGEST_RESPONSE)) + 2 * ensemble.memory + 8
+        ends = np.flatnonzero((data.age >= warmup - 1) & ~np.isnan(data.Y).all(axis=1))
+        rows = ends[np.linspace(0, len(ends) - 1, STARTS).astype(int), None] + np.arange(1 - warmup, 1)
+        states = ensemble.start_early(data.U[rows], data.Y[rows])[1]
+
+        def held(states: Floats, inputs: Floats, length: int) -> Floats:
+            return ensemble.center(ensemble.run(states, np.repeat(inputs[:, None], length, axis=1))[0])
+
+        with np.errstate(all="ignore"):
+            guessed = ensemble.start(data.U[rows[:, -1:]], data.Y[rows[:, -1:]])[1]
+            both = held(np.vstack([states, guessed]), np.tile(u, (2 * STARTS, 1)), length).reshape(
+                2, STARTS, length, -1
+            )
+            free, guesses = both[
+                :, (np.abs(both - ensemble.middle) < 1e6 * ensemble.extent).all(axis=(0, 2, 3))
+            ]
+            levels = np.vstack([u, *(np.where(np.eye(m), end, u) for end in (data.U.min(0), data.U.max(0)))])
+            usual = np.tile(np.nanmedian(data.Y, axis=0), (len(levels), 1, 1))
+            runs = held(ensemble.start(np.tile(u, (len(levels), 1, 1)), usual)[1], levels, length)
+            steps = runs[1 + m :] - runs[1 : 1 + m]
+            steps = np.where(np.abs(steps) < 1e6 * ensemble.extent, steps, ensemble.extent)
+            direct = _direct_inputs(ensemble, states, data, rows[:, -1])
+        free, misses = free - free.sum(axis=0) / max(len(free), 1), free - guesses
+        # Two runs can cross on their way apart, as a double integrator's do. Many runs cannot.
+        apart = np.sum(free**2, axis=0)
+        settles = bool(
+            time < np.inf and np.all(apart[-1] <= 0.9 * apart[:-1].max(axis=0) + 1e-18 * ensemble.extent**2)
+        )
+        return cls(time if settles else float(longest), settles, free, misses, steps, direct)
+
+    @property
+    def dead_times(self) -> Ints:
+        """(inputs, outputs): the samples before a step shows."""
+        steepest = np.abs(np.diff(self.steps, axis=1, prepend=0)).max(axis=1, keepdims=True)
+        return np.asarray(np.argmax(np.abs(self.steps) > FELT * steepest, axis=1))
+
+
+def _direct_inputs(ensemble: Ensemble, states: Floats, data: Experiments, rows: Ints) -> Flags:
+    m, low, high = data.U.shape[1], data.U.min(axis=0), data.U.max(axis=0)
+    farthest = np.where(2 * data.U[rows] > low + high, low, high)
+    probes = np.array([np.where(np.arange(m) == c, farthest, data.U[rows]) for c in range(-1, m)])
+    outputs, _ = ensemble.run(np.tile(states, (m + 1, 1)), probes.reshape((m + 1) * len(rows), 1, m))
+    outputs = np.nan_to_num(outputs / ensemble.extent).reshape(m + 1, -1)
+    return np.asarray(~np.isclose(outputs[1:], outputs[0], rtol=1e-12, atol=1e-12).all(axis=1))

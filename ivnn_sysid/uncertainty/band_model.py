@@ -1,0 +1,217 @@
+"""All that a fit has learnt, and the band that it gives for a query."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..data.arrays import Flags, Floats
+from ..data.blocks import LATER_BLOCK
+from ..data.experiments import Experiments
+from ..data.query import Query
+from ..systems.ensemble import Ensemble
+from .envelope import Envelope, reach
+from .forecaster import Forecast, Forecaster
+from .held_out import HeldOut, fit_forecaster
+from .paper import PaperBand, fit_paper_band, window_lags
+from .runs import forecasts, repeat_warmup
+from .steering import Edges, Steering
+
+RECENT_ROWS = 2000  # older ones have faded from the steering
+MOST_REMEMBERED = 64  # kinds of prediction
+Kind = tuple[int, int | None, float]  # of prediction: the warm-up, the horizon and the coverage
+
+
+@dataclass(frozen=True)
+class Update:
+    """One experiment that came after the fit. `seen` remembers the band that it got."""
+
+    U: Floats
+    Y: Floats
+    seen: dict[Kind, tuple[Edges, Floats]] = field(default_factory=dict, init=False, compare=False)
+
+
+@dataclass(frozen=True)
+class BandModel:
+    """A forecaster and its envelope, with the data behind them and the `updates` since.
+
+    The first `absorbed` updates are in the data too. `targets` are as in `HeldOut`, and `errors` are each
+    row's in a held-out free run. With `paper`, a free run has that band in place of the envelope's.
+    `limits` (2, outputs) bound every result.
+    """
+
+    forecaster: Forecaster
+    envelope: Envelope
+    paper: PaperBand | None
+    data: Experiments
+    targets: Floats
+    errors: Floats
+    limits: Floats | None = None
+    updates: tuple[Update, ...] = ()
+    absorbed: int = 0
+    _steerings: dict[Kind, Steering] = field(default_factory=dict, init=False, compare=False)
+
+    @classmethod
+    def fit(
+        cls, ensemble: Ensemble, data: Experiments, warmup: int | None, seed: int, correct_center: bool,
+        paper_coverage: float | None,
+    ) -> "BandModel":  # fmt: skip
+        """With `paper_coverage`, a free run gets the paper's band for that rate."""
+        if paper_coverage is None:
+            own, correction = ensemble.kept and not correct_center, seed if correct_center else None
+            return cls._of(fit_forecaster(ensemble, data, own, warmup, correction_seed=correction), None)
+        lags = window_lags(ensemble.memory, data.U.shape[1] + data.Y.shape[1])
+        held = fit_forecaster(ensemble, data, True, warmup, lags)
+        paper, network = fit_paper_band(held.forecaster, data, paper_coverage, seed)
+        if correct_center:
+            held = fit_forecaster(ensemble, data, True, warmup, lags, correction=network)
+        return cls._of(held, paper)
+
+    @classmethod
+    def _of(cls, held: HeldOut, paper: PaperBand | None) -> "BandModel":
+        errors = np.full(held.targets.shape, np.nan)
+        errors[held.rows] = held.simulation_errors()
+        return cls(held.forecaster, Envelope.of(held), paper, held.data, held.targets, errors)
+
+    @cached_property
+    def n_errors(self) -> int:
+        """The held-out errors behind the band of the output that has fewest."""
+        return int(np.count_nonzero(~np.isnan(self.errors), axis=0).min())
+
+    def answer(self, query: Query, coverage: float) -> tuple[Edges, Flags]:
+        """The band, and which of its rows are warm-up."""
+        edges, warmup = self._calibrated(query, coverage)
+        edges = self.steered(edges, query.warmup, query.horizon, coverage)
+        repeat_warmup(self.forecaster, query, edges.center, warmup)
+        edges.lower[warmup] = edges.upper[warmup] = edges.center[warmup]
+        return self.limited(edges), warmup
+
+    def at_rest(self, U: Floats, coverage: float) -> Edges:
+        """For each row, where a free run at those inputs ends: after a hundred times the training data."""
+        edges = self.edges(self.forecaster.at_rest(U, 100 * len(self.data)), coverage)
+        return self.limited(self.steering(0, None, coverage).apply(edges))
+
+    def terms(self, forecast: Forecast) -> tuple[Floats, Flags]:
+        """As `Envelope.terms`."""
+        run, middle = forecast.simulation, np.ascontiguousarray(forecast.middle)
+        spread = self.forecaster.ensemble.spread(forecast.outputs, middle)
+        terms, outside = self.envelope.terms(
+            run.windows, middle, spread, forecast.variance, run.stretch, run.allowance
+        )
+        if not self.forecaster.settles:
+            outside |= (forecast.lead > self.data.lengths.max()).any(axis=1)
+        return terms, outside | run.outside
+
+    def edges(self, forecast: Forecast, coverage: float) -> Edges:
+        """The calibrated band, before any steering."""
+        (terms, outside), run = self.terms(forecast), forecast.simulation
+        if self.paper is not None and forecast.free:
+            bounds = self.paper.bounds(run.center, run.windows, coverage)
+            return Edges(forecast.center, bounds.lower, bounds.upper, forecast.lead, outside)
+        below, above = reach(terms, self.envelope.at(coverage)[:, None])
+        return Edges(
+            forecast.center, forecast.middle - below, forecast.middle + above, forecast.lead, outside
+        )
+
+    def limited(self, edges: Edges) -> Edges:
+        if self.limits is None:
+            return edges
+        center, lower, upper = np.clip([edges.center, edges.lower, edges.upper], *self.limits)
+        return replace(edges, center=center, lower=lower, upper=upper)
+
+    def steered(self, edges: Edges, warmup: int, horizon: int | None, coverage: float) -> Edges:
+        """In a gap longer than any in the updates, rolling prediction is steered as the free run it is."""
+        steering = self.steering(warmup, horizon, coverage)
+        result = steering.apply(edges)
+        if horizon is None or not self.updates or coverage == 1:
+            return result
+        late = edges.lead > max(steering.longest_lead, horizon)
+        if not late.any():
+            return result
+        free = self.steering(self.forecaster.warmup, None, coverage).apply(edges)
+        return replace(
+            result,
+            lower=np.where(late, free.lower, result.lower),
+            upper=np.where(late, free.upper, result.upper),
+        )
+
+    def _calibrated(self, query: Query, coverage: float) -> tuple[Edges, Flags]:
+        rows = len(query.U)
+        center, lower, upper, lead = np.full((4, rows, self.data.Y.shape[1]), np.nan)
+        whole, warmup = (
+            Edges(center, lower, upper, lead, np.zeros(rows, dtype=bool)),
+            np.ones(rows, dtype=bool),
+        )
+        for at, forecast in forecasts(self.forecaster, query):
+            piece, warmup[at] = self.edges(forecast, coverage), False
+            for name in Edges.__slots__:
+                getattr(whole, name)[at] = getattr(piece, name)
+        return whole, warmup
+
+    def _judged(self, query: Query, coverage: float) -> tuple[Edges, Floats]:
+        edges, warmup = self._calibrated(query, coverage)
+        return edges[~warmup], query.Y[~warmup]
+
+    def neutral_steering(self, coverage: float) -> Steering:
+        ensemble = self.forecaster.ensemble
+        return Steering.neutral(ensemble.middle, ensemble.extent, self.forecaster.time, coverage)
+
+    def steering(self, warmup: int, horizon: int | None, coverage: float) -> Steering:
+        """What the updates, and with coverage=1.0 the training data, ask of this kind of prediction.
+
+        The same code makes the user's band, so enclosure is checked on the very numbers that a user gets.
+        """
+        kind = warmup, horizon, coverage
+        if kind not in self._steerings:
+            data, steering = self.data, self.neutral_steering(coverage)
+            if coverage == 1:
+                steering = steering.after(
+                    *self._judged(Query(data.U, data.Y, data.spans, warmup, horizon), 1.0)
+                )
+            for update in self.updates if coverage == 1 else self.updates[_first_recent(self.updates) :]:
+                steering = steering.after(*self.judge_update(update, kind))
+            if len(self._steerings) >= MOST_REMEMBERED:
+                self._steerings.clear()
+            self._steerings[kind] = steering
+        return self._steerings[kind]
+
+    def judge_update(self, update: Update, kind: Kind) -> tuple[Edges, Floats]:
+        """A short update is run from a shorter warm-up, so that most of it is judged."""
+        (warmup, horizon, coverage), rows = kind, len(update.U)
+        if horizon is not None and horizon > (rows // 2 if coverage < 1 else rows - 1):
+            warmup, horizon = self.forecaster.warmup, None
+        if horizon is None and (coverage < 1 or warmup >= rows):
+            warmup = max(min(warmup, self.forecaster.warmup, rows // 5), 1)
+        kind = warmup, horizon, coverage
+        if kind not in update.seen:
+            if len(update.seen) >= MOST_REMEMBERED:
+                update.seen.clear()
+            update.seen[kind] = self._judged(
+                Query(update.U, update.Y, [slice(0, rows)], warmup, horizon), coverage
+            )
+        return update.seen[kind]
+
+    def updated(self, new: Experiments, keep_all: bool) -> "BandModel":
+        updates = self.updates + tuple(Update(new.U[span], new.Y[span]) for span in new.spans)
+        first = 0 if keep_all else _first_recent(updates)
+        return replace(self, updates=updates[first:], absorbed=max(self.absorbed - first, 0))
+
+    def recalibrated(self, seed: int) -> "BandModel":
+        """With the updates among the data. The forecaster, and so the centre, stays as it is."""
+        old, fresh, ensemble = self.data, self.updates[self.absorbed :], self.forecaster.ensemble
+        U, Y = (np.vstack([getattr(part, name) for part in (old, *fresh)]) for name in "UY")
+        edges = np.r_[old.edges, len(old) + np.cumsum([len(update.U) for update in fresh])]
+        data, targets = Experiments(U, Y, edges, old.dt), np.vstack([self.targets, Y[len(old) :]])
+        # No member has seen the new rows, so they form a block in which the centre stands for itself.
+        blocks = np.r_[ensemble.blocks, np.full(len(data) - len(old), LATER_BLOCK)]
+        forecaster, paper = replace(self.forecaster, ensemble=replace(ensemble, blocks=blocks)), self.paper
+        if paper is not None:
+            paper = fit_paper_band(forecaster, data, paper.budget.fitted, seed)[0]
+        updates = tuple(Update(update.U, update.Y) for update in self.updates)
+        model = self._of(HeldOut.of(forecaster, data, targets), paper)
+        return replace(model, limits=self.limits, updates=updates, absorbed=len(updates))
+
+
+def _first_recent(updates: tuple[Update, ...]) -> int:
+    rows_after = np.cumsum([len(update.U) for update in updates[:0:-1]])
+    return int(np.count_nonzero(rows_after >= RECENT_ROWS))

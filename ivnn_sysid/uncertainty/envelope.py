@@ -1,0 +1,173 @@
+"""The calibrated band: from a forecast to its edges.
+
+The errors are calibrated at two lead times, one step and a long one. The error process says how far from
+the first to the second a row is, and what it adds beyond: a poor start, a gap, or errors that keep growing.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..data.arrays import Flags, Floats
+from ..interval import Interval
+from ..network.shallow import IntervalNetwork
+from ..numerics.compiling import compiled
+from .calibration import Calibration
+from .held_out import UNKNOWN_SLOPE, HeldOut
+from .scale import fit_scale
+from .support import Support
+
+RUNS_AT_LONG_LEAD = 16  # the data must hold this many, for errors at that lead to be measurable
+FLOOR = 1e-9  # of the output range
+NORMAL_95 = 1.96
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """The columns of `network`, `calibration` and the rest are each output at one step, then at `lead`.
+
+    `variances` (3, outputs) are the error process's at those leads, and at one as long as the record.
+    `usual` is the mean scale. `levels` is the support
+    of the outputs. `correlation` is that between the outputs' errors.
+    """
+
+    network: IntervalNetwork
+    calibration: Calibration
+    lead: int
+    variances: Floats
+    usual: Floats
+    levels: Support
+    correlation: Floats
+
+    @classmethod
+    def of(cls, held: HeldOut, without: Flags | None = None) -> "Envelope":
+        """Calibrate on the held-out errors, but for the rows marked `without`."""
+        data, forecaster, p = held.data, held.forecaster, held.forecaster.ensemble.n_outputs
+        lead = int(np.clip(len(data) // RUNS_AT_LONG_LEAD, 1, data.lengths.max() - forecaster.warmup))
+        ends, extent = (held.at_lead(1), held.at_lead(lead)), forecaster.ensemble.extent
+        errors, spread, variance = (
+            np.hstack([getattr(e, n) for e in ends]) for n in ("error", "spread", "variance")
+        )
+        if without is not None:
+            errors[without] = np.nan
+        network, widths = fit_scale(held.joined("windows"), forecaster.window.features, errors, held.blocks)
+        calibration = Calibration.of(errors, np.array([widths, widths]), spread, FLOOR * np.tile(extent, 2))
+        known, scales = ~np.isnan(errors), calibration.floor + calibration.gain * widths + spread
+        known |= ~known.any(axis=0)
+        variances = np.array(
+            [np.median(column[rows]) for column, rows in zip(variance.T, known.T, strict=True)]
+        )
+        variances = np.vstack([variances.reshape(2, p), forecaster.variances(forecaster.warmup, len(data))])
+        variances = np.maximum.accumulate(variances)
+        scaled = np.nan_to_num(errors / scales)[:, p:]
+        products = scaled.T @ scaled + 1e-9 * np.eye(p)
+        # A level that wanders is no surprise to a model that does not settle.
+        levels = Support.of(data.Y, UNKNOWN_SLOPE * forecaster.settles * np.diag(extent), gaps=False)
+        correlation = products / np.sqrt(np.outer(np.diag(products), np.diag(products)))
+        return cls(
+            network, calibration, lead, variances, scales.mean(axis=0, where=known), levels, correlation
+        )
+
+    @property
+    def independent(self) -> Floats:
+        """What each output's errors at the long lead are worth."""
+        return np.split(self.calibration.independent, 2)[1]
+
+    @cached_property
+    def long_run_network(self) -> IntervalNetwork:
+        """The network whose width is the mean size of a free run's error, in the units of the outputs."""
+        late, fitted = slice(len(self.correlation), None), self.calibration
+        gain, floor = fitted.gain[late], fitted.floor[late]
+        W2, b2 = (
+            self.network.W2[late] * gain[:, None],
+            self.network.b2[late] * gain + Interval(-floor / 2, floor / 2),
+        )
+        return replace(self.network, W2=W2, b2=b2)
+
+    @cached_property
+    def _growth(self) -> Floats:
+        """The share of the error process's variance at the long lead that the spread does not account for."""
+        fitted = self.calibration
+        quantiles = fitted.quantiles(np.full(len(fitted.floor), NORMAL_95)).mean(axis=0)
+        deviation = np.split(quantiles * (fitted.floor + fitted.gain) / NORMAL_95, 2)[1]
+        return np.asarray(deviation**2 / self.variances[1])
+
+    def factors(self, scores: Floats) -> Floats:
+        """For normal scores (..., outputs), what `reach` takes: the quantiles below and above at one step,
+        the same at the long lead, and the scores."""
+        p = scores.shape[-1]
+        sides = self.calibration.quantiles(np.concatenate([scores, scores], axis=-1))
+        return np.array([*sides[..., :p], *sides[..., p:], scores])
+
+    @cached_property
+    def _factors(self) -> dict[float, Floats]:
+        return {}
+
+    def at(self, coverage: float) -> Floats:
+        """The `factors` of one coverage."""
+        if coverage not in self._factors:
+            self._factors[coverage] = self.factors(np.split(self.calibration.score(coverage), 2)[1])
+        return self._factors[coverage]
+
+    def terms(
+        self,
+        windows: Floats,
+        middle: Floats,
+        spread: Floats,
+        variance: Floats,
+        stretch: Floats,
+        allowance: Floats,
+    ) -> tuple[Floats, Flags]:
+        """The squares (3, time, outputs) that `reach` weighs, and where `middle` lies outside the data."""
+        bounds, (beyond, more) = self.network(windows), self.levels.judge(middle, middle)
+        fitted = self.calibration
+        terms = _terms(
+            bounds.lower, bounds.upper, fitted.floor, fitted.gain, self.variances, self._growth, spread,
+            variance, np.maximum(allowance, more), stretch,
+        )  # fmt: skip
+        return terms, beyond > 0
+
+    def usual_width(self, coverage: float, variance: Floats) -> Floats:
+        """Each output's width at this variance of the error process, with an average scale."""
+        none, zeros = np.zeros((1, len(self.usual))), np.zeros((1, len(variance)))
+        terms = _terms(
+            none,
+            none,
+            self.usual,
+            none[0],
+            self.variances,
+            self._growth,
+            zeros,
+            variance[None],
+            zeros,
+            np.ones(1),
+        )
+        return np.asarray(reach(terms, self.at(coverage)[:, None]).sum(axis=0)[0])
+
+
+def reach(terms: Floats, factors: Floats) -> Floats:
+    """The distances (2, ..., outputs) from the middle to the lower and the upper edge."""
+    squares = factors * factors
+    return np.sqrt(squares[:2] * terms[0] + squares[2:4] * terms[1] + squares[4] * terms[2])
+
+
+@compiled
+def _terms(
+    lower: Floats, upper: Floats, floor: Floats, gain: Floats, ends: Floats, growth: Floats, spread: Floats,
+    variance: Floats, allowance: Floats, stretch: Floats,
+) -> Floats:  # fmt: skip
+    length, p = variance.shape
+    terms = np.empty((3, length, p))
+    for o in range(p):
+        short, long, far = ends[0, o], ends[1, o], ends[2, o]
+        for t in range(length):
+            late = min(max(variance[t, o] - short, 0.0) / (long - short + 1e-6 * short), 1.0)
+            for end in range(2):
+                c = end * p + o
+                scale = stretch[t] * (floor[c] + gain[c] * (upper[t, c] - lower[t, c]) + spread[t, o])
+                terms[end, t, o] = (late if end else 1 - late) * scale * scale
+            grown = growth[o] * max(min(variance[t, o], far) - long, 0.0) + max(variance[t, o] - far, 0.0)
+            # Measurements correct an error of extrapolation as far as they do any other.
+            terms[2, t, o] = grown + (allowance[t, o] / NORMAL_95) ** 2 * min(variance[t, o] / long, 1.0)
+    return terms

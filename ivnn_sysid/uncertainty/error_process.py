@@ -1,0 +1,239 @@
+"""The error process: what a run's error does in time, as a small linear state space.
+
+    error = mean + white noise + autoregression + slow first-order parts + the plant's own modes + doubt
+
+The modes carry the error of the start, and disturbances that enter as the inputs do. The doubt is what a
+record cannot show: its fit absorbs the mean of each disturbance, which a later run does not share.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data.arrays import Floats, Ints
+from ..numerics.kalman import RESTART, StateSpace
+from ..numerics.least_squares import Linearised, levenberg_marquardt
+from .transient import Transient
+
+LOW_ORDER, HIGHEST_ORDER = 2, 12  # of the autoregression
+CERTAIN = 1 - 1e-6  # the largest partial correlation
+SPACING = 4.0  # between the time constants of the slow parts
+ROUGHNESS = 2.0  # the prior's standard deviation between the log variances of neighbouring slow parts
+VAGUE = 6.0  # the same, for each log variance on its own
+SLOWEST = 0.25  # of the record: it cannot show that an offset lasts longer
+PARTIAL_PRECISION = 0.5  # of the prior on each unbounded partial correlation
+MOST_ROWS = 1500
+ITERATIONS = 20
+NUDGE = 1e-4
+
+
+@dataclass(frozen=True)
+class ErrorProcess:
+    """For one output: error = `mean` + the output of `model`."""
+
+    mean: float
+    model: StateSpace
+
+    @classmethod
+    def white(cls, variance: float = 1.0) -> "ErrorProcess":
+        none = np.zeros((0, 0))
+        return cls(0.0, StateSpace(none, np.zeros(0), none, variance, none, none, np.zeros(0)))
+
+
+@dataclass(frozen=True)
+class Series:
+    """Held-out errors, NaN where missing. Row t is judged by column `column[t]`, whose past is its own.
+
+    `ages` is 0 where an experiment begins. The rows are `stride` samples apart.
+    """
+
+    errors: Floats
+    column: Ints
+    ages: Ints
+    stride: int = 1
+
+    @property
+    def own(self) -> Floats:
+        return self.errors[np.arange(len(self.column)), self.column]
+
+    def views(self) -> list["Series"]:
+        """A long record as a few stretches, for the fast parts, and as every k-th row, for the slow ones."""
+        known, stride = ~np.isnan(self.own), -(-len(self.ages) // MOST_ROWS)
+        if stride <= 2:
+            return [self]
+        rows = np.flatnonzero(np.arange(len(known)) * 5 % len(known) < len(known) // stride)
+        cuts = np.where(np.diff(rows, prepend=-2) > 1, 0, self.ages[rows])
+        phase = np.bincount(self.ages[known] % stride).argmax()
+        thin = np.flatnonzero(self.ages % stride == phase)
+        return [
+            Series(self.errors[rows], self.column[rows], cuts),
+            Series(self.errors[thin], self.column[thin], self.ages[thin] // stride, stride),
+        ]
+
+    def innovations(self, model: StateSpace) -> tuple[Floats, Floats]:
+        """The one-step errors of the measured rows, and their variances."""
+        if self.stride > 1:
+            model = _strided(model, self.stride)
+        own, prior = self.own, model.prior(self.errors.shape[1])
+        known = ~np.isnan(own)
+        predicted, variances = model.filter(
+            prior, self.errors, known, np.where(self.ages == 0, RESTART, self.ages)
+        )
+        return (own - predicted[np.arange(len(own)), self.column])[known], variances[known]
+
+
+def _strided(model: StateSpace, stride: int) -> StateSpace:
+    A, Q = model.A, model.Q
+    for bit in bin(stride)[3:]:
+        A, Q = A @ A, A @ Q @ A.T + Q
+        if bit == "1":
+            A, Q = model.A @ A, model.A @ Q @ model.A.T + model.Q
+    return replace(model, A=np.where(np.abs(A) > 1e-30, A, 0.0), Q=Q)
+
+
+@dataclass(frozen=True)
+class Form:
+    """Maps parameters to a state space. They are the log variances of the white noise, the autoregression,
+    the disturbances and the slow parts, and then the autoregression's partial correlations, unbounded."""
+
+    transient: Transient
+    time_constants: Floats
+    rows: int
+    floor: float
+    settles: bool
+
+    def model(self, parameters: Floats, mean_variance: float | None = None) -> StateSpace:
+        modes, count = self.transient, 3 + len(self.time_constants)
+        (white, fast, disturbances), slow = np.split(np.exp(parameters[:count]), [3])
+        companion, shock, stationary = _autoregression(CERTAIN * np.tanh(parameters[count:]))
+        poles = np.exp(-1 / self.time_constants)
+        lasting = np.exp(-1 / self.rows) if self.settles and mean_variance is None else 1.0
+        if mean_variance is None:  # that of the record's mean
+            mean_variance = (
+                float(slow @ np.minimum(2 * self.time_constants / self.rows, 1)) + white / self.rows
+            )
+        entering = disturbances * modes.drive @ modes.drive.T
+        doubts = np.diag([mean_variance, 1 / self.rows])  # of the output's mean, and of the disturbances'
+        parts = [
+            (modes.A, modes.C, entering, modes.initial),
+            (companion, np.eye(len(companion))[0], fast * shock, fast * stationary),
+            (np.diag(poles), np.ones(len(poles)), np.diag(slow * (1 - poles**2)), np.diag(slow)),
+            (lasting * np.eye(2), np.eye(2)[0], (1 - lasting**2) * doubts, doubts),
+        ]
+        C = np.concatenate([part[1] for part in parts])
+        A, Q, initial, early = np.zeros((4, len(C), len(C)))
+        first = 0
+        for transition, output, noise, start in parts:
+            at = slice(first, first := first + len(output))
+            A[at, at], Q[at, at], initial[at, at] = transition, noise, start
+        if n := len(modes.C):
+            strongest = np.argmax(np.sum(modes.drive**2, axis=0))
+            A[:n, -1], early[:n, :n] = np.sqrt(disturbances) * modes.drive[:, strongest], modes.scatter
+        return StateSpace(A, C, Q, white + self.floor, initial, early, modes.unknown)
+
+
+def _autoregression(partial: Floats) -> tuple[Floats, Floats, Floats]:
+    """The companion matrix, the shock's covariance and the stationary one, for a variance of 1 (Levinson)."""
+    weights, correlations, left = np.zeros(0), [1.0], 1.0
+    for k in partial:
+        correlations.append(k * left + weights @ np.array(correlations[:0:-1]))
+        weights, left = np.append(weights - k * weights[::-1], k), left * (1 - k * k)
+    companion, shock = np.eye(len(partial), k=-1), np.zeros((len(partial), len(partial)))
+    companion[0], shock[0, 0] = weights, left
+    lags = np.arange(len(partial))
+    return companion, shock, np.array(correlations)[np.abs(lags[:, None] - lags)]
+
+
+def _burg(series: Series) -> tuple[Floats, float]:
+    """The partial correlations of the best pure autoregression by the BIC, and its log one-step variance."""
+    joins = (series.ages == 0) | (np.diff(series.column, prepend=-1) != 0)
+    forward = backward = series.own
+    count, partial, left, scores = np.count_nonzero(~np.isnan(forward)), [], np.nanmean(forward**2), []
+    for order in range(1, HIGHEST_ORDER + 1):
+        earlier = np.where(joins, np.nan, np.roll(backward, 1))
+        both = ~np.isnan(forward + earlier)
+        power = np.sum(forward[both] ** 2 + earlier[both] ** 2)
+        if both.sum() < max(10 * order, count / 4) or not power > 0:
+            break
+        partial.append(k := np.clip(2 * forward[both] @ earlier[both] / power, -(CERTAIN**2), CERTAIN**2))
+        forward, backward, left = forward - k * earlier, earlier - k * forward, left * (1 - k * k)
+        scores.append(np.log(left) + order * np.log(count) / count)
+    return (
+        (np.array(partial[: 1 + np.argmin(scores)]), float(min(scores))) if scores else (np.zeros(0), np.inf)
+    )
+
+
+def fit_error_process(series: Series, transient: Transient, extent: float, settles: bool) -> ErrorProcess:
+    """The most probable process. If a pure autoregression predicts better, a second search starts there."""
+    own = series.own[~np.isnan(series.own)]
+    mean, rows = float(own.mean()), len(series.ages)
+    # Below this, rounding in the covariance of the start would swamp the noise.
+    floor = (1e-9 * extent) ** 2 + 1e-13 * float(transient.C @ transient.initial @ transient.C)
+    variance = float(own.var()) + floor
+    slowest = max(rows * SLOWEST, 2 * SPACING)
+    time_constants = np.geomspace(SPACING, slowest, max(round(np.log(slowest) / np.log(SPACING)), 2))
+    form, views = (
+        Form(transient, time_constants, rows, floor, settles),
+        replace(series, errors=series.errors - mean).views(),
+    )
+    even = np.full(3 + len(time_constants), np.log(variance / 8))
+    parameters, cost, left = _most_probable(form, views, variance, np.r_[even, np.eye(LOW_ORDER)[0] / 2])
+    partial, pure = _burg(views[0])
+    if pure < left - 0.02:
+        start = np.r_[
+            pure - 3,
+            np.log(variance),
+            np.minimum(parameters[2 : len(even)], pure),
+            np.arctanh(partial / CERTAIN),
+        ]
+        rival, rival_cost, _ = _most_probable(form, views, variance, start)
+        parameters = rival if rival_cost < cost else parameters
+    model = form.model(parameters)
+    # The mean counts as far as it stands out from its own doubt.
+    return ErrorProcess(mean * max(1 - 4 * model.initial[-2, -2] / (mean**2 + 1e-300), 0.0), model)
+
+
+def _most_probable(
+    form: Form, views: list[Series], variance: float, start: Floats
+) -> tuple[Floats, float, float]:
+    """By Fisher scoring on the filter's likelihood. Also returns the cost and the log one-step variance."""
+    count, unit = 3 + len(form.time_constants), np.eye(len(start))
+    center = np.where(np.arange(len(start)) < count, np.log(variance / 8), 0.0)
+    steps = np.diff(unit[3:count], axis=0) / ROUGHNESS
+    precision = (
+        np.diag(np.where(np.arange(len(start)) < count, VAGUE**-2, PARTIAL_PRECISION)) + steps.T @ steps
+    )
+
+    def innovations(parameters: Floats) -> Floats:
+        return _innovations(form, views, variance, parameters)
+
+    def cost_of(parameters: Floats, errors: Floats, variances: Floats) -> float:
+        away = parameters - center
+        return float(np.sum(np.log(variances) + errors**2 / variances) + away @ precision @ away) / 2
+
+    def linearise(parameters: Floats, iteration: int) -> Linearised[Floats]:
+        errors, variances = here = innovations(parameters)
+        nudged = np.array([innovations(parameters + nudge) for nudge in NUDGE * unit])
+        by_error, by_variance = ((nudged - here) / NUDGE).transpose(1, 0, 2) / variances
+        gradient = by_error @ errors + by_variance @ (1 - errors**2 / variances) / 2
+        gradient += precision @ (parameters - center)
+        information = by_error * variances @ by_error.T + by_variance @ by_variance.T / 2 + precision
+
+        def step(damping: float) -> tuple[Floats, float]:
+            change = np.linalg.solve(information + damping * unit, gradient)
+            trial = parameters - change / max(np.abs(change).max() / 4, 1)
+            return trial, cost_of(trial, *innovations(trial))
+
+        return Linearised(cost_of(parameters, errors, variances), step, 0.5)
+
+    parameters = levenberg_marquardt(linearise, start, ITERATIONS, 1.0)
+    errors, variances = innovations(parameters)
+    fast = slice(np.count_nonzero(~np.isnan(views[0].own)))
+    left = np.log(np.median(variances[fast]) * np.mean(errors[fast] ** 2 / variances[fast]) + 1e-300)
+    return parameters, cost_of(parameters, errors, variances), float(left)
+
+
+def _innovations(form: Form, views: list[Series], variance: float, parameters: Floats) -> Floats:
+    # The mean is unknown here, so that taking it out does not hide the slowest parts.
+    model = replace(form.model(parameters, 10 * variance), early=np.zeros(0))
+    return np.hstack([view.innovations(model) for view in views])

@@ -1,0 +1,80 @@
+"""Plausible measured runs: one member of the ensemble, plus one path of the error process."""
+
+import numpy as np
+
+from ..data.arrays import Floats
+from ..data.query import Query
+from ..numerics.kalman import square_root
+from .band_model import BandModel
+from .envelope import NORMAL_95, reach
+from .forecaster import Forecast
+from .runs import repeat_warmup, start_free_run
+
+MAX_VALUES = 10**9
+VALUES_AT_ONCE = 2**18
+FARTHEST_MEMBER = 3.0  # mean distances from the centre; one that has diverged is no plausible plant
+LARGEST_SHARE = 0.7  # of a row's standard deviation, that the members may take
+
+
+def sample_runs(model: BandModel, query: Query, n: int, coverage: float, rng: np.random.Generator) -> Floats:
+    """`n` free runs (n, time, outputs), whose quantiles are the band at each row.
+
+    Member and path make a standard normal score, which the calibration turns into a distance, as it does
+    for an edge. So the runs have the held-out errors' scale and tails.
+    """
+    forecaster, p = model.forecaster, model.data.Y.shape[1]
+    if n * len(query.U) * p > MAX_VALUES:
+        raise ValueError(f"{n:,} runs of {len(query.U):,} rows are past the limit of {MAX_VALUES:,} values.")
+    runs, warmup = np.zeros((n, len(query.U), p)), np.ones(len(query.U), dtype=bool)
+    steering, mixing = model.steering(query.warmup, None, coverage), square_root(model.envelope.correlation)
+    places, rows_at_once = rng.random(n), max(VALUES_AT_ONCE // (n * p), 16)
+    for span in (span for span in query.spans if span.stop - span.start > query.warmup):
+        state = start_free_run(forecaster, query.U[span], query.Y[span][: query.warmup])
+        hidden = [
+            rng.standard_normal((n, len(b.covariance))) @ square_root(b.covariance) for b in state.beliefs
+        ]
+        for first in range(span.start + query.warmup, span.stop, rows_at_once):
+            rows = slice(first, min(first + rows_at_once, span.stop))
+            ages = state.age + np.arange(rows.stop - first)
+            forecast = forecaster.advance(state, query.U[rows], row=first)
+            paths = [
+                e.model.deviations(x, ages, rng) for e, x in zip(forecaster.processes, hidden, strict=True)
+            ]
+            scores = np.stack(paths, axis=-1) / np.sqrt(forecast.variance) @ mixing
+            terms = model.terms(forecast)[0][:, None]
+            deviation = reach(terms, model.envelope.factors(np.full((1, 1, p), NORMAL_95))).mean(axis=0)[0]
+            members, share = _member_scores(model, forecast, places, deviation / NORMAL_95)
+            scores = share * members + np.sqrt(1 - share**2) * scores
+            below, above = reach(terms, model.envelope.factors(np.abs(scores)))
+            distances = np.where(scores > 0, above, -below)
+            # Updates, and the paper's band, move and stretch the runs as they do the edges.
+            (below,), (above,) = reach(terms, model.envelope.at(coverage)[:, None, None])
+            edges = steering.apply(model.edges(forecast, coverage))
+            runs[:, rows] = edges.lower + (distances + below) * (edges.upper - edges.lower) / (below + above)
+            warmup[rows] = False
+    given = runs.mean(axis=0)
+    repeat_warmup(forecaster, query, given, warmup)
+    runs[:, warmup] = given[warmup]
+    return runs if model.limits is None else np.clip(runs, model.limits[0], model.limits[1], out=runs)
+
+
+def _member_scores(
+    model: BandModel, forecast: Forecast, places: Floats, deviation: Floats
+) -> tuple[Floats, Floats]:
+    """The departures (n, time, outputs) of the members at `places` in their distribution, with a variance of
+    1 at each row; and the share of the row's standard `deviation` that they stand for."""
+    ensemble = model.forecaster.ensemble
+    if not ensemble.members:
+        return np.zeros(1), np.zeros(1)
+    chances, members = ensemble.probabilities, forecast.outputs[:, -len(ensemble.members) :]
+    farthest = FARTHEST_MEMBER * ensemble.spread(forecast.outputs, forecast.middle)[:, None]
+    away = np.clip(
+        np.nan_to_num(members - ensemble.pivot(forecast.outputs, forecast.middle)[:, None]),
+        -farthest,
+        farthest,
+    )
+    away -= np.sum(chances * away, axis=1, keepdims=True)
+    size = np.sqrt(np.sum(chances * away**2, axis=1))
+    drawn = np.argmax(places[:, None, None] * chances.sum(axis=0) < np.cumsum(chances, axis=0), axis=1)
+    chosen = away[:, drawn, np.arange(chances.shape[1])].transpose(1, 0, 2)
+    return chosen / np.maximum(size, 1e-300), np.minimum(size / deviation, LARGEST_SHARE)

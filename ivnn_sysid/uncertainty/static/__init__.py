@@ -1,0 +1,1 @@
+"""The band of the static interval network."""

@@ -1,0 +1,63 @@
+"""Which rows the static regressor holds out together."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...data.arrays import Flags, Floats
+from ...data.blocks import errors_needed
+from ..support import Support
+
+_BLOCKS_PER_FOLD_WHEN_SORTED = 4
+
+
+def assign_folds(X: Floats, cv: int, groups: NDArray[Any] | None = None) -> NDArray[np.intp]:
+    """Return a fold number for each row.
+
+    Rows are never shuffled. In a log, neighbours share their inputs and their disturbances, so a shuffled
+    fold would hold out nothing new and the band would come out too narrow.
+    """
+    rows = len(X)
+    if groups is not None:
+        numbers: dict[Any, int] = {}
+        labels = np.array([numbers.setdefault(label, len(numbers)) for label in groups.tolist()])
+        if len(numbers) >= cv:
+            # Dealt out in turn: a campaign runs similar experiments together, and a fold that took them all
+            # would test extrapolation.
+            filled, fold_of = np.zeros(cv), np.empty(len(numbers), dtype=np.intp)
+            for label, size in enumerate(np.bincount(labels)):
+                fold_of[label] = filled.argmin()
+                filled[fold_of[label]] += size
+            return fold_of[labels]
+    steps = np.diff(X, axis=0)
+    is_sorted = (steps > 0).any(axis=0) != (steps < 0).any(axis=0)
+
+    def blocks(per_fold: int) -> NDArray[np.intp]:
+        return np.arange(rows) * min(cv * per_fold, rows) // rows % cv
+
+    # In a sweep or a grid, one long block would remove a whole range of that input and test extrapolation.
+    if is_sorted.any():
+        return blocks(_BLOCKS_PER_FOLD_WHEN_SORTED)
+    # So it would in a log that keeps moving on to new settings. Still shorter blocks would let its slow
+    # disturbances leak between the folds.
+    return blocks(2 if np.median(held_out_distances(X, blocks(1))) > 0 else 1)
+
+
+def held_out_distances(Q: Floats, folds: NDArray[np.intp]) -> Floats:
+    """Return how far each row lies outside the rows of the other folds."""
+    distance, no_effects = np.zeros(len(Q)), np.zeros((Q.shape[1], 0))
+    for fold in np.unique(folds):
+        test = folds == fold
+        distance[test] = Support.of(Q[~test], no_effects).judge(Q[test], Q[test])[0]
+    return distance
+
+
+def near_rows(distance: Floats, coverage: float) -> Flags:
+    """Mark the held-out rows that say how wide the band must be within the data.
+
+    A row outside its fold's training data does not: there the band has its allowance, and one odd experiment
+    would widen it everywhere. The nearer half always counts, and as many as the coverage needs.
+    """
+    least = min(max(len(distance) // 2, errors_needed(coverage)), len(distance))
+    return distance <= np.sort(distance)[least - 1]

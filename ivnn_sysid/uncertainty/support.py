@@ -1,0 +1,93 @@
+"""Where the training data lie, and how much to widen the band away from them."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from ..data.arrays import Floats
+from ..data.experiments import middle_and_extent
+from ..numerics.compiling import compiled_strictly
+
+MARGIN = 0.05  # of an axis's trained span: so far beyond the data still counts as inside
+GAP_MARGIN = 0.1  # the same, at each side of a gap
+THINNEST = 1e-3  # of the ranges: the margin along an axis on which the data have no extent
+THIN = 0.5  # of the ranges: a mix of signals is watched if it stayed so far short of what they allow
+MOST_PAIRED = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """The stretches without data along each signal, and along mixes of signals that the data tied together.
+
+    Hole h is where `signals @ axes[h]` lies between `bounds[h]`, in units of the trained ranges. At a depth
+    d into it, column c of the band may be wrong by `effects[h, c] * d * (1 + d)`: by a slope, and a bend.
+    """
+
+    axes: Floats
+    bounds: Floats
+    effects: Floats
+
+    @classmethod
+    def of(cls, signals: Floats, effects: Floats, gaps: bool = True) -> "Support":
+        """`effects` (signals, columns) is the error that one range of each signal may bring."""
+        middle, extent = middle_and_extent(signals)
+        moving = np.nanmax(signals, axis=0) - np.nanmin(signals, axis=0) == extent
+        levels, unit = (signals - middle) / extent, np.eye(len(extent))
+        directions = [*unit, *(_thin_mixes(levels * moving) if gaps else ())]
+        holes = [(axis, hole) for axis in directions for hole in _holes(levels, axis, gaps)]
+        axes = np.array([axis for axis, _ in holes]).reshape(len(holes), len(extent))
+        bounds = np.array([hole for _, hole in holes]).reshape(-1, 2) + (axes @ (middle / extent))[:, None]
+        return cls(axes / extent, bounds, np.max(np.abs(axes)[..., None] * effects, axis=1, initial=0.0))
+
+    def with_gaps_apart(self, effect: float) -> "Support":
+        """The same beyond the data. The gaps between them have only a last column, of this `effect`."""
+        beyond = np.isinf(self.bounds).any(axis=1, keepdims=True)
+        return replace(self, effects=np.hstack([self.effects * beyond, effect * ~beyond]))
+
+    def judge(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """For each box of signals: how deep in a hole it reaches, and the allowance (rows, columns)."""
+        return _judge(self.axes, self.bounds, self.effects, lower, upper)
+
+
+def _thin_mixes(levels: Floats) -> list[Floats]:
+    """Principal directions catch signals that moved together, and pairs catch a corner never visited."""
+    moving, unit = np.flatnonzero(levels.any(axis=0)), np.eye(levels.shape[1])
+    if len(moving) < 2:
+        return []
+    principal = np.linalg.eigh(np.cov(levels[:, moving].T))[1].T @ unit[moving]
+    principal /= np.abs(principal).max(axis=1, keepdims=True)
+    pairs = [unit[i] + sign * unit[j] for i, j in combinations(moving[:MOST_PAIRED], 2) for sign in (1, -1)]
+    corners = [axis for axis in pairs if min(np.max(mix := levels @ axis), -np.min(mix)) < 1 - THIN]
+    return [axis for axis in principal if np.ptp(levels @ axis) < THIN] + corners
+
+
+def _holes(levels: Floats, axis: Floats, gaps: bool) -> list[tuple[float, float]]:
+    used = np.flatnonzero(axis)
+    seen = np.unique(levels[:, used] @ axis[used])
+    seen = seen[~np.isnan(seen)]
+    margin = max(MARGIN * (seen[-1] - seen[0]), THINNEST)
+    wide = np.flatnonzero(np.diff(seen) > 2 * GAP_MARGIN) if gaps and len(used) == 1 else ()
+    inner = [(seen[at] + GAP_MARGIN, seen[at + 1] - GAP_MARGIN) for at in wide]
+    return [(-np.inf, seen[0] - margin), *inner, (seen[-1] + margin, np.inf)]
+
+
+@compiled_strictly
+def _judge(
+    axes: Floats, bounds: Floats, effects: Floats, lower: Floats, upper: Floats
+) -> tuple[Floats, Floats]:
+    distance, allowance = np.zeros(len(lower)), np.zeros((len(lower), effects.shape[1]))
+    for t in range(len(lower)):
+        for h in range(len(axes)):
+            least = most = 0.0
+            for c in range(axes.shape[1]):
+                if axes[h, c]:
+                    a, b = axes[h, c] * lower[t, c], axes[h, c] * upper[t, c]
+                    least, most = least + min(a, b), most + max(a, b)
+            depth = min(most - bounds[h, 0], bounds[h, 1] - least, (bounds[h, 1] - bounds[h, 0]) / 2)
+            if depth > 0:
+                distance[t] = max(distance[t], depth)
+                for c in range(effects.shape[1]):
+                    if effects[h, c]:
+                        allowance[t, c] = max(allowance[t, c], effects[h, c] * depth * (1 + depth))
+    return distance, allowance

@@ -1,0 +1,73 @@
+"""What is left of a wrong start: the plant's own modes, as a part of the error process."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import schur
+
+from ..data.arrays import Floats
+from ..systems.response import Response
+
+LATER = 8  # one record later, a random walk is this many of its own variances from the record's mean
+MOST_MODES = 6
+VISIBLE = 2e-3  # of the largest singular value
+
+
+@dataclass(frozen=True)
+class Transient:
+    """x[t + 1] = A x[t] and error = C x[t], from a start of covariance `initial`.
+
+    That is the error of a start from one sample, before the sample is taken in. `scatter` is the covariance
+    of the states themselves.
+
+    `drive` (states, sources) is how disturbances enter: as the inputs do, scaled to a variance of 1 after
+    a response time. While inputs from before the run still act, they add `unknown[t] * scatter` at step t.
+    """
+
+    A: Floats
+    C: Floats
+    initial: Floats
+    scatter: Floats
+    drive: Floats
+    unknown: Floats
+
+    @classmethod
+    def of(cls, response: Response, output: int, extent: float) -> "Transient":
+        """A realisation of the free responses, by their singular vectors' invariance under a shift."""
+        steps, dead = response.steps[..., output], response.dead_times[:, output]
+        power = np.max(steps**2, axis=1)
+        first = max(int(dead[np.argmax(power)]) - 1, 0) if len(dead) else 0
+        free, misses = response.free[:, first:, output], response.misses[:, first:, output]
+        if not np.abs(free).max(initial=0.0) > 1e-9 * extent:
+            return cls(none := np.zeros((0, 0)), np.zeros(0), none, none, none, np.zeros(0))
+        _, singular, basis = np.linalg.svd(free, full_matrices=False)
+        basis = basis[: min(np.count_nonzero(singular > VISIBLE * singular[0]), MOST_MODES)].T
+        A, turn = schur(np.linalg.lstsq(basis[:-1], basis[1:], rcond=1e-6)[0])
+        A, C = _within(A, np.exp(-0.5 / response.time) if response.settles else 1.0), basis[0] @ turn
+        seen = [C]
+        for _ in range(free.shape[1] - 1):
+            seen.append(seen[-1] @ A)
+        observability = np.array(seen)
+        starts, wrong = (np.linalg.lstsq(observability, runs.T, rcond=VISIBLE)[0] for runs in (free, misses))
+        whole, explained = np.mean(response.free[:, 0, output] ** 2), np.mean((C @ starts) ** 2)
+        scatter = starts @ starts.T / len(free) * np.clip(whole / (explained + 1e-300), 1, 100)
+        level = scatter @ C / np.sqrt(C @ scatter @ C + 1e-300)
+        initial = (np.outer(level, level) + wrong @ wrong.T / len(free)) * (1 if response.settles else LATER)
+        pulses = [np.diff(step, prepend=0)[at : at + len(seen)] for step, at in zip(steps, dead, strict=True)]
+        columns = [np.linalg.lstsq(observability[: len(p)], p, rcond=VISIBLE)[0] for p in pulses]
+        drive = np.array(columns).T if power.any() else starts
+        drive = drive / (np.linalg.norm(observability[: int(response.time) + 1] @ drive) + 1e-300)
+        late = np.arange(dead.max(initial=0))[:, None] < dead - 1
+        return cls(
+            A, C, initial, scatter, drive, late @ power / (power.sum() + 1e-300) * min(2 / response.time, 1)
+        )
+
+
+def _within(A: Floats, radius: float) -> Floats:
+    """A real Schur form with its poles pulled to `radius` at most."""
+    A, first = A.copy(), 0
+    while first < len(A):
+        block = slice(first, first + (2 if first + 1 < len(A) and A[first + 1, first] else 1))
+        A[block, block] /= max(np.abs(np.linalg.eigvals(A[block, block])).max() / radius, 1.0)
+        first = block.stop
+    return A

@@ -1,0 +1,75 @@
+"""The window of eq. 24: the inputs from M samples back until now, and then the M outputs before now."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..data.arrays import Flags, Floats, Ints
+from ..numerics.compiling import compiled
+
+
+@dataclass(frozen=True)
+class Window:
+    """Each part runs from the oldest sample to the newest, and each sample lists its signals.
+
+    An input with no `direct` effect on the model is read one sample late, so that the band adds no
+    feedthrough of its own.
+    """
+
+    lags: int
+    direct: Flags
+    n_outputs: int
+
+    @cached_property
+    def _cells(self) -> tuple[Ints, Ints]:
+        """Each column's row, from the oldest, and its signal."""
+        m, M = len(self.direct), self.lags
+        cells = [(row, c) for row in range(M + 1) for c in range(m)]
+        cells += [(row, m + o) for row in range(M) for o in range(self.n_outputs)]
+        rows, signals = np.array(cells, dtype=np.int64).T
+        return rows.copy(), signals.copy()
+
+    @property
+    def size(self) -> int:
+        return len(self._cells[0])
+
+    @cached_property
+    def usable(self) -> Flags:
+        """The columns that a network may read."""
+        rows, signals = self._cells
+        return np.asarray((rows < self.lags) | np.r_[self.direct, np.ones(self.n_outputs, bool)][signals])
+
+    @cached_property
+    def newest(self) -> Ints:
+        """Each signal's newest usable column."""
+        columns = np.zeros(len(self.direct) + self.n_outputs, dtype=np.int64)
+        np.maximum.at(columns, self._cells[1][self.usable], np.flatnonzero(self.usable))
+        return columns
+
+    @cached_property
+    def features(self) -> Floats:
+        """Maps a window to each signal's level, and to that less its mean over the window."""
+        levels = np.eye(self.size)[:, self.newest]
+        means = self.usable[:, None] & (self._cells[1][:, None] == np.arange(len(self.newest)))
+        return np.hstack([levels, levels - means / means.sum(axis=0)])
+
+    def slide(self, history: Floats, U: Floats, Y: Floats) -> Floats:
+        """The window at each row. `history` holds the last M rows of [U, Y], and advances in place."""
+        return _slide(*self._cells, history, U, Y)
+
+
+@compiled
+def _slide(rows: Ints, signals: Ints, history: Floats, U: Floats, Y: Floats) -> Floats:
+    (lags, width), (length, m) = history.shape, U.shape
+    table, windows = np.empty((lags + length, width)), np.empty((length, len(rows)))
+    for t in range(lags + length):
+        for c in range(width):
+            table[t, c] = history[t, c] if t < lags else U[t - lags, c] if c < m else Y[t - lags, c - m]
+    for t in range(length):
+        for j in range(len(rows)):
+            windows[t, j] = table[t + rows[j], signals[j]]
+    for t in range(lags):
+        for c in range(width):
+            history[t, c] = table[length + t, c]
+    return windows
