@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .estimators.interval_regressor import IntervalNetworkRegressor
     from .estimators.neural_narx import NeuralNARX
     from .estimators.regressor_narx import RegressorNARX
+    from .estimators.state_space import StateSpaceModel
     from .estimators.white_box import WhiteBox
     from .identify.physics.curve import Curve
     from .interval import Interval
@@ -31,6 +32,7 @@ __all__ = [
     "NeuralNARX",
     "Record",
     "RegressorNARX",
+    "StateSpaceModel",
     "WhiteBox",
     "analysis",
     "datasets",
@@ -54,6 +56,7 @@ _HOMES = {
     "NeuralNARX": "estimators.neural_narx",
     "Record": "data",
     "RegressorNARX": "estimators.regressor_narx",
+    "StateSpaceModel": "estimators.state_space",
     "WhiteBox": "estimators.white_box",
     "load": "storage",
     "read_log": "logs",

@@ -15,7 +15,7 @@ from .data.blocks import errors_needed, require_errors, require_samples
 from .data.channels import read_training, read_update
 from .data.dtypes import dtypes_of
 from .data.experiments import Experiments
-from .data.limits import read_limits
+from .data.limits import read_limits, require_within
 from .data.record import Record
 from .design.distillation import distil
 from .design.export import BandSystem, CenterSystem, as_control
@@ -266,9 +266,10 @@ class IntervalPredictor(DynamicEstimator):
         rows back and were not refitted, so asking it for 1.0 later does not enclose those.
         """
         self._require_fitted()
-        fitted = self.band_model_.updated(
-            read_update(self.channels_, X, y, groups), refit or self.coverage == 1
-        )
+        new, limits = read_update(self.channels_, X, y, groups), self.band_model_.limits
+        if limits is not None:
+            require_within(limits, self.channels_, new, self.coverage)
+        fitted = self.band_model_.updated(new, keep_all=refit or self.coverage == 1)
         fitted.steering(self.forecaster_.warmup, None, self._rate(None))  # a run that diverges is refused now
         if refit:
             with workers(None):

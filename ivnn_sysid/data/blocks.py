@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from .arrays import Ints
+from .arrays import Flags, Ints
 from .experiments import Experiments
 from .step_tests import is_step_test, since_step
 
@@ -53,6 +53,12 @@ def assign_blocks(data: Experiments, folds: int) -> Ints:
                 "Fit that output alone, on that stretch."
             )
     return blocks
+
+
+def validation_rows(data: Experiments) -> Flags:
+    """A quarter of the measurements, in two stretches."""
+    measured = ~np.isnan(data.Y).all(axis=1)
+    return 8 * (np.cumsum(measured) - 1) // np.count_nonzero(measured) % 4 == 3
 
 
 def errors_needed(coverage: float) -> int:

@@ -31,7 +31,15 @@ def read_limits(given: Any, channels: Channels, data: Experiments, coverage: flo
             "output_limits must be (low, high) with low below high, and each None, one number or one for "
             f"each of the {p} output(s), not {given!r}."
         )
-    outside = np.sum((limits[0] > data.Y) | (limits[1] < data.Y), axis=0) / np.sum(~np.isnan(data.Y), axis=0)
+    require_within(limits, channels, data, coverage)
+    return limits
+
+
+def require_within(limits: Floats, channels: Channels, data: Experiments, coverage: float) -> None:
+    """Refuse data that no band within the limits can cover."""
+    outside = np.sum((limits[0] > data.Y) | (limits[1] < data.Y), axis=0) / np.maximum(
+        np.sum(~np.isnan(data.Y), axis=0), 1
+    )
     for column in np.flatnonzero(outside > 1 - coverage)[:1]:
         values = data.Y[:, column]
         raise ValueError(
@@ -39,4 +47,3 @@ def read_limits(given: Any, channels: Channels, data: Experiments, coverage: flo
             f"outside output_limits, so no band within them can hold {100 * coverage:g}%. It runs from "
             f"{np.nanmin(values):g} to {np.nanmax(values):g}: widen the limits, or clip y to them."
         )
-    return limits

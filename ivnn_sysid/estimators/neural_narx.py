@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data.arrays import Flags, check_count
+from ..data.blocks import validation_rows
 from ..data.experiments import Experiments
 from ..identify.growth import LINEAR_PENALTY, linear_fit
 from ..identify.training import Fit, Problem, finish, pole_radius, train
@@ -90,7 +91,7 @@ class NeuralNARX(PointModel):
         rng = np.random.default_rng(seed if self.random_state is None else draw_seed(self.random_state))
         # Closed-loop training can steer an unstable network through the noise of its training data. Only
         # rows that it has not seen, in a run from a fresh start, show that.
-        checked = _validation_rows(data)
+        checked = validation_rows(data)
         part = replace(problem, data=problem.data.masked(checked))
         with np.errstate(all="ignore"):
             fits = [_trained(part, structure, decay, rng) for decay in DECAYS]
@@ -99,12 +100,6 @@ class NeuralNARX(PointModel):
             everywhere = np.ones(len(data), dtype=bool)
             final = min(*refits, best, key=lambda fit: _restarted_error(problem, fit, data, everywhere))
             return Mixture.of(finish(problem, final))
-
-
-def _validation_rows(data: Experiments) -> Flags:
-    """A quarter of the measurements, in two stretches."""
-    measured = ~np.isnan(data.Y).all(axis=1)
-    return 8 * (np.cumsum(measured) - 1) // np.count_nonzero(measured) % 4 == 3
 
 
 def _trained(problem: Problem, structure: Structure, decay: float, rng: np.random.Generator) -> Fit:

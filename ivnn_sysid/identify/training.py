@@ -102,18 +102,20 @@ def train(
     open_loop: bool = False,
     rho: float = 0.0,
     robust: float = np.inf,
+    observer: Floats | None = None,
 ) -> Fit:
     """Lower the one-step or the free-run error, plus weight decay.
 
     The decay is the prior times the errors' variance and their correlation time, so it vanishes on
     exact data and is strong when few independent errors stand behind the fit. `rho` whitens the
-    errors as an AR(1) series. Errors beyond `robust` standard deviations count linearly.
+    errors as an AR(1) series. Errors beyond `robust` standard deviations count linearly. An `observer`
+    gain feeds each error back to the hidden states, which keeps a poor model near the data.
     """
     data, shape, targets = problem.data, fit.structure, _targets(problem, fit.structure)
     free = np.flatnonzero(np.isfinite(fit.penalty))
     count = max(int(np.count_nonzero(~np.isnan(targets))), 1)
     young = bool(shape.hidden) and not shape.split(fit.theta)[0][:, -1].any()
-    anchor, loss = fit.histories, np.array([open_loop, rho, np.inf])
+    anchor, loss = fit.histories, np.r_[open_loop, rho, np.inf, () if observer is None else observer.ravel()]
 
     def evaluate(theta: Floats, histories: Floats, linearise: bool) -> tuple[float, Floats, Floats, Floats]:
         return kernels.evaluate(
@@ -144,6 +146,8 @@ def train(
             change, shift = system.solve(damping)
             trial = theta.copy(), histories + shift
             trial[0][free] += change
+            if shape.latent:
+                _pull_poles_in(shape, trial[0], radius)
             reached = evaluate(*trial, False)[0] + prior_cost(*trial)
             sound = open_loop or not reached < cost or pole_radius(shape, trial[0]) <= radius
             return trial, reached if sound else np.inf
@@ -167,6 +171,18 @@ def pole_radius(structure: Structure, theta: Floats) -> float:
     columns = (structure.lags[fed_back] - 1) * p + structure.channels[fed_back] - structure.n_inputs
     companion[:p, columns] = structure.split(theta)[0][:, 1 + fed_back]
     return float(np.abs(np.linalg.eigvals(companion)).max()) if np.isfinite(companion).all() else np.inf
+
+
+def _pull_poles_in(structure: Structure, theta: Floats, radius: float) -> None:
+    """Put a state space's poles on the `radius` that they pass. Refusing such steps would stall a fit."""
+    states = np.flatnonzero(structure.channels >= structure.n_inputs + structure.n_outputs)
+    columns, layer = 1 + states[np.argsort(structure.channels[states])], structure.split(theta)[0]
+    A = layer[structure.n_outputs :, columns]
+    if np.isfinite(A).all():
+        poles, modes = np.linalg.eig(A)
+        if np.abs(poles).max() > radius:
+            poles = poles / np.maximum(np.abs(poles) / (radius - 1e-9), 1)
+            layer[structure.n_outputs :, columns] = (modes * poles @ np.linalg.pinv(modes)).real
 
 
 class _NormalEquations:

@@ -77,21 +77,22 @@ def gather_evidence(model: BandModel, coverage: float, pool: Workers) -> Evidenc
     own = [(parts != NO_BLOCK, model.envelope)]
 
     def compare(errors: Errors, rate: float) -> tuple[Floats, Floats]:
-        return _try(held, errors, others, rate).coverage, _try(held, errors, own, rate).coverage
+        return _try(model, held, errors, others, rate).coverage, _try(model, held, errors, own, rate).coverage
 
     def curve(points: Floats, pairs: list[tuple[Floats, Floats]]) -> Curve:
         return Curve(points, *np.swapaxes(pairs, 0, 1))
 
     free = held.at_lead(len(model.data))
+    trial = _try(model, held, free, others, coverage)
     leads = np.unique(np.rint(np.geomspace(1, model.envelope.lead, MOST_LEADS)))
     rates = np.union1d(RATES, [coverage])
     return Evidence(
         rows=held.rows,
         parts=parts,
         # The errors also leave out what a correction network learnt of the row. The prediction does not.
-        center=np.where(np.isnan(free.error), free.predicted, held.data.Y[held.rows] - free.error),
-        free_run=_try(held, free, others, coverage),
-        own_coverage=_try(held, free, own, coverage).coverage,
+        center=np.where(np.isnan(free.error), free.predicted, held.data.Y[held.rows] - trial.error),
+        free_run=trial,
+        own_coverage=_try(model, held, free, own, coverage).coverage,
         one_step=held.at_lead(1).error,
         by_horizon=curve(leads, [compare(held.at_lead(int(lead)), coverage) for lead in leads]),
         by_rate=curve(rates, [compare(free, float(rate)) for rate in rates]),
@@ -102,7 +103,10 @@ def on_updates(model: BandModel, coverage: float) -> Trial | None:
     """Free runs of the updates that no calibration has seen, in the band as it was before they steered it."""
     kind = model.forecaster.warmup, None, coverage
     runs = [model.judge_update(update, kind) for update in model.updates[model.absorbed :]]
-    pieces = [np.array([Y, edges.lower, edges.upper]) - edges.center for edges, Y in runs]
+    pieces = [
+        np.array([Y, edges.lower, edges.upper]) - edges.center
+        for edges, Y in ((model.limited(e), Y) for e, Y in runs)
+    ]
     return Trial(*np.concatenate(pieces, axis=1)) if pieces else None
 
 
@@ -112,7 +116,9 @@ def _parts(blocks: Ints) -> Ints:
     return np.where(blocks == NO_BLOCK, NO_BLOCK, joined)
 
 
-def _try(held: HeldOut, errors: Errors, judges: list[tuple[Flags, Envelope]], rate: float) -> Trial:
+def _try(
+    model: BandModel, held: HeldOut, errors: Errors, judges: list[tuple[Flags, Envelope]], rate: float
+) -> Trial:
     """Each envelope gives the edges of its own rows."""
     lower, upper = np.full((2, *errors.error.shape), np.nan)
     windows, stretch, allowance = map(held.joined, ("windows", "stretch", "allowance"))
@@ -122,4 +128,14 @@ def _try(held: HeldOut, errors: Errors, judges: list[tuple[Flags, Envelope]], ra
             terms = envelope.terms(*(values[rows] for values in given))[0]
             below, upper[rows] = reach(terms, envelope.at(rate)[:, None])
             lower[rows] = -below
-    return Trial(errors.error, lower, upper)
+    return _within_limits(model, errors.predicted, Trial(errors.error, lower, upper))
+
+
+def _within_limits(model: BandModel, center: Floats, trial: Trial) -> Trial:
+    if model.limits is None:
+        return trial
+    # A measurement on a limit is clipped too, so that rounding cannot put it outside.
+    y, lower, upper = center + trial.error, center + trial.lower, center + trial.upper
+    near = np.abs(y - np.clip(y, *model.limits)) < 1e-12 * model.forecaster.ensemble.extent
+    clipped = np.clip([y, lower, upper, center], *model.limits)
+    return Trial(np.where(near, clipped[0], y) - clipped[3], clipped[1] - clipped[3], clipped[2] - clipped[3])

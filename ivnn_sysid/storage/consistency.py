@@ -253,5 +253,7 @@ CHECKS: dict[str, Callable[[Any], None]] = {
     "static_band": _static_band,
     "interval_predictor": _interval_predictor,
     "interval_network_regressor": _interval_network_regressor,
-    **dict.fromkeys(("neural_narx", "gaussian_process_narx", "white_box", "grey_box"), _point_model),
+    **dict.fromkeys(
+        ("neural_narx", "state_space_model", "gaussian_process_narx", "white_box", "grey_box"), _point_model
+    ),
 }

@@ -66,6 +66,9 @@ KINDS = {
     "neural_narx": Kind(
         "estimators.neural_narx.NeuralNARX", _settings("xlag ylag hidden feedback random_state"), _POINT
     ),
+    "state_space_model": Kind(
+        "estimators.state_space.StateSpaceModel", _settings("order hidden random_state"), _POINT
+    ),
     "gaussian_process_narx": Kind(
         "estimators.gaussian_narx.GaussianProcessNARX", _settings("xlag ylag kernel random_state"), _POINT
     ),

@@ -107,7 +107,8 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Any:
             calibrate_again(_dynamic_part(estimator))
         warnings.warn(
             f"{os.fspath(path)} is of format 1, so its band was calibrated again from the models and data in "
-            "it, and differs from the one that was saved. Check any margins set from it, and save it again.",
+            "it. It differs from the saved one, and with cv=None it is narrower. Check any margins set from "
+            "it, and save it again.",
             stacklevel=2,
         )
     return estimator

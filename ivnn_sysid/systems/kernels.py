@@ -97,8 +97,9 @@ def simulate_with_loss(layout: Ints, theta: Floats, limits: Floats, signals: Flo
                        loss: Floats, gram: Floats, n_theta: int) -> float:  # fmt: skip
     """Simulate one experiment in place, and return its loss.
 
-    `loss` is (open loop?, the errors' AR(1) coefficient, the pseudo-Huber scale). In open loop,
-    measurements replace the fed-back outputs. Unless `gram` is empty, [J e]'[J e] is added to it,
+    `loss` is (open loop?, the errors' AR(1) coefficient, the pseudo-Huber scale), and then any observer gain
+    (hidden states, outputs). In open loop, measurements replace the fed-back outputs.
+    Unless `gram` is empty, [J e]'[J e] is added to it,
     where J is the Jacobian by the first `n_theta` weights (all or none) and then by the initial history.
     """
     m, p, lagged, depth, measured, order = layout[0], layout[1], layout[2], layout[7], layout[8], layout[9]
@@ -160,6 +161,15 @@ def simulate_with_loss(layout: Ints, theta: Floats, limits: Floats, signals: Flo
                 if used == len(rows):
                     gram += np.dot(rows.T, rows)
                     used = 0
+            for s in range(measured, p if len(loss) > 3 else 0):
+                gain, row, source = (
+                    loss[3 + (s - measured) * measured + o],
+                    sensitivity[slot, s],
+                    sensitivity[slot, o],
+                )
+                signals[t, m + s] += gain * error
+                for j in range(n):
+                    row[j] -= gain * source[j]
             if open_loop:
                 signals[t, m + o] = targets[t - depth, o]
                 sensitivity[slot, o, :] = 0.0

@@ -14,7 +14,7 @@ from .envelope import Envelope, reach
 from .forecaster import Forecast, Forecaster
 from .held_out import HeldOut, fit_forecaster
 from .paper import PaperBand, fit_paper_band, window_lags
-from .runs import forecasts, repeat_warmup
+from .runs import forecasts, repeat_warmup, usable_warmup
 from .steering import Edges, Steering
 
 RECENT_ROWS = 2000  # older ones have faded from the steering
@@ -149,8 +149,14 @@ class BandModel:
         return whole, warmup
 
     def _judged(self, query: Query, coverage: float) -> tuple[Edges, Floats]:
-        edges, warmup = self._calibrated(query, coverage)
-        return edges[~warmup], query.Y[~warmup]
+        pieces, measured = [], []
+        for span in query.spans:
+            U, Y = query.U[span], query.Y[span]
+            given = usable_warmup(self.forecaster, Y, query.warmup)
+            edges, warmup = self._calibrated(Query(U, Y, [slice(0, len(U))], given, query.horizon), coverage)
+            pieces.append(edges[~warmup])
+            measured.append(Y[~warmup])
+        return Edges.joined(pieces), np.vstack(measured)
 
     def neutral_steering(self, coverage: float) -> Steering:
         ensemble = self.forecaster.ensemble

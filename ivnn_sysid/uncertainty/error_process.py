@@ -21,6 +21,7 @@ SPACING = 4.0  # between the time constants of the slow parts
 ROUGHNESS = 2.0  # the prior's standard deviation between the log variances of neighbouring slow parts
 VAGUE = 6.0  # the same, for each log variance on its own
 SLOWEST = 0.25  # of the record: it cannot show that an offset lasts longer
+LONGEST_REACH = 4e3  # a random walk, as far as any run can tell
 PARTIAL_PRECISION = 0.5  # of the prior on each unbounded partial correlation
 MOST_ROWS = 1500
 ITERATIONS = 20
@@ -101,16 +102,18 @@ class Form:
     rows: int
     floor: float
     settles: bool
+    reach: float = 1.0  # how many times longer than the record can show the slowest part lasts
 
     def model(self, parameters: Floats, mean_variance: float | None = None) -> StateSpace:
         modes, count = self.transient, 3 + len(self.time_constants)
         (white, fast, disturbances), slow = np.split(np.exp(parameters[:count]), [3])
         companion, shock, stationary = _autoregression(CERTAIN * np.tanh(parameters[count:]))
-        poles = np.exp(-1 / self.time_constants)
+        shown, slow[-1] = slow.copy(), slow[-1] * self.reach  # it wanders as fast, and further
+        poles = np.exp(-1 / np.r_[self.time_constants[:-1], self.time_constants[-1] * self.reach])
         lasting = np.exp(-1 / self.rows) if self.settles and mean_variance is None else 1.0
         if mean_variance is None:  # that of the record's mean
             mean_variance = (
-                float(slow @ np.minimum(2 * self.time_constants / self.rows, 1)) + white / self.rows
+                float(shown @ np.minimum(2 * self.time_constants / self.rows, 1)) + white / self.rows
             )
         entering = disturbances * modes.drive @ modes.drive.T
         doubts = np.diag([mean_variance, 1 / self.rows])  # of the output's mean, and of the disturbances'
@@ -126,6 +129,8 @@ class Form:
         for transition, output, noise, start in parts:
             at = slice(first, first := first + len(output))
             A[at, at], Q[at, at], initial[at, at] = transition, noise, start
+        if self.reach > 1:  # a fit also absorbs the trend of a walk
+            A[-3, -1] = np.sqrt(Q[-3, -3])
         if n := len(modes.C):
             strongest = np.argmax(np.sum(modes.drive**2, axis=0))
             A[:n, -1], early[:n, :n] = np.sqrt(disturbances) * modes.drive[:, strongest], modes.scatter
@@ -163,19 +168,23 @@ def _burg(series: Series) -> tuple[Floats, float]:
     )
 
 
-def fit_error_process(series: Series, transient: Transient, extent: float, settles: bool) -> ErrorProcess:
-    """The most probable process. If a pure autoregression predicts better, a second search starts there."""
+def fit_error_process(series: Series, transient: Transient, extent: float, time: float) -> ErrorProcess:
+    """The most probable process. If a pure autoregression predicts better, a second search starts there.
+
+    `time` is the plant's response time, and infinite if it does not settle.
+    """
     own = series.own[~np.isnan(series.own)]
     mean, rows = float(own.mean()), len(series.ages)
     # Below this, rounding in the covariance of the start would swamp the noise.
     floor = (1e-9 * extent) ** 2 + 1e-13 * float(transient.C @ transient.initial @ transient.C)
     variance = float(own.var()) + floor
-    slowest = max(rows * SLOWEST, 2 * SPACING)
+    slowest = max(min(rows * SLOWEST, series.ages.max() + 1), 2 * SPACING)
     time_constants = np.geomspace(SPACING, slowest, max(round(np.log(slowest) / np.log(SPACING)), 2))
-    form, views = (
-        Form(transient, time_constants, rows, floor, settles),
-        replace(series, errors=series.errors - mean).views(),
-    )
+    reach = float(np.clip(time / slowest, 1, LONGEST_REACH))
+    if reach > 1:  # parts in between would fit the record as well, and stop growing too soon
+        time_constants = time_constants[[0, -1]]
+    form = Form(transient, time_constants, rows, floor, bool(np.isfinite(time)), reach)
+    views = replace(series, errors=series.errors - mean).views()
     even = np.full(3 + len(time_constants), np.log(variance / 8))
     parameters, cost, left = _most_probable(form, views, variance, np.r_[even, np.eye(LOW_ORDER)[0] / 2])
     partial, pure = _burg(views[0])

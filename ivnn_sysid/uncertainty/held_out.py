@@ -137,8 +137,9 @@ def fit_forecaster(
     held = HeldOut.of(forecaster, data, data.Y)
     if correction_seed is not None:
         held = _corrected(held, np.random.default_rng(correction_seed))
+    time = response.time if response.settles else np.inf
     processes = tuple(
-        fit_error_process(series, Transient.of(response, output, extent), extent, response.settles)
+        fit_error_process(series, Transient.of(response, output, extent), extent, time)
         for output, (series, extent) in enumerate(zip(held.series(), ensemble.extent, strict=True))
     )
     return held.restarted(replace(held.forecaster, processes=processes))

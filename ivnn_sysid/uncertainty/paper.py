@@ -11,7 +11,7 @@ from ..network.error_network import enclose_errors
 from ..network.shallow import IntervalNetwork, Network
 from ..network.widening import outlier_budget
 from .forecaster import Forecaster
-from .runs import start_free_run
+from .runs import start_free_run, usable_warmup
 
 MOST_WINDOW = 400  # columns
 MOST_RESTARTED = 200_000  # rows
@@ -87,10 +87,11 @@ def _training_runs(forecaster: Forecaster, data: Experiments, coverage: float) -
     longest = MOST_RESTARTED // (len(shorter) * len(data.lengths) + 1)
     for span in data.spans:
         U, Y, reference = data.U[span], data.Y[span], None
-        for warmup in (usual, *shorter[:: 1 if longest > usual else usual]):
-            if warmup >= len(U) or not (forecaster.settles or (~np.isnan(Y[:warmup])).any(axis=0).all()):
+        first = usable_warmup(forecaster, Y, usual)
+        for warmup in (first, *shorter[:: 1 if longest > usual else usual]):
+            if warmup >= len(U) or warmup < usable_warmup(forecaster, Y, warmup):
                 continue
-            stop = len(U) if reference is None else usual + min(int(25 * forecaster.time), longest)
+            stop = len(U) if reference is None else first + min(int(25 * forecaster.time), longest)
             state = start_free_run(forecaster, U, Y[:warmup])
             run = forecaster.simulate(state, U[warmup:stop], span.start + warmup)
             new = np.ones(len(run.center), dtype=bool)

@@ -32,6 +32,13 @@ def start_free_run(forecaster: Forecaster, U: Floats, Y: Floats) -> State:
     return state
 
 
+def usable_warmup(forecaster: Forecaster, Y: Floats, warmup: int) -> int:
+    """For judging an experiment: with no steady state, a run waits for a measurement of each output."""
+    if forecaster.settles:
+        return warmup
+    return max(warmup, 1 + int(np.argmax(np.r_[~np.isnan(Y), np.ones((1, Y.shape[1]), bool)], axis=0).max()))
+
+
 class Run:
     """One experiment, which takes in measurements as they come.
 

@@ -86,6 +86,7 @@ def updated(predictor):
 EXAMPLES = {
     "automatic": lambda: updated(banded(None, correct_center=True)),
     "neural": lambda: iv.NeuralNARX(1, 1, hidden=2, random_state=0).fit(record(0)),
+    "state_space": lambda: iv.StateSpaceModel(2, hidden=2, random_state=0).fit(record(0, outputs=2)),
     "gaussian": lambda: banded(iv.GaussianProcessNARX(1, 1, kernel="rbf")),
     "grey_tanks": lambda: banded(grey()),
     "libraries": lambda: banded([polynomial(), linear()], 2, operating_point=([3.0], [3.0, 3.0])),

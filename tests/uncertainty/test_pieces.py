@@ -19,7 +19,7 @@ def deviations(errors, leads):
     """Of the process fitted to `errors`, at each lead after a hundred measurements."""
     series = Series(errors[:, None], np.zeros(len(errors), int), np.arange(len(errors)))
     model = fit_error_process(
-        series, Transient(NONE, np.zeros(0), NONE, NONE, NONE, np.zeros(0)), 1.0, True
+        series, Transient(NONE, np.zeros(0), NONE, NONE, NONE, np.zeros(0)), 1.0, 1.0
     ).model
     ages = np.arange(101)
     return np.sqrt(

@@ -1,0 +1,124 @@
+"""A state-space model of any order, linear or with a network."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..data.arrays import check_count
+from ..data.blocks import validation_rows
+from ..data.experiments import Experiments
+from ..identify.automatic import MAX_TRAINING_ROWS, ROWS_FOR_TIMING
+from ..identify.linear_search import find_timing
+from ..identify.state_space import (
+    CLEARLY,
+    HIDDEN,
+    MOST_WEIGHTS,
+    ORDERS,
+    SAMPLES_A_WEIGHT,
+    Form,
+    StateSpaces,
+    search,
+    shared_delays,
+)
+from ..identify.training import Problem, finish
+from ..systems.ensemble import free_run_errors
+from ..systems.recursion import Mixture
+from .base import PointModel, draw_seed
+
+
+class StateSpaceModel(PointModel):
+    """One state space for all outputs, with a layer of tanh units that feeds the states and the outputs.
+
+    It starts from a subspace estimate, and is trained on the error of its free run. Dead times are found
+    from the data, and take no part of the order. What is "auto" is chosen on a quarter of the data.
+
+    Parameters
+    ----------
+    order : int or "auto"
+        The number of states. "auto" tries up to 26, and up to 8 with a network.
+    hidden : int or "auto"
+        The number of tanh units; 0 for a linear model. "auto" takes 8 if they clearly help, and else none.
+    random_state : int, optional
+        Fixes the network's starting weights.
+
+    Attributes
+    ----------
+    order_, hidden_ : int
+        What was fitted.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=600)
+    >>> y = lfilter([0, 0.1], np.convolve([1, -1.6, 0.9], [1, 0.5, 0.8]), u)
+    >>> model = StateSpaceModel(order=4, hidden=0).fit(u[:400], y[:400])
+    >>> bool(np.abs(model.predict(u[400:], y_init=y[400:420]) - y[400:]).max() < 1e-3)
+    True
+    """
+
+    def __init__(
+        self, order: int | str = "auto", hidden: int | str = "auto", *, random_state: Any = None
+    ) -> None:
+        self.order = order
+        self.hidden = hidden
+        self.random_state = random_state
+
+    @property
+    def order_(self) -> int:
+        return int(self.simulator_.members[0].structure.latent)
+
+    @property
+    def hidden_(self) -> int:
+        return int(self.simulator_.members[0].structure.hidden)
+
+    def memory_needed(self, n_inputs: int, n_outputs: int) -> int:
+        if not n_inputs:
+            raise ValueError(
+                "A StateSpaceModel needs an input. For a series with none, use IntervalPredictor()."
+            )
+        return _count_or_auto(self.order, "order", 1) or 1
+
+    def identify(self, data: Experiments, seed: int) -> Mixture:
+        order, hidden = _count_or_auto(self.order, "order", 1), _count_or_auto(self.hidden, "hidden", 0)
+        seeds = (seed if self.random_state is None else draw_seed(self.random_state),)
+        problem, checked = Problem.of(data), validation_rows(data)
+        with np.errstate(all="ignore"):
+            outputs = (Problem.of(data.output(o)).thinned(ROWS_FOR_TIMING, 3) for o in range(data.Y.shape[1]))
+            delays = shared_delays([find_timing(output) for output in outputs])
+            part, whole = (
+                StateSpaces(rows.thinned(MAX_TRAINING_ROWS), delays, seeds)
+                for rows in (problem.without(checked), problem)
+            )
+
+            @cache
+            def fitted(spaces: StateSpaces, form: Form) -> Mixture:
+                return Mixture.of(finish(spaces.problem, spaces.build(form)))
+
+            def error(model: Mixture, rows: Any) -> float:
+                errors = free_run_errors(model, data)[rows] / problem.scale[len(delays) :]
+                return float(np.nansum(np.abs(errors)))
+
+            errors = search(
+                lambda form: part.affords(form) and whole.affords(form),
+                lambda form: error(fitted(part, form), checked),
+                ORDERS if order is None else (order,),
+                HIDDEN if hidden is None else hidden,
+            )
+            errors = {form: found for form, found in errors.items() if hidden in (None, form.hidden)}
+            if not errors:
+                raise ValueError(
+                    f"The data are too few or too plain for order={self.order!r} and hidden={self.hidden!r}. "
+                    f"A model needs {SAMPLES_A_WEIGHT} samples a weight and long unbroken stretches, and may "
+                    f"have {MOST_WEIGHTS:,} weights. Ask for fewer, or use IntervalPredictor()."
+                )
+            near = [form for form in errors if CLEARLY * errors[form] <= min(errors.values())]
+            form = min(near, key=lambda form: (whole.structure(form).n_weights, errors[form]))
+            # A network's second fit may end in a worse minimum than its first.
+            return min(fitted(whole, form), fitted(part, form), key=lambda model: error(model, slice(None)))
+
+
+def _count_or_auto(value: Any, name: str, least: int) -> int | None:
+    if isinstance(value, str) and value != "auto":
+        raise ValueError(f"{name} must be a whole number or 'auto', not {value!r}.")
+    return None if isinstance(value, str) else check_count(value, name, least)
