@@ -54,7 +54,7 @@ def test_the_export_runs_as_the_model_does():
     model = IntervalPredictor(StateSpaceModel(6, 0), cv=2, random_state=0).fit(u, y)
     system, start = model.to_control(dt=1), model.stream(u[:50], y[:50]).state
     outputs = control.input_output_response(system, np.arange(30), u[50:80], start).outputs
-    assert outputs[:2].T == pytest.approx(model.predict(u[:80], y_init=y[:50])[50:], abs=1e-8)
+    np.testing.assert_allclose(outputs[::3].T, model.predict(u[:80], y_init=y[:50])[50:], atol=1e-8)
 
 
 def test_the_automatic_band_on_shared_modes_is_about_as_narrow_as_the_noise():

@@ -1,4 +1,4 @@
-"""One small model of each family, on simulated data, and the script that makes the files of the present format.
+"""One small model of each family, on simulated data, and the script that saves them in the present format.
 
     python tests/storage/examples.py
 

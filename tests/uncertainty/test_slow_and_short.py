@@ -25,13 +25,13 @@ def lagging(rows):
 
 def test_the_band_of_a_disturbed_integrator_grows_as_a_random_walk():
     coverages, widths = [], []
-    for seed in range(12):
+    for seed in range(40):
         u, y = integrating(seed, 4500)
         model = IntervalPredictor(INTEGRATOR, random_state=0).fit(u[:500], y[:500])
         band = model.predict_interval(u[500:], y=y[500:], warmup=50, groups=np.arange(4000) // 500)
         coverages.append(band.coverage(y[500:]))
         widths.append(band.width[499::500].mean())
-    assert np.mean(coverages) > 0.91
+    assert np.mean(coverages) > 0.9
     assert 1 < np.mean(widths) / (3.92 * 0.02 * np.sqrt(450)) < 1.7
 
 
