@@ -95,15 +95,23 @@ def _search_shared(spaces: StateSpaces, data: Experiments, held_out: Flags) -> S
 
 
 def _promising(shared: Shared, own: list[dict[str, Trial]]) -> list[Form]:
-    """The shared models that are about the best on one fold, for some output."""
-    sizes = np.array([[trial.size for trial in trials] for trials in shared.values()]).reshape(-1, len(own))
-    best = np.minimum(
-        [min(trial.size for trial in fold.values()) for fold in own], sizes.min(axis=0, initial=np.inf)
-    )
-    ranked = sorted(
-        zip(np.mean(np.log(sizes), axis=1), (sizes < WORTH_ALL_FOLDS * best).any(axis=1), shared, strict=True)
-    )
-    return [form for _, near, form in ranked if near][:MOST_SHARED]
+    """The shared models that are about the best on one fold for some output, and beat every smaller one.
+
+    States that the data do not need get poles anywhere, even on the unit circle.
+    """
+    sizes = {form: np.array([trial.size for trial in trials]) for form, trials in shared.items()}
+    best = np.min([[min(trial.size for trial in fold.values()) for fold in own], *sizes.values()], axis=0)
+
+    def earns_its_place(form: Form) -> bool:
+        smaller = [
+            size
+            for other, size in sizes.items()
+            if other.order <= form.order and other.hidden <= form.hidden and other[:2] != form[:2]
+        ]
+        bar = np.min([WORTH_ALL_FOLDS * best, *(size / WORTH_ALL_FOLDS for size in smaller)], axis=0)
+        return bool(np.any(sizes[form] < bar))
+
+    return sorted(filter(earns_its_place, shared), key=lambda form: np.log(sizes[form]).sum())[:MOST_SHARED]
 
 
 def _try_linear(

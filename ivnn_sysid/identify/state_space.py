@@ -63,7 +63,7 @@ class StateSpaces:
         data, weights = self.problem.data, self.structure(form).n_weights
         enough = SAMPLES_A_WEIGHT * (weights - form.order**2) <= np.count_nonzero(~np.isnan(data.Y))
         room = 8 * form.order <= typical_length(data)
-        return enough and room and weights <= MOST_WEIGHTS and form.order <= self.subspace.highest_order
+        return bool(enough and room and weights <= MOST_WEIGHTS) and form.order <= self.subspace.highest_order
 
     def build(self, form: Form) -> Fit:
         problem, linear = self.problem, self.structure(Form(form.order))
