@@ -146,7 +146,9 @@ def train(
             change, shift = system.solve(damping)
             trial = theta.copy(), histories + shift
             trial[0][free] += change
-            if shape.latent:
+            if (
+                shape.latent and not shape.hidden
+            ):  # a network would hide a pole on the circle, and drift later
                 _pull_poles_in(shape, trial[0], radius)
             reached = evaluate(*trial, False)[0] + prior_cost(*trial)
             sound = open_loop or not reached < cost or pole_radius(shape, trial[0]) <= radius

@@ -8,6 +8,7 @@ from .ensemble import Ensemble
 START_OFFSET = 0.25  # of the output range, each side of its middle
 SETTLED = 1e-9  # of the output range
 SETTLED_ENOUGH = 0.02
+LEAST_PATIENCE = 5000  # steps: a small, slow part of the response does not show in the response time
 ENSEMBLE_SETTLED = 0.15  # a lightly weighted member may have two steady states; the spread then shows it
 
 
@@ -45,7 +46,7 @@ def come_to_rest(ensemble: Ensemble, u: Floats, time: float) -> tuple[Floats, Fl
     `time` is the response time.
     """
     states, U = _two_starts(ensemble, u)
-    steps, done, longest = ensemble.memory + 8, 0, max(-1.2 * np.log(SETTLED) * time, 300)
+    steps, done, longest = ensemble.memory + 8, 0, max(-1.2 * np.log(SETTLED) * time, LEAST_PATIENCE)
     while True:
         center, states = _run(ensemble, states, U, steps)
         low, high = center[:, :, steps // 2 :]

@@ -169,5 +169,7 @@ def _terms(
                 terms[end, t, o] = (late if end else 1 - late) * scale * scale
             grown = growth[o] * max(min(variance[t, o], far) - long, 0.0) + max(variance[t, o] - far, 0.0)
             # Measurements correct an error of extrapolation as far as they do any other.
-            terms[2, t, o] = grown + (allowance[t, o] / NORMAL_95) ** 2 * min(variance[t, o] / long, 1.0)
+            terms[2, t, o] = stretch[t] ** 2 * grown + (allowance[t, o] / NORMAL_95) ** 2 * min(
+                variance[t, o] / long, 1.0
+            )
     return terms

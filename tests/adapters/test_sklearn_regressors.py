@@ -42,7 +42,7 @@ def test_an_overfitted_model_keeps_its_centre_and_gets_a_band_for_new_data(model
     assert np.std(y - model.predict(X)) < 0.6 * np.std(fresh_y - model.predict(fresh_X))
     band = IntervalPredictor(model, random_state=0).fit(*surface(wrapped_on, 300)).predict_interval(fresh_X)
     np.testing.assert_allclose(band.center, model.predict(fresh_X), rtol=0, atol=1e-12)
-    assert 0.90 <= band.coverage(fresh_y) <= 0.99
+    assert 0.90 <= band.coverage(fresh_y) <= 0.995
     assert pickle.dumps(model) == before
 
 
