@@ -87,11 +87,11 @@ class Envelope:
 
     @cached_property
     def _growth(self) -> Floats:
-        """The share of the error process's variance at the long lead that the spread does not account for."""
+        """How much faster than the error process says the band grows past the long lead. It is never slower."""
         fitted = self.calibration
         quantiles = fitted.quantiles(np.full(len(fitted.floor), NORMAL_95)).mean(axis=0)
         deviation = np.split(quantiles * (fitted.floor + fitted.gain) / NORMAL_95, 2)[1]
-        return np.asarray(deviation**2 / self.variances[1])
+        return np.maximum(deviation**2 / self.variances[1], 1)
 
     def factors(self, scores: Floats) -> Floats:
         """For normal scores (..., outputs), what `reach` takes: the quantiles below and above at one step,

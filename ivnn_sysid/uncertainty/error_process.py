@@ -20,7 +20,6 @@ CERTAIN = 1 - 1e-6  # the largest partial correlation
 SPACING = 4.0  # between the time constants of the slow parts
 ROUGHNESS = 2.0  # the prior's standard deviation between the log variances of neighbouring slow parts
 VAGUE = 6.0  # the same, for each log variance on its own
-SLOWEST = 0.25  # of the record: it cannot show that an offset lasts longer
 LONGEST_REACH = 4e3  # a random walk, as far as any run can tell
 PARTIAL_PRECISION = 0.5  # of the prior on each unbounded partial correlation
 MOST_ROWS = 1500
@@ -178,7 +177,7 @@ def fit_error_process(series: Series, transient: Transient, extent: float, time:
     # Below this, rounding in the covariance of the start would swamp the noise.
     floor = (1e-9 * extent) ** 2 + 1e-13 * float(transient.C @ transient.initial @ transient.C)
     variance = float(own.var()) + floor
-    slowest = max(min(rows * SLOWEST, series.ages.max() + 1), 2 * SPACING)
+    slowest = max(series.ages.max() + 1, 2 * SPACING)  # no experiment shows that an offset lasts longer
     time_constants = np.geomspace(SPACING, slowest, max(round(np.log(slowest) / np.log(SPACING)), 2))
     reach = float(np.clip(time / slowest, 1, LONGEST_REACH))
     if reach > 1:  # parts in between would fit the record as well, and stop growing too soon
