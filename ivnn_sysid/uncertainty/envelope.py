@@ -87,7 +87,7 @@ class Envelope:
 
     @cached_property
     def _growth(self) -> Floats:
-        """How much faster than the error process says the band grows past the long lead. It is never slower."""
+        """The band's growth past the long lead over the error process's. It is never less."""
         fitted = self.calibration
         quantiles = fitted.quantiles(np.full(len(fitted.floor), NORMAL_95)).mean(axis=0)
         deviation = np.split(quantiles * (fitted.floor + fitted.gain) / NORMAL_95, 2)[1]
