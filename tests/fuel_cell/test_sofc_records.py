@@ -79,11 +79,12 @@ def test_the_band_holds_on_held_out_runs_of_the_measured_stack(measured_stack, w
 def test_the_safe_power_never_passes_the_lower_edge_of_a_long_run(measured_stack, hydrogen):
     model, test = measured_stack
     for run in np.unique(test.groups):
-        X, y = test.X[test.groups == run], test.y[test.groups == run]
+        X = test.X[test.groups == run]
         u = X[len(X) // 2].copy()
         peak = fuel_cell.max_power_point(model, u, current="I153", hydrogen=hydrogen)
         u[0] = peak.safe_current
         lower = model.predict_interval(np.tile(u, (3000, 1))).lower[[1000, -1]] * peak.safe_current
         assert 0.75 * lower.min() < peak.safe_power <= lower.min() * (1 + 1e-9)
         if hydrogen:
-            assert peak.safe_power < np.max(X[:, 0] * y)
+            flow = test.input_names.index(hydrogen)  # some runs stop far short of what their flow allows
+            assert peak.safe_power < np.max((test.X[:, 0] * test.y)[test.X[:, flow] <= 1.02 * u[flow]])

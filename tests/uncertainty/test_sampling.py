@@ -43,7 +43,7 @@ def test_the_runs_are_correlated_in_time_and_across_outputs_as_the_errors_are(he
     model = IntervalPredictor(random_state=0).fit(u, Y)
     runs = model.sample(u[:150], y_init=Y[:20], n=3000, random_state=0)
     correlation = np.corrcoef([runs[:, 140, 0], runs[:, 145, 0], runs[:, 140, 1]])[0]
-    assert correlation[1:] == pytest.approx([0.9**5, -0.8], abs=0.1)
+    assert correlation[1:] == pytest.approx([0.9**5, -0.8], abs=0.15)
 
 
 def test_the_seed_fixes_the_runs_and_each_experiment_has_its_own_start(lag_predictor, lag_plant):

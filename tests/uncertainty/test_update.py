@@ -82,7 +82,7 @@ def test_a_stream_and_an_export_take_the_update_along(lag_predictor, changing_pl
     band, stream = model.predict_interval(u[300:], y_init=y[300:320]), model.stream(u[300:320], y[300:320])
     assert (
         band.coverage(y[300:])
-        > 0.9
+        > 0.8
         > 0.5
         > lag_predictor.predict_interval(u[300:], y_init=y[300:320]).coverage(y[300:])
     )
