@@ -19,11 +19,11 @@ from .data.limits import read_limits, require_within
 from .data.record import Record
 from .design.distillation import distil
 from .design.export import BandSystem, CenterSystem, as_control
-from .design.stream import Stream, as_band
 from .estimators.base import LEAST_SAMPLES, DynamicEstimator, draw_seed
 from .identify.automatic import choose_model
 from .network.shallow import IntervalNetwork
 from .numerics.parallel import Workers, workers
+from .online import Stream, as_band
 from .summary import summarise
 from .systems.control_copies import with_systems_packed, with_systems_unpacked
 from .systems.ensemble import Ensemble

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..band import Band
 from ..data import Record
 from ..data.arrays import Floats, Names, names_of
-from ..design.stream import as_band
 from ..estimators.interval_regressor import IntervalNetworkRegressor
+from ..online import as_band
 from ..predictor import IntervalPredictor
 from .bounds import power_band
 from .columns import find_input, require_one_output

@@ -100,7 +100,8 @@ def _promising(shared: Shared, own: list[dict[str, Trial]]) -> list[Form]:
     States that the data do not need get poles anywhere, even on the unit circle.
     """
     sizes = {form: np.array([trial.size for trial in trials]) for form, trials in shared.items()}
-    best = np.min([[min(trial.size for trial in fold.values()) for fold in own], *sizes.values()], axis=0)
+    alone = np.array([min(trial.size for trial in fold.values()) for fold in own])
+    best = np.min([alone, *sizes.values()], axis=0)
 
     def earns_its_place(form: Form) -> bool:
         smaller = [

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..band import Band
-from ..data.arrays import Flags, Floats
-from ..data.channels import Channels
-from ..data.far_values import quiet_limits
-from ..data.record import Record, allows_far
-from ..uncertainty.adaptation import Adapter
-from ..uncertainty.band_model import BandModel
-from ..uncertainty.forecaster import Forecast, State
-from ..uncertainty.runs import Run, free_run, start_free_run
-from ..uncertainty.steering import Edges, Steering
-from .export import StateLayout
+from .band import Band
+from .data.arrays import Flags, Floats
+from .data.channels import Channels
+from .data.far_values import quiet_limits
+from .data.record import Record, allows_far
+from .design.export import StateLayout
+from .uncertainty.adaptation import Adapter
+from .uncertainty.band_model import BandModel
+from .uncertainty.forecaster import Forecast, State
+from .uncertainty.runs import Run, free_run, start_free_run
+from .uncertainty.steering import Edges, Steering
 
 
 class Stream:
