@@ -60,19 +60,3 @@ def test_update_refuses_outputs_beyond_the_limits():
     model = IntervalPredictor(NeuralNARX(1, 1, 2), cv=2, output_limits=(-1, 1), random_state=0).fit(u, y)
     with pytest.raises(ValueError, match="output_limits"):
         model.update(u[:90], y[:90] + 1.5)
-
-
-def test_a_drift_nearly_as_slow_as_the_record_is_covered():
-    def record(rng):
-        u, drift = rng.uniform(-1, 1, 100).repeat(20), lfilter([0.005], [1, -0.997], rng.normal(size=2000))
-        return u[-800:], (lfilter([0, 0.15], [1, -0.85], u) + drift + 0.02 * rng.normal(size=2000))[-800:]
-
-    coverages, widths = [], []
-    for rng in map(np.random.default_rng, range(12)):
-        model = IntervalPredictor(random_state=0).fit(*record(rng))
-        for u, y in (record(rng) for _ in range(4)):
-            band = model.predict_interval(u, y=y, warmup=20)
-            coverages.append(band.coverage(y))
-            widths.append(band.width[-1])
-    assert np.mean(coverages) > 0.88
-    assert np.mean(widths) < 1.5 * 3.92 * np.hypot(0.02, 0.005 / np.sqrt(1 - 0.997**2))

@@ -3,6 +3,20 @@ from scipy.signal import lfilter
 
 from ivnn_sysid import IntervalPredictor
 
+DRIFT_WIDTH = 3.92 * np.hypot(0.02, 0.005 / np.sqrt(1 - 0.997**2))
+
+
+def free_runs(record, seeds):
+    """The mean coverage, and the widths (runs, rows), of four fresh records after each fit."""
+    coverages, widths = [], []
+    for rng in map(np.random.default_rng, range(seeds)):
+        model = IntervalPredictor(random_state=0).fit(*record(rng))
+        for u, y in (record(rng) for _ in range(4)):
+            band = model.predict_interval(u, y=y, warmup=20)
+            coverages.append(band.coverage(y))
+            widths.append(band.width)
+    return np.mean(coverages), np.array(widths)
+
 
 def test_a_drift_too_slow_for_the_record_to_show_is_mostly_covered(held_levels):
     def record(rng):
@@ -10,15 +24,19 @@ def test_a_drift_too_slow_for_the_record_to_show_is_mostly_covered(held_levels):
         y = lfilter([0, 0.15], [1, -0.85], u) + 0.02 * sensor + lfilter([0.005], [1, -0.997], kicks)
         return u[1000:], y[1000:]
 
-    coverages, widths = [], []
-    for rng in map(np.random.default_rng, range(8)):
-        model = IntervalPredictor(random_state=0).fit(*record(rng))
-        for u, y in (record(rng) for _ in range(4)):
-            band = model.predict_interval(u, y=y, warmup=20)
-            coverages.append(band.coverage(y))
-            widths.append(band.width[20:].mean())
-    assert np.mean(coverages) > 0.85
-    assert np.mean(widths) < 1.2 * 3.92 * np.hypot(0.02, 0.005 / np.sqrt(1 - 0.997**2))
+    coverage, widths = free_runs(record, seeds=8)
+    assert coverage > 0.85
+    assert widths[:, 20:].mean() < 1.2 * DRIFT_WIDTH
+
+
+def test_a_drift_nearly_as_slow_as_the_record_is_covered():
+    def record(rng):
+        u, drift = rng.uniform(-1, 1, 100).repeat(20), lfilter([0.005], [1, -0.997], rng.normal(size=2000))
+        return u[-800:], (lfilter([0, 0.15], [1, -0.85], u) + drift + 0.02 * rng.normal(size=2000))[-800:]
+
+    coverage, widths = free_runs(record, seeds=12)
+    assert coverage > 0.88
+    assert widths[:, -1].mean() < 1.5 * DRIFT_WIDTH
 
 
 def test_an_integrator_is_covered_far_from_its_trained_level():
