@@ -194,7 +194,7 @@ def unbroken_experiments(X: Any, y: Any, groups: Any) -> Record:
     record = as_record(X, y)
     data = split_into_experiments(record.X, as_columns(record.y, "y"), groups_of(record, groups, len(record)))
     numbers = np.repeat(np.arange(len(data.lengths)), data.lengths)
-    return replaced(record, X=data.U, y=data.Y, groups=numbers, time=None)
+    return replaced(record, X=data.U, y=data.Y, groups=numbers, time=None, reference=None)
 
 
 def _columns(values: ArrayLike, name: str) -> Floats:

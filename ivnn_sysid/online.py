@@ -1,7 +1,7 @@
 """The band in a live loop."""
 
-from collections import deque
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -85,13 +85,17 @@ class Stream:
     @property
     def state(self) -> Floats:
         """The initial state with which the system from `to_control` goes on from here."""
-        layout = StateLayout(self._model.forecaster, self._model.data)
+        layout = self._layout
         if self._last_input is None and self._channels.n_inputs:
             if self._given:
                 raise ValueError("The state depends on the inputs of the warm-up: pass u_init with y_init.")
             return np.zeros(layout.size)
         u = np.empty(0) if self._last_input is None else self._last_input
         return layout.pack(self._state(u), self._given)
+
+    @cached_property
+    def _layout(self) -> StateLayout:
+        return StateLayout(self._model.forecaster, self._model.data)
 
     def _given_rows(self, u: Floats) -> tuple[Floats, Floats]:
         """The warm-up. If its inputs are unknown, they are taken to have been `u`."""
@@ -113,7 +117,7 @@ class Stream:
                 run.state = self._state(u)
                 run.remember(U, Y)
             else:
-                deque(run.advance(U, Y), maxlen=0)
+                run.take_in(U, Y)
             self._run, run.row = run, 0
         return self._run
 

@@ -12,7 +12,7 @@ from .adapters.source import Context
 from .band import Band
 from .data.arrays import Floats, Names, check_count, check_coverage, check_sample_time
 from .data.blocks import errors_needed, require_errors, require_samples
-from .data.channels import read_training, read_update
+from .data.channels import read_reference, read_training, read_update
 from .data.dtypes import dtypes_of
 from .data.experiments import Experiments
 from .data.limits import read_limits, require_within
@@ -20,7 +20,9 @@ from .data.record import Record
 from .design.distillation import distil
 from .design.export import BandSystem, CenterSystem, as_control
 from .estimators.base import LEAST_SAMPLES, DynamicEstimator, draw_seed
-from .identify.automatic import choose_model
+from .identify.automatic import choose_model, require_few_channels
+from .identify.effort import read_effort
+from .identify.feedback import find_loop
 from .network.shallow import IntervalNetwork
 from .numerics.parallel import Workers, workers
 from .online import Stream, as_band
@@ -71,6 +73,11 @@ class IntervalPredictor(DynamicEstimator):
         Add a network's estimate of the model's error to the centre (eq. 23).
     output_limits : (low, high), optional
         What no output can pass. Each may be ``None``, one number, or one for each output.
+    effort : {"quick", "normal", "thorough"}
+        How much work goes into identifying a model.
+    feedback : "auto" or bool
+        Whether a controller set the inputs. "auto" finds out from the log. ``True`` always fits the plant with
+        a noise model, and ``False`` never does.
     random_state : int, optional
         The same value gives the same result, whatever `n_jobs` is.
     n_jobs : int, optional
@@ -106,6 +113,8 @@ class IntervalPredictor(DynamicEstimator):
         operating_point: Any = None,
         correct_center: bool = False,
         output_limits: Any = None,
+        effort: str = "normal",
+        feedback: bool | str = "auto",
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool | str = "auto",
@@ -117,15 +126,18 @@ class IntervalPredictor(DynamicEstimator):
         self.operating_point = operating_point
         self.correct_center = correct_center
         self.output_limits = output_limits
+        self.effort = effort
+        self.feedback = feedback
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None, *, reference: Any = None) -> Self:
         """Fit to inputs `X` and outputs `y`, or to a `Record`.
 
         A NaN in `y` is a missing measurement. A NaN in `X` ends one experiment and starts the next, as
-        does a change of label in `groups`.
+        does a change of label in `groups`. For a log taken under feedback, `reference` holds the set points or
+        test signals, one row for each row of `X`.
         """
         if isinstance(self.model, Omitted):
             raise ValueError(
@@ -133,6 +145,7 @@ class IntervalPredictor(DynamicEstimator):
                 "To fit it again, give a model with set_params(model=...)."
             )
         check_coverage(self.coverage)
+        read_effort(self.effort)
         if self.cv is not None and check_count(self.cv, "cv", 2) > MAX_FOLDS:
             raise ValueError(f"cv is past the limit of {MAX_FOLDS} blocks.")
         channels, data = read_training(X, y, groups, self.dt)
@@ -142,7 +155,9 @@ class IntervalPredictor(DynamicEstimator):
         context = Context(channels, data, self.operating_point, dtypes)
         limits = read_limits(self.output_limits, channels, data, self.coverage)
         with workers(self.n_jobs, self.verbose) as pool:
-            ensemble, warmup, model = self._cross_fit(context, seed, pool)
+            ensemble, warmup, model = self._cross_fit(
+                context, read_reference(X, y, groups, reference), seed, pool
+            )
             self._require_data(data, ensemble.memory, warmup)
             paper = self.coverage if self.cv is None else None
             fitted = BandModel.fit(ensemble, data, warmup, seed, self.correct_center, paper)
@@ -163,15 +178,21 @@ class IntervalPredictor(DynamicEstimator):
     def _require_data(self, data: Experiments, memory: int, warmup: int | None = None) -> None:
         require_errors(require_samples(data, memory, self._least_samples, warmup), self.coverage)
 
-    def _cross_fit(self, context: Context, seed: int, pool: Workers) -> tuple[Ensemble, int | None, Any]:
+    def _cross_fit(
+        self, context: Context, reference: Floats | None, seed: int, pool: Workers
+    ) -> tuple[Ensemble, int | None, Any]:
         """The ensemble, the warm-up that its model asks for, and that model as the user gets it."""
         data = context.data
         if self.model is None:
             if self.operating_point is not None:
                 raise ValueError("operating_point is for a model of deviations, and model is None.")
             self._require_data(data, 0)
+            require_few_channels(data)
+            loop = find_loop(data, self.feedback, reference, context.channels.input_names)
             least = max(self._least_samples, errors_needed(self.coverage))
-            ensemble = choose_model(data, self.cv or FOLDS_FOR_CHOICE, seed, pool, least)
+            ensemble = choose_model(
+                data, loop, self.cv or FOLDS_FOR_CHOICE, read_effort(self.effort), seed, pool, least
+            )
             return ensemble if self.cv else ensemble.in_sample(), None, None
         source = dispatch.adapt(self.model, context)
         trainable, fitted = source.trainable, source.fitted

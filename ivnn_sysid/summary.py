@@ -59,7 +59,12 @@ def summarise(model: BandModel, channels: Channels, coverage: float, cv: int | N
         lines += [f"  {line}" for line in _output_lines(model, output, coverage)]
     if model.updates:
         lines.append("Updates steer the band. The widths above are from before that.")
-    if not model.forecaster.settles:
+    if growth := model.forecaster.growth:
+        lines.append(
+            f"The plant is unstable, with a pole at {np.exp(growth):.4g}: a free run's band doubles every "
+            f"{np.log(2) / growth:.3g} samples. Give the measurements, with a horizon or in a stream."
+        )
+    elif not model.forecaster.settles:
         lines.append("The data show no steady state, so a free run needs y_init.")
     return "\n".join(lines)
 
@@ -77,7 +82,9 @@ def _output_lines(model: BandModel, output: int, coverage: float) -> list[str]:
     )
     independent = envelope.independent[output]
     first, *others = describe_model(forecaster.ensemble, output)
+    remarks = ["The model is no better than this output's mean."] * bool(model.no_better_than_mean[output])
     return [
+        *remarks,
         f"model           {first}",
         *(f"                {line}" for line in others),
         f"free-run RMSE   {np.sqrt(np.nanmean(errors**2)):.3g}",

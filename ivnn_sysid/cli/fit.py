@@ -4,6 +4,7 @@ import csv
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,14 +20,14 @@ from .reading import Reading, locating_far_values
 
 
 def run_fit(
-    logs: Sequence[Path], inputs: str, outputs: str, reading: Reading, coverage: float, destination: Path,
-    report: Path | None, say: Callable[[str], None],
+    logs: Sequence[Path], inputs: str, outputs: str, reference: str, reading: Reading, settings: dict[str, Any],
+    destination: Path, report: Path | None, say: Callable[[str], None],
 ) -> None:  # fmt: skip
     if not _listed(outputs):
         raise ValueError("--outputs names no column.")
     records = []
     for log in logs:
-        records.append(reading.read(log, _listed(inputs), _listed(outputs)))
+        records.append(reading.read(log, _listed(inputs), _listed(outputs), _listed(reference)))
         say(records[-1].note)
         _require_alike(records[-1], log, records[0], logs[0])
     record = _joined(records, _common_units(records, logs))
@@ -37,7 +38,7 @@ def run_fit(
             say(f"Input {name} never moves from {value:g}, so its effect cannot be learnt.")
 
     say("Fitting. The first run also compiles, so it takes longer.")
-    model = IntervalPredictor(coverage=coverage, random_state=0).fit(record)
+    model = IntervalPredictor(**settings, random_state=0).fit(record)
     time, groups = (_full_name(column, logs[0], reading) for column in (reading.time, reading.groups))
     model.channels_ = replace(model.channels_, time_name=time, groups_name=groups)
     say(model.summary())
@@ -107,9 +108,10 @@ def _names(record: Record) -> list[str]:
 def _joined(records: Sequence[Record], units: Sequence[str]) -> Record:
     """Each log, and each experiment in it, stays an experiment of its own."""
     lengths = np.concatenate([np.diff(group_edges(record.groups, len(record))) for record in records])
-    X, y = (np.concatenate([getattr(record, name) for record in records]) for name in "Xy")
+    names = ["X", "y"] + ["reference"] * (records[0].reference is not None)
+    columns = {name: np.concatenate([getattr(record, name) for record in records]) for name in names}
     groups = np.repeat(np.arange(len(lengths)), lengths)
-    input_units, output_units = units[: X.shape[1]], units[X.shape[1] :]
+    m = records[0].X.shape[1]
     return replaced(
-        records[0], X=X, y=y, groups=groups, time=None, input_units=input_units, output_units=output_units
+        records[0], **columns, groups=groups, time=None, input_units=units[:m], output_units=units[m:]
     )

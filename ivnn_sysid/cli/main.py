@@ -36,6 +36,12 @@ class _Commands(TyperGroup):
 app = typer.Typer(cls=_Commands, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
+class Effort(StrEnum):
+    quick = "quick"
+    normal = "normal"
+    thorough = "thorough"
+
+
 class DemoName(StrEnum):
     simulated = "simulated"
     tanks = "tanks"
@@ -85,6 +91,9 @@ def fit(
     model: Annotated[Path, _option("MODEL", "Where to save the model.", "-o", "--out")],
     coverage: Annotated[float, _option("SHARE", "What the band should hold.", callback=_share)] = 0.95,
     report: Annotated[Path | None, _option("FILE.html", "Also write the validation report.")] = None,
+    effort: Annotated[Effort, typer.Option(help="How long to search for the model.")] = Effort.normal,
+    reference: Annotated[str, _option("R,S", "Under feedback: the set points or test signals.")] = "",
+    open_loop: Annotated[bool, typer.Option("--open-loop", help="No controller set the inputs.")] = False,
     time: Time = None,
     no_time: NoTime = False,
     dt: SampleTime = None,
@@ -119,7 +128,8 @@ def fit(
     check_destinations([(model, MODEL), (report, REPORT)], logs, force)
     from .fit import run_fit
 
-    run_fit(logs, inputs, outputs, reading, coverage, model, report, say=typer.echo)
+    settings = {"coverage": coverage, "effort": effort.value, "feedback": False if open_loop else "auto"}
+    run_fit(logs, inputs, outputs, reference, reading, settings, model, report, say=typer.echo)
 
 
 @app.command()

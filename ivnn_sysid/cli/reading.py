@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 # The reader's advice names its Python arguments.
 _AS_OPTIONS = {
+    r"\bfeedback=False": "--open-loop",
+    r"\breference=": "--reference",
     r"\btime=False": "--no-time",
     r"\bdayfirst=True or False": "--dayfirst or --monthfirst",
     r"\btime_unit= ?": "--time-unit ",
@@ -43,14 +45,16 @@ class Reading:
         if self.no_time and self.time is not None:
             raise ValueError("Give --time or --no-time, not both.")
 
-    def read(self, path: Path, inputs: Sequence[str], outputs: Sequence[str]) -> Record:
+    def read(
+        self, path: Path, inputs: Sequence[str], outputs: Sequence[str], reference: Sequence[str] = ()
+    ) -> Record:
         from ..logs import read_log
 
         options = asdict(self)
         if options.pop("no_time"):
             options["time"] = False
         del options["allow_far"]
-        record = read_log(path, inputs, outputs, **options)
+        record = read_log(path, inputs, outputs, reference=reference, **options)
         record.allow_far = self.allow_far
         return record
 

@@ -221,6 +221,21 @@ def read_training(X: Any, y: Any, groups: Any, dt: float | None = None) -> tuple
     return channels, replace(data, dt=rate)
 
 
+def read_reference(X: Any, y: Any, groups: Any, given: Any) -> Floats | None:
+    """The moving reference signals on the rows that `read_training` keeps; None if there is none."""
+    record = as_record(X, y) if given is None else replaced(as_record(X, y), reference=given)
+    if record.reference is None:
+        return None
+    m, used = record.X.shape[1], ~np.isnan(record.X).any(axis=1, keepdims=True)
+    if not m:
+        raise ValueError("A reference is for a log taken under feedback, and there is no input.")
+    advice = "It must be known wherever the inputs are."
+    refuse_where(used & ~(np.abs(record.reference) < 1e100), "reference has NaN or inf", None, advice)
+    inputs, Y = np.hstack([record.X, record.reference]), record.y.reshape(len(record), -1)
+    data = split_into_experiments(inputs, Y, groups_of(record, groups, len(record)))
+    return data.U[:, m:][:, data.moving_inputs[m:]]
+
+
 def read_update(channels: Channels, X: Any, y: Any, groups: Any) -> Experiments:
     """Check the arguments of `update` against the fit."""
     if y is None and not isinstance(X, Record):

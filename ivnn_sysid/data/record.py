@@ -21,6 +21,7 @@ _ARGUMENTS = (
     "input_units",
     "output_units",
     "allow_far",
+    "reference",
 )
 
 
@@ -51,6 +52,8 @@ class Record:
     allow_far : bool
         Take every value as real. By default a model refuses a logger's code, such as -9999, and a lone value
         that is absurdly far from all others.
+    reference : array-like of shape (samples,) or (samples, signals), optional
+        For a log taken under feedback, the set points or test signals. They are kept as a 2-D array.
 
     Examples
     --------
@@ -73,6 +76,7 @@ class Record:
         input_units: Sequence[str] | None = None,
         output_units: Sequence[str] | None = None,
         allow_far: bool = False,
+        reference: Any = None,
     ) -> None:
         if X is None and y is None:
             raise ValueError("A record needs X, y or both.")
@@ -94,6 +98,11 @@ class Record:
         self.time: Floats | None = None if time is None else as_floats(time, "time")
         if self.time is not None and self.time.shape != (len(self.X),):
             raise ValueError(f"time must give one value for each of the {len(self.X)} rows.")
+        self.reference = None if reference is None else as_columns(reference, "reference")
+        if self.reference is not None and len(self.reference) != len(self.X):
+            raise ValueError(
+                f"reference has {len(self.reference)} rows and X has {len(self.X)}. They must be the same samples."
+            )
         self.note, self.allow_far = note, bool(allow_far)
 
     @property
@@ -106,9 +115,10 @@ class Record:
     def __getitem__(self, rows: slice) -> "Record":
         if not isinstance(rows, slice) or rows.step not in (None, 1):
             raise TypeError("A record can only be cut to consecutive rows, as in record[100:500].")
-        groups = None if self.groups is None else self.groups[rows]
-        time = None if self.time is None else self.time[rows]
-        return replaced(self, X=self.X[rows], y=self.y[rows], groups=groups, time=time)
+        columns = {name: getattr(self, name) for name in ("X", "y", "groups", "time", "reference")}
+        return replaced(
+            self, **{name: values[rows] for name, values in columns.items() if values is not None}
+        )
 
     def __repr__(self) -> str:
         parts = [

@@ -6,7 +6,6 @@ from .arrays import Floats, Ints
 from .experiments import Experiments
 
 SHORT_PRELUDE = 0.1  # of the record
-REST = 0.3  # of the record
 
 
 def _settings(data: Experiments) -> Floats:
@@ -30,20 +29,16 @@ def since_step(data: Experiments) -> Ints:
     return rows - np.maximum.accumulate(rows * moved)
 
 
-def with_rest_before(data: Experiments) -> Experiments:
-    """Lengthen a very short stretch before the step of a step test.
+def rest_before_step(data: Experiments) -> Floats | None:
+    """The inputs and outputs before the step, if a step test shows too little of that time to fit it.
 
     From a sample or two, a fit cannot tell the step's effect from a plant that was already on its way.
     Anyone who runs a step test lets the plant settle first, so that is assumed.
     """
     if not is_step_test(data):
-        return data
-    parts, settings = [], _settings(data)
-    for span in data.spans:
-        both = np.hstack([data.U[span], data.Y[span]])
-        before = int(np.argmax((settings[span] != settings[span.start]).any(axis=1)))
-        if 0 < before < SHORT_PRELUDE * len(both) and not np.isnan(both[:before]).all(axis=0).any():
-            both = np.vstack([np.tile(np.nanmean(both[:before], axis=0), (int(REST * len(both)), 1)), both])
-        parts.append(both)
-    U, Y = np.split(np.vstack(parts), [data.U.shape[1]], axis=1)
-    return Experiments(U, Y, np.cumsum([0, *map(len, parts)]), data.dt)
+        return None
+    settings, before = _settings(data), since_step(data) == data.age
+    if np.ptp(settings[before], axis=0).any() or not 0 < before.mean() < SHORT_PRELUDE:
+        return None
+    both = np.hstack([data.U, data.Y])[before]
+    return None if np.isnan(both).all(axis=0).any() else np.asarray(np.nanmean(both, axis=0))

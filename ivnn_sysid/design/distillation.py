@@ -1,6 +1,7 @@
 """One compact model that behaves like an ensemble's centre, for linear design."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from scipy.signal import lfilter
@@ -10,7 +11,7 @@ from ..data.arrays import Floats, Ints
 from ..data.experiments import Experiments
 from ..identify.candidates import CANDIDATES, Workshop, affordable
 from ..identify.linear_search import Timing, find_timing, mean_square
-from ..identify.training import Fit, Problem, finish
+from ..identify.training import Fit, Problem, finish, pole_radius
 from ..systems.protocol import Dynamics
 from ..systems.recursion import Mixture, Recursion
 from ..uncertainty.forecaster import Forecaster
@@ -30,16 +31,33 @@ SECTION_ORDER = 5
 
 def distil(forecaster: Forecaster, data: Experiments, errors: Floats) -> Dynamics:
     """For each output, the simplest model that follows the centre closely, or else the closest."""
-    lessons = _lessons(forecaster, data)
     tolerance = np.minimum(
         CLOSE_ENOUGH * np.sqrt(np.nanmean(errors**2, axis=0)), CLOSE_AT_MOST * np.nanstd(data.Y, axis=0)
     )
     with np.errstate(all="ignore"):
+        lessons = _lessons(forecaster, data)
         students = [
-            _student(Problem.of(lessons.output(o)), forecaster, tolerance[o]).for_outputs(np.array([o]))
+            _unstable_member(forecaster, o)
+            or _student(Problem.of(lessons.output(o)), forecaster, tolerance[o]).for_outputs(np.array([o]))
             for o in range(len(tolerance))
         ]
     return _with_short_delays(students, data)
+
+
+def _unstable_member(forecaster: Forecaster, output: int) -> Recursion | None:
+    """An unstable run teaches nothing. Then the heaviest kind stands in, by its fold with the median pole."""
+    ensemble = forecaster.ensemble
+    if not forecaster.growth or ensemble.nominal is not None:
+        return None
+    first = int(np.argmax(ensemble.weights[:, output])) * ensemble.folds
+    parts = [
+        (pole_radius(part.structure, part.theta), part)
+        for member in ensemble.members[first : first + ensemble.folds]
+        for part in cast(Mixture, member).members
+        if output in part.outputs
+    ]
+    radius, part = sorted(parts, key=lambda pair: pair[0])[len(parts) // 2]
+    return part if radius > 1 else None
 
 
 def _lessons(forecaster: Forecaster, data: Experiments) -> Experiments:

@@ -103,7 +103,7 @@ class NeuralNARX(PointModel):
 
 
 def _trained(problem: Problem, structure: Structure, decay: float, rng: np.random.Generator) -> Fit:
-    opened = train(problem, _initial(problem, structure, decay, rng), 20, open_loop=True)
+    opened = train(problem, replace(_initial(problem, structure, decay, rng), open_loop=True), 20)
     return train(problem, _contracted(problem, opened), 25)
 
 

@@ -1,6 +1,5 @@
 """A state-space model of any order, linear or with a network."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,21 +7,22 @@ import numpy as np
 from ..data.arrays import check_count
 from ..data.blocks import validation_rows
 from ..data.experiments import Experiments
-from ..identify.automatic import MAX_TRAINING_ROWS, ROWS_FOR_TIMING
-from ..identify.linear_search import find_timing
+from ..identify.automatic import ROWS_FOR_TIMING
+from ..identify.candidates import MOST_WEIGHTS
+from ..identify.effort import EFFORTS
+from ..identify.feedback import find_loop
+from ..identify.linear_search import Timing, find_timing
 from ..identify.state_space import (
     CLEARLY,
     HIDDEN,
-    MOST_WEIGHTS,
     ORDERS,
     SAMPLES_A_WEIGHT,
     Form,
     StateSpaces,
     search,
-    shared_delays,
 )
 from ..identify.training import Problem, finish
-from ..systems.ensemble import free_run_errors
+from ..identify.trials import new_run_errors
 from ..systems.recursion import Mixture
 from .base import PointModel, draw_seed
 
@@ -39,6 +39,8 @@ class StateSpaceModel(PointModel):
         The number of states. "auto" tries up to 26, and up to 8 with a network.
     hidden : int or "auto"
         The number of tanh units; 0 for a linear model. "auto" takes 8 if they clearly help, and else none.
+    feedback : "auto" or bool
+        As in `IntervalPredictor`. The model is always stable or integrating.
     random_state : int, optional
         Fixes the network's starting weights.
 
@@ -58,10 +60,16 @@ class StateSpaceModel(PointModel):
     """
 
     def __init__(
-        self, order: int | str = "auto", hidden: int | str = "auto", *, random_state: Any = None
+        self,
+        order: int | str = "auto",
+        hidden: int | str = "auto",
+        *,
+        feedback: bool | str = "auto",
+        random_state: Any = None,
     ) -> None:
         self.order = order
         self.hidden = hidden
+        self.feedback = feedback
         self.random_state = random_state
 
     @property
@@ -82,26 +90,28 @@ class StateSpaceModel(PointModel):
     def identify(self, data: Experiments, seed: int) -> Mixture:
         order, hidden = _count_or_auto(self.order, "order", 1), _count_or_auto(self.hidden, "hidden", 0)
         seeds = (seed if self.random_state is None else draw_seed(self.random_state),)
-        problem, checked = Problem.of(data), validation_rows(data)
+        loop = find_loop(data, self.feedback, None, None)
+        problem, checked = Problem.of(data, loop.leaks), validation_rows(data)
         with np.errstate(all="ignore"):
-            outputs = (Problem.of(data.output(o)).thinned(ROWS_FOR_TIMING, 3) for o in range(data.Y.shape[1]))
-            delays = shared_delays([find_timing(output) for output in outputs])
+            outputs = (
+                Problem.of(data.output(o), loop.leaks).thinned(ROWS_FOR_TIMING, 3)
+                for o in range(data.Y.shape[1])
+            )
+            delays = Timing.earliest([find_timing(output, loop.at_once) for output in outputs]).first_lags
             part, whole = (
-                StateSpaces(rows.thinned(MAX_TRAINING_ROWS), delays, seeds)
+                StateSpaces(rows.thinned(EFFORTS["normal"].training), delays, seeds)
                 for rows in (problem.without(checked), problem)
             )
 
-            @cache
-            def fitted(spaces: StateSpaces, form: Form) -> Mixture:
-                return Mixture.of(finish(spaces.problem, spaces.build(form)))
-
-            def error(model: Mixture, rows: Any) -> float:
-                errors = free_run_errors(model, data)[rows] / problem.scale[len(delays) :]
-                return float(np.nansum(np.abs(errors)))
+            def error(spaces: StateSpaces, form: Form, rows: Any) -> float:
+                fit = spaces.build(form)
+                return float(
+                    np.nansum(np.abs(new_run_errors(data, problem, fit, finish(spaces.problem, fit))[rows]))
+                )
 
             errors = search(
                 lambda form: part.affords(form) and whole.affords(form),
-                lambda form: error(fitted(part, form), checked),
+                lambda form: error(part, form, checked),
                 ORDERS if order is None else (order,),
                 HIDDEN if hidden is None else hidden,
             )
@@ -115,7 +125,8 @@ class StateSpaceModel(PointModel):
             near = [form for form in errors if CLEARLY * errors[form] <= min(errors.values())]
             form = min(near, key=lambda form: (whole.structure(form).n_weights, errors[form]))
             # A network's second fit may end in a worse minimum than its first.
-            return min(fitted(whole, form), fitted(part, form), key=lambda model: error(model, slice(None)))
+            best = min(whole, part, key=lambda spaces: error(spaces, form, slice(None)))
+            return Mixture.of(finish(best.problem, best.build(form)))
 
 
 def _count_or_auto(value: Any, name: str, least: int) -> int | None:

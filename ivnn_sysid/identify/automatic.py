@@ -1,243 +1,235 @@
-"""Choose the model: cross-fit the candidates for each output, and weight them by held-out error."""
+"""Choose the model: race the candidates over the folds, and weight the finishers by their held-out error."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
 
-from ..data.arrays import Flags, Floats, Ints
-from ..data.blocks import NO_BLOCK, assign_blocks, typical_length
+from ..data.arrays import Floats, Ints
+from ..data.blocks import assign_blocks
 from ..data.experiments import Experiments
-from ..data.step_tests import is_step_test, with_rest_before
+from ..data.step_tests import is_step_test, rest_before_step
 from ..numerics.parallel import Workers
-from ..systems.ensemble import Ensemble, free_run_errors
-from ..systems.recursion import Mixture, Recursion
-from ..systems.steady_state import response_time
-from .candidates import CANDIDATES, Workshop, affordable
+from ..systems.ensemble import Ensemble
+from ..systems.recursion import Mixture
+from .candidates import CANDIDATES, affordable
+from .effort import Effort
+from .feedback import Loop
 from .linear_search import Timing, find_timing
-from .state_space import Form, StateSpaces, search, shared_delays
-from .training import Problem, finish
-from .weighting import weigh
+from .training import Problem
+from .trials import Bench, Kind, Trial
+from .weighting import criterion, weigh
 
-MAX_TRAINING_ROWS = 20_000  # a hundred weights gain little from more; every row still serves the calibration
+MOST_INPUTS, MOST_OUTPUTS = 100, 50
 ROWS_FOR_TIMING = 6_000
-LONGEST_RESPONSE = 20_000
-STILL_IN_THE_RACE = 1.3  # times the best error
-WORTH_ALL_FOLDS = 1.05  # times the best error of any output, for a shared model
-MOST_SHARED = 3
-CLEARLY_NONLINEAR = 0.96  # times the best linear model's error
+MARGIN = 0.2  # in the logarithm of the error, by which a candidate may trail in the race
+DOUBT = 2.0  # and so much more over the root of the independent errors behind the comparison
+FINALISTS = 3  # that go on whatever they cost
+LINEAR_FAILS = 0.55  # the best linear model's mean error, where that of a constant is about 0.8
+
+Entrant = tuple[int, Kind]  # a group of outputs, and a kind of model for them
 
 
-@dataclass(frozen=True)
-class Trial:
-    """One candidate on one fold: its held-out errors, its mean error on all rows, and how many of its
-    own response times a typical experiment lasts."""
+def choose_model(
+    data: Experiments, loop: Loop, folds: int, effort: Effort, seed: int, pool: Workers, least: int
+) -> Ensemble:
+    """An ensemble with one member for each kept candidate and each fold.
 
-    recursion: Recursion
-    errors: Floats
-    overall: float
-    spans: float
+    Its warm-up leaves at least `least` measurements to judge it by. The small linear candidates run every
+    fold. The others run two folds as heats, and go on only while they stay near the best.
+    """
+    p, blocks, rest = data.Y.shape[1], assign_blocks(data, folds), rest_before_step(data)
+    groups = [data.output(o) for o in range(p)] + [data]
+    problems = [Problem.of(group, loop.leaks, rest_before_step(group)) for group in groups]
+    plans = pool.map(_plan, [(problem, loop, effort, least) for problem in problems[:p]], compiled=True)
+    timings = [timing for timing, _ in plans]
+    timings.append(Timing.earliest(timings))
+    race = _Race(pool, blocks, effort, loop.leaks, [
+        [Bench(group, problem, blocks == b, timing, effort, (seed, g, b)) for b in range(folds)]
+        for g, (group, problem, timing) in enumerate(zip(groups, problems, timings, strict=True))
+    ])  # fmt: skip
+    entrants = [(o, name) for o, (_, names) in enumerate(plans) for name in names]
+    linear = [(o, name) for o, name in entrants if CANDIDATES[name].linear]
+    first, second = folds // 4, 3 * folds // 4
+    race.run(linear, range(folds), together=True)
+    entrants = [
+        (o, name)
+        for o, name in entrants
+        if (o, name) not in linear and (name != "folded" or race.least_error(o, first) > LINEAR_FAILS)
+    ]
+    entrants += race.scout(entrants, first, state_spaces=bool(data.U.shape[1]) and not is_step_test(data))
+    entrants = race.survivors(entrants, linear, [first])
+    race.run(entrants, [second])
+    entrants = race.survivors(entrants, linear, [first, second])
+    race.finish(entrants, first)
+    notes = ("The plant is taken to have been at rest before the step.",) * (rest is not None)
+    return replace(race.ensemble([*linear, *entrants], data), notes=notes)
 
-    @property
-    def size(self) -> float:
-        """Of the held-out errors."""
-        return float(np.nansum(np.abs(self.errors))) + 1e-300
+
+def require_few_channels(data: Experiments) -> None:
+    for count, most, name in (
+        (data.U.shape[1], MOST_INPUTS, "inputs"),
+        (data.Y.shape[1], MOST_OUTPUTS, "outputs"),
+    ):
+        if count > most:
+            raise ValueError(
+                f"{count:,} {name} are past the limit of {most} for the automatic choice. Check that time "
+                "runs down the rows. Otherwise leave some out, or give a model."
+            )
 
 
-Shared = dict[Form, list[Trial]]  # of state spaces that have all the outputs
-
-
-def _plan(data: Experiments, least: int) -> tuple[Timing, list[str]]:
-    """The dead times, and the candidates that the data can afford."""
-    step_test = is_step_test(data)
+def _plan(problem: Problem, loop: Loop, effort: Effort, least: int) -> tuple[Timing, list[str]]:
+    """One output's dead times, and the candidates that its data can afford."""
+    step_test = is_step_test(problem.data)
     with np.errstate(all="ignore"):
-        problem = Problem.of(with_rest_before(data))
-        timing = find_timing(problem if step_test else problem.thinned(ROWS_FOR_TIMING, stretches=3))
-    names = affordable(Problem.of(data), timing, least)
+        sample = problem if step_test else problem.thinned(min(ROWS_FOR_TIMING, effort.scouting), stretches=3)
+        timing = find_timing(sample, loop.at_once)
+    names = [
+        name for name in affordable(problem, timing, least) if effort.every_kind or CANDIDATES[name].quick
+    ]
     if step_test:  # one transient between two levels shows no nonlinearity and no fine structure
         names = [name for name in names if CANDIDATES[name].linear and CANDIDATES[name].lags <= 2]
     return (timing if len(names) > 1 else Timing.at_once(len(timing.delays))), names
 
 
-def _judge(recursion: Recursion, data: Experiments, held_out: Flags) -> list[Trial]:
-    """One trial for each output."""
-    model, length = Mixture.of(recursion), typical_length(data)
-    errors = free_run_errors(model, data)
-    time = response_time(
-        Ensemble.alone(model, data), np.median(data.U, axis=0), min(length, LONGEST_RESPONSE)
-    )
-    overall = np.nanmean(np.abs(errors), axis=0)
-    errors = np.where(np.isfinite(overall).all(), errors[held_out], np.inf)
-    return [Trial(recursion, *pair, length / time) for pair in zip(errors.T, overall, strict=True)]
+def _attempts(
+    bench: Bench, kinds: Sequence[Kind] | None, heat: Trial | None
+) -> tuple[Bench, dict[Kind, Trial]]:
+    """With no `kinds`, search the state spaces. The bench comes back with the fits that others grow from."""
+    if kinds is None:
+        return bench, bench.search()
+    trials = {kind: bench.attempt(kind, heat) for kind in kinds}
+    return bench, {kind: trial for kind, trial in trials.items() if trial is not None}
 
 
-def _try(name: str, workshop: Workshop, data: Experiments, held_out: Flags) -> Trial:
-    with np.errstate(all="ignore"):  # a candidate may diverge; it then gets no weight
-        return _judge(finish(workshop.problem, CANDIDATES[name].build(workshop)), data, held_out)[0]
+@dataclass
+class _Race:
+    """`benches[group][fold]`: group o is output o alone, and the last is all outputs together."""
 
+    pool: Workers
+    blocks: Ints
+    effort: Effort
+    one_step: bool
+    benches: list[list[Bench]]
+    trials: dict[Entrant, dict[int, Trial]] = field(default_factory=dict)
 
-def _try_shared(forms: list[Form], spaces: StateSpaces, data: Experiments, held_out: Flags) -> Shared:
-    with np.errstate(all="ignore"):
-        usable = [form for form in forms if form.order <= spaces.subspace.highest_order]
-        return {form: _judge(finish(spaces.problem, spaces.build(form)), data, held_out) for form in usable}
+    @property
+    def n_outputs(self) -> int:
+        return len(self.benches) - 1
 
+    def _map(self, tasks: list[tuple[int, int, list[Kind] | None, Trial | None]]) -> None:
+        results = self.pool.map(
+            _attempts, [(self.benches[g][b], *rest) for g, b, *rest in tasks], compiled=True
+        )
+        for (g, b, _, _), (self.benches[g][b], trials) in zip(tasks, results, strict=True):
+            for kind, trial in trials.items():
+                self.trials.setdefault((g, kind), {})[b] = trial
 
-def _search_shared(spaces: StateSpaces, data: Experiments, held_out: Flags) -> Shared:
-    trials: Shared = {}
+    def run(self, entrants: list[Entrant], folds: Iterable[int], together: bool = False) -> None:
+        """Candidates that run `together` on a bench share their fits."""
+        if together:
+            groups = {g: [kind for group, kind in entrants if group == g] for g, _ in entrants}
+            self._map([(g, b, kinds, None) for b in folds for g, kinds in groups.items()])
+        else:
+            self._map([(g, b, [kind], self._heat((g, kind))) for b in folds for g, kind in entrants[::-1]])
 
-    def error(form: Form) -> float:
-        trials.update(_try_shared([form], spaces, data, held_out))
-        return float(np.exp(np.mean(np.log([trial.size for trial in trials[form]]))))
+    def _heat(self, entrant: Entrant) -> Trial:
+        return next(iter(self.trials[entrant].values()))
 
-    search(spaces.affords, error)
-    return trials
+    def scout(self, entrants: list[Entrant], fold: int, state_spaces: bool) -> list[Entrant]:
+        """Run the first heat, and return the state spaces that were tried in it."""
+        search = [(self.n_outputs, fold, None, None)] * state_spaces
+        self._map([*search, *((g, fold, [kind], None) for g, kind in entrants[::-1])])
+        return [entrant for entrant in self.trials if entrant[0] == self.n_outputs]
 
+    def least_error(self, output: int, fold: int) -> float:
+        return min(trials[fold].trained[0] for (g, _), trials in self.trials.items() if g == output)
 
-def _promising(shared: Shared, own: list[dict[str, Trial]]) -> list[Form]:
-    """The shared models that are about the best on one fold for some output, and beat every smaller one.
+    def _field(self, entrants: list[Entrant], output: int, folds: Sequence[int]) -> list[Entrant]:
+        """Those that have the output, and have run these folds."""
+        mine = (entrant for entrant in entrants if entrant[0] in (output, self.n_outputs))
+        return [entrant for entrant in mine if self.trials[entrant].keys() >= set(folds)]
 
-    States that the data do not need get poles anywhere, even on the unit circle.
-    """
-    sizes = {form: np.array([trial.size for trial in trials]) for form, trials in shared.items()}
-    alone = np.array([min(trial.size for trial in fold.values()) for fold in own])
-    best = np.min([alone, *sizes.values()], axis=0)
+    def _column(self, entrant: Entrant, output: int) -> int:
+        return output if entrant[0] == self.n_outputs else 0
 
-    def earns_its_place(form: Form) -> bool:
-        smaller = [
-            size
-            for other, size in sizes.items()
-            if other.order <= form.order and other.hidden <= form.hidden and other[:2] != form[:2]
+    def _losses(self, entrants: list[Entrant], output: int, folds: Sequence[int]) -> tuple[Floats, float]:
+        errors = [
+            np.concatenate([self.trials[entrant][b].errors[:, self._column(entrant, output)] for b in folds])
+            for entrant in entrants
         ]
-        bar = np.min([WORTH_ALL_FOLDS * best, *(size / WORTH_ALL_FOLDS for size in smaller)], axis=0)
-        return bool(np.any(sizes[form] < bar))
+        blocks = np.concatenate([self.blocks[self.blocks == b] for b in folds])
+        shapes = [self._heat(entrant).fit.structure for entrant in entrants]
+        return criterion(np.array(errors), blocks, [s.n_weights / s.n_outputs for s in shapes], self.one_step)
 
-    return sorted(filter(earns_its_place, shared), key=lambda form: np.log(sizes[form]).sum())[:MOST_SHARED]
+    def survivors(self, entrants: list[Entrant], linear: list[Entrant], heats: list[int]) -> list[Entrant]:
+        """Those that come near the best for some output, on a heat or in training, as far as the work allows.
 
+        A heat's block may lie where no other does. Then only the training error says what a model can do.
+        """
+        kept: set[Entrant] = set()
+        for output in range(self.n_outputs):
+            rivals = self._field([*linear, *entrants], output, heats)
+            losses, independent = zip(*(self._losses(rivals, output, [b]) for b in heats), strict=True)
+            trained = [[self.trials[e][b].trained[self._column(e, output)] for e in rivals] for b in heats]
+            views = np.nan_to_num([*losses, np.log(np.mean(trained, axis=0) + 1e-300)], nan=1e3, posinf=1e3)
+            behind = views - views.min(axis=1, keepdims=True)
+            near = behind.min(axis=0) < MARGIN + DOUBT / np.sqrt(sum(independent))
+            ranked = [rivals[k] for k in np.argsort(behind.mean(axis=0), kind="stable") if near[k]]
+            ranked = [entrant for entrant in ranked if entrant not in linear]
+            work = np.cumsum([self._heat(entrant).work for entrant in ranked])
+            kept.update(ranked[: max(FINALISTS, np.searchsorted(work, self.effort.work))])
+        return [entrant for entrant in entrants if entrant in kept]
 
-def _try_linear(
-    data: Experiments, held_out: Flags, plan: tuple[Timing, list[str]], seed: tuple[int, ...]
-) -> tuple[Workshop, dict[str, Trial]]:
-    """The workshop comes back with the linear fits from which the other candidates grow."""
-    if is_step_test(data):  # cut into pieces, its one transient would fall apart
-        problem = Problem.of(with_rest_before(data.masked(held_out)))
-    else:
-        problem = Problem.of(data).without(held_out).thinned(MAX_TRAINING_ROWS)
-    workshop = Workshop(problem, plan[0], seed)
-    return workshop, {
-        name: _try(name, workshop, data, held_out) for name in plan[1] if CANDIDATES[name].linear
-    }
+    def finish(self, entrants: list[Entrant], first: int) -> None:
+        """Run the other folds on all their rows, after each output's leader has had the work it repays."""
+        scouts = self.benches
+        self.benches = [[bench.for_finals() for bench in folds] for folds in scouts]
+        leaders = []
+        for output in range(self.n_outputs):
+            rivals = self._field(list(self.trials), output, [first])
+            leader = rivals[int(np.argmin(self._losses(rivals, output, [first])[0]))]
+            if leader in entrants and leader not in leaders and self._heat(leader).pinned:
+                leaders.append(leader)
+        tasks = [(self.benches[g][first], self._heat((g, kind))) for g, kind in leaders]
+        for leader, trial in zip(leaders, self.pool.map(Bench.refine, tasks, compiled=True), strict=True):
+            self.trials[leader] = {first: trial}
+        self._map([
+            (g, b, [kind], self._heat((g, kind)))
+            for g, kind in entrants[::-1]
+            for b, bench in enumerate(self.benches[g])
+            if b not in self.trials[g, kind] or (bench is not scouts[g][b] and (g, kind) not in leaders)
+        ])  # fmt: skip
 
+    def _weights(self, entrants: list[Entrant], output: int) -> dict[Entrant, float]:
+        """Of each candidate that is kept for one output, heaviest first."""
+        folds = range(len(self.benches[0]))
+        rivals = self._field(entrants, output, folds)
+        losses, seen = self._losses(rivals, output, folds)[0], set()
+        for k in np.argsort(losses, kind="stable"):  # Two ways to one form would crowd out another form.
+            form = tuple(self.trials[rivals[k]][b].fit.structure for b in folds), rivals[k][1] == "integrator"
+            losses[k] = np.inf if form in seen and form[0][0].is_linear else losses[k]
+            seen.add(form)
+        spans, radii = np.median(
+            [[(t.spans, t.radius) for t in self.trials[e].values()] for e in rivals], axis=1
+        ).T
+        weights = weigh(losses, spans, radii, self.one_step)
+        return {rivals[k]: weights[k] for k in np.argsort(-weights, kind="stable") if weights[k] > 0}
 
-def _still_in_the_race(heats: list[dict[str, Trial]], shared: list[Trial]) -> list[str]:
-    """The nonlinear candidates that come near the best on either heat, or on all rows.
-
-    `shared` are the shared models' trials on the first heat.
-    """
-    names = list(heats[0])
-    linear = np.array([CANDIDATES[name].linear for name in names])
-    overall = np.min([[heat[name].overall for name in names] for heat in heats], axis=0)
-    held_out = [np.array([np.nansum(np.abs(heat[name].errors)) for name in names]) for heat in heats]
-    near = np.any([errors < STILL_IN_THE_RACE * errors.min() for errors in (overall, *held_out)], axis=0)
-    wanted = near & ~linear & (overall < CLEARLY_NONLINEAR * overall[linear].min())
-    for rival in shared:
-        wanted &= (overall < STILL_IN_THE_RACE * rival.overall) | (
-            held_out[0] < STILL_IN_THE_RACE * rival.size
-        )
-    return [name for name, keep in zip(names, wanted, strict=True) if keep]
-
-
-def choose_model(data: Experiments, folds: int, seed: int, pool: Workers, least: int) -> Ensemble:
-    """An ensemble with one member for each kept candidate and each fold.
-
-    Its warm-up leaves at least `least` measurements to judge it by. The costly nonlinear candidates
-    first run two folds as heats, and only those that do well run the rest.
-    """
-    blocks, p = assign_blocks(data, folds), data.Y.shape[1]
-    outputs = [data.output(column) for column in range(p)]
-    plans = pool.map(_plan, [(output, least) for output in outputs], compiled=True)
-    cells = [(o, b) for o in range(p) for b in range(folds)]
-    begun = pool.map(
-        _try_linear, [(outputs[o], blocks == b, plans[o], (seed, o, b)) for o, b in cells], compiled=True
-    )
-    workshops, trials = (dict(zip(cells, results, strict=True)) for results in zip(*begun, strict=True))
-
-    def run(entrants: list[list[str]], on_folds: set[int]) -> None:
-        tasks = [(name, o, b) for o, b in cells if b in on_folds for name in entrants[o][::-1]]
-        results = pool.map(
-            _try, [(name, workshops[o, b], outputs[o], blocks == b) for name, o, b in tasks], compiled=True
-        )
-        for (name, o, b), trial in zip(tasks, results, strict=True):
-            trials[o, b][name] = trial
-
-    heats = {folds // 4, 3 * folds // 4}
-    run([[name for name in names if not CANDIDATES[name].linear] for _, names in plans], heats)
-    shared, first = [Shared() for _ in range(folds)], min(heats)
-    if data.U.shape[1] and not is_step_test(data):
-        problem, delays = Problem.of(data), shared_delays([timing for timing, _ in plans])
-        spaces = [
-            (
-                StateSpaces(problem.without(blocks == b).thinned(MAX_TRAINING_ROWS), delays, (seed, b)),
-                data,
-                blocks == b,
-            )
-            for b in range(folds)
-        ]
-        (found,) = pool.map(_search_shared, [spaces.pop(first)], compiled=True)
-        forms = _promising(found, [trials[o, first] for o in range(p)])
-        shared = (
-            pool.map(_try_shared, [(forms, *fold) for fold in spaces], compiled=True) if forms else shared[1:]
-        )
-        shared.insert(first, {form: found[form] for form in forms})
-    rivals = [[each[o] for each in shared[first].values()] for o in range(p)]
-    racing = [_still_in_the_race([trials[o, b] for b in sorted(heats)], rivals[o]) for o in range(p)]
-    run(racing, set(range(folds)) - heats)
-    by_fold = [
-        [trials[o, b] | {form: each[o] for form, each in shared[b].items()} for b in range(folds)]
-        for o in range(p)
-    ]
-    weights = [_weights(by_fold[o], blocks) for o in range(p)]
-    notes = (
-        ()
-        if len(with_rest_before(data)) == len(data)
-        else ("The plant is taken to have been at rest before the step.",)
-    )
-    return replace(_as_ensemble(by_fold, weights, blocks, data), notes=notes)
-
-
-def _weights(by_fold: list[dict[Any, Trial]], blocks: Ints) -> dict[str | Form, float]:
-    """Of each candidate that is kept for one output, heaviest first."""
-    names = [name for name in (*CANDIDATES, *by_fold[0]) if all(name in fold for fold in by_fold)]
-    names = list(dict.fromkeys(names))
-    weights = weigh(
-        np.hstack([[fold[name].errors for name in names] for fold in by_fold]),
-        np.sort(blocks[blocks != NO_BLOCK]),
-        [by_fold[0][name].recursion.structure for name in names],
-        np.median([[fold[name].spans for name in names] for fold in by_fold], axis=0),
-        names.index("integrator") if "integrator" in names else None,
-    )
-    return {names[c]: weights[c] for c in np.argsort(-weights, kind="stable") if weights[c] > 0}
-
-
-def _as_ensemble(
-    by_fold: list[list[dict[Any, Trial]]],
-    weights: list[dict[str | Form, float]],
-    blocks: Ints,
-    data: Experiments,
-) -> Ensemble:
-    """A kind of member is one shared model, or else each output's own candidate of one rank."""
-    p = len(weights)
-    own = [[name for name in kept if isinstance(name, str)] for kept in weights]
-    forms = dict.fromkeys(name for kept in weights for name in kept if isinstance(name, Form))
-    members, rows = [], []
-    for names in zip_longest(*own):
-        rows.append([kept.get(name, 0.0) for kept, name in zip(weights, names, strict=True)])
-        for folds in zip(*by_fold, strict=True):
-            parts = [
-                folds[o][name].recursion.for_outputs(np.array([o])) for o, name in enumerate(names) if name
-            ]
-            members.append(Mixture(tuple(parts), (1.0,) * len(parts), p))
-    for form in forms:
-        rows.append([kept.get(form, 0.0) for kept in weights])
-        members += [Mixture.of(fold[form].recursion) for fold in by_fold[0]]
-    return Ensemble(tuple(members), np.array(rows), blocks, *data.output_range)
+    def ensemble(self, entrants: list[Entrant], data: Experiments) -> Ensemble:
+        """A kind of member is one shared model, or else each output's own candidate of one rank."""
+        p, folds = self.n_outputs, range(len(self.benches[0]))
+        weights = [self._weights(entrants, output) for output in range(p)]
+        own = [[entrant for entrant in kept if entrant[0] < p] for kept in weights]
+        shared = dict.fromkeys(entrant for kept in weights for entrant in kept if entrant[0] == p)
+        members, rows = [], []
+        for rank in zip_longest(*own):
+            rows.append([kept.get(entrant, 0.0) for kept, entrant in zip(weights, rank, strict=True)])
+            for b in folds:
+                parts = [self.trials[e][b].recursion.for_outputs(np.array([e[0]])) for e in rank if e]
+                members.append(Mixture(tuple(parts), (1.0,) * len(parts), p))
+        for entrant in shared:
+            rows.append([kept.get(entrant, 0.0) for kept in weights])
+            members += [Mixture.of(self.trials[entrant][b].recursion) for b in folds]
+        return Ensemble(tuple(members), np.array(rows), self.blocks, *data.output_range)

@@ -1,17 +1,35 @@
 """The kinds of model among which the automatic choice is made. Each has one output."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..data.blocks import measured_after, typical_length, warmup_length
 from ..systems.structure import Structure, window
-from .growth import as_state_space, linear_fit, with_network, with_products, with_spare_state, with_unit_roles
-from .linear_search import Timing, clearly_better, output_error_fit
+from .growth import (
+    LINEAR_PENALTY,
+    as_state_space,
+    linear_fit,
+    with_network,
+    with_products,
+    with_spare_state,
+    with_unit_roles,
+)
+from .linear_search import (
+    Timing,
+    clearly_better,
+    find_timing,
+    longest_delay,
+    mean_square,
+    one_step_fit,
+    output_error_fit,
+)
 from .training import Fit, Problem, train
+from .unfolding import unfold, with_fold
 
 ROBUST = 2.0  # standard deviations past which an error counts linearly, so that spikes do not steer the fit
+MOST_WEIGHTS = 1000
 SPARE_POLES = (0.8, 0.4)
 
 
@@ -40,7 +58,30 @@ class Workshop:
         )
 
     def one_step(self, order: int) -> Fit:
-        return linear_fit(self.problem, self.timing.structure(order))
+        """In a loop this kind alone can be unstable."""
+        shape = self.timing.structure(order)
+        return one_step_fit(self.problem, shape) if self.problem.in_loop else linear_fit(self.problem, shape)
+
+    def delayed(self) -> Fit:
+        """One lag, with as much more dead time as stands best for all the others."""
+        best, stride, extra = self.linear(1), 1, 0
+        while stride and max(self.timing.delays) + extra + stride <= longest_delay(self.problem):
+            delays = tuple(delay + extra + stride for delay in self.timing.delays)
+            fit = output_error_fit(self.problem, Timing(delays, (False,) * len(delays)).structure(1))
+            if mean_square(self.problem, fit) < mean_square(self.problem, best):
+                best, extra, stride = fit, extra + stride, 2 * stride
+            else:
+                stride //= 4
+        return best
+
+    def folded(self) -> Fit:
+        """A linear plant behind a sensor that cannot see its sign, of which no linear fit finds a trace."""
+        unfolded = replace(self.problem, data=unfold(self.problem.data), in_loop=False)
+        workshop = Workshop(unfolded, find_timing(unfolded), self.seed)
+        fit = as_state_space(unfolded, workshop.linear(4))
+        return train(
+            self.problem, with_fold(self.problem, fit, np.random.default_rng(self.seed)), 50, robust=ROBUST
+        )
 
     def integrator(self) -> Fit:
         """The output's steps follow the inputs, and its level is never forgotten."""
@@ -49,10 +90,14 @@ class Workshop:
         steps = data.Y[:, 0] - regressors[:, -1]
         rows = ~np.isnan(regressors).any(axis=1) & ~np.isnan(steps)
         theta = np.r_[np.linalg.lstsq(regressors[rows, :-1], steps[rows], rcond=1e-6)[0], 1.0]
-        return Fit.begin(self.problem, shape, theta, np.zeros(len(theta)))
+        fit = Fit.begin(self.problem, shape, theta, np.r_[np.full(len(theta) - 1, LINEAR_PENALTY), np.inf])
+        return train(self.problem, fit, 15) if self.problem.in_loop else fit
 
     def whitened(self, fit: Fit, rho: float) -> Fit:
         return train(self.problem, fit, 10, rho=rho, robust=ROBUST)
+
+    def with_noise_model(self, fit: Fit) -> Fit:
+        return train(self.problem, fit.with_noise_model(), 15, robust=ROBUST)
 
     def polynomial(self, fit: Fit) -> Fit:
         m, firsts = fit.structure.n_inputs, (*self.timing.delays, 1)
@@ -64,17 +109,15 @@ class Workshop:
             fit = train(self.problem, grown, 12, robust=ROBUST)
         return fit
 
-    def network(
-        self, fit: Fit, hidden: int, roles: tuple[int, int] | None = None, whitened: bool = False
-    ) -> Fit:
+    def network(self, fit: Fit, hidden: int, roles: tuple[int, int] | None = None) -> Fit:
         """Whitened errors have fewer local minima than the free run's, so training starts on them."""
-        rng = np.random.default_rng([*self.seed, fit.structure.n_weights, hidden, whitened])
+        rng = np.random.default_rng([*self.seed, fit.structure.n_weights, hidden])
         grown = with_network(self.problem, fit, hidden, fit.structure.lagged, 1.0, rng)
         if roles:
             grown = with_unit_roles(grown, *roles)
         if fit.structure.order:
-            grown = train(self.problem, grown, 30 if whitened else 18, rho=0.9, robust=ROBUST)
-        return grown if whitened else train(self.problem, grown, 18, robust=ROBUST)
+            grown = train(self.problem, grown, 18, rho=0.9, robust=ROBUST)
+        return train(self.problem, grown, 18, robust=ROBUST)
 
     def states(self, order: int) -> Fit:
         """A linear order that the data do not support has spurious modes, so spare states take its place."""
@@ -90,33 +133,46 @@ class Workshop:
 
 @dataclass(frozen=True)
 class Candidate:
-    """`weights` is roughly (so many, and so many more for each input)."""
+    """`weights` is roughly (so many, and so many more for each input). `quick` ones run at the least effort."""
 
     build: Callable[[Workshop], Fit]
     lags: int
     weights: tuple[int, int]
     linear: bool = False
+    quick: bool = False
+
+
+def _linear(
+    build: Callable[[Workshop], Fit], lags: int, weights: tuple[int, int], quick: bool = True
+) -> Candidate:
+    return Candidate(build, lags, weights, True, quick)
 
 
 CANDIDATES = {
-    "static": Candidate(lambda w: w.static(), 0, (0, 0), linear=True),
-    "first order": Candidate(lambda w: w.linear(1), 1, (2, 1), linear=True),
-    "second order": Candidate(lambda w: w.linear(2), 2, (3, 2), linear=True),
-    "first order, one step": Candidate(lambda w: w.one_step(1), 1, (2, 1), linear=True),
-    "second order, one step": Candidate(lambda w: w.one_step(2), 2, (3, 2), linear=True),
-    "second order, whitened": Candidate(lambda w: w.whitened(w.linear(2), 0.95), 2, (3, 2), linear=True),
-    "integrator": Candidate(lambda w: w.integrator(), 2, (2, 2), linear=True),
-    "fourth order": Candidate(lambda w: w.linear(4, 6), 6, (5, 6), linear=True),
-    "polynomial": Candidate(lambda w: w.polynomial(w.linear(2)), 2, (15, 2)),
+    "static": _linear(lambda w: w.static(), 0, (0, 0)),
+    "first order": _linear(lambda w: w.linear(1), 1, (2, 1)),
+    "first order, delayed": _linear(lambda w: w.delayed(), 1, (3, 1), quick=False),
+    "first order, one step": _linear(lambda w: w.one_step(1), 1, (2, 1)),
+    "second order": _linear(lambda w: w.linear(2), 2, (3, 2)),
+    "second order, one step": _linear(lambda w: w.one_step(2), 2, (3, 2)),
+    "second order, whitened": _linear(lambda w: w.whitened(w.linear(2), 0.95), 2, (3, 2), quick=False),
+    "second order, noise model": _linear(lambda w: w.with_noise_model(w.linear(2)), 2, (7, 2)),
+    "integrator": _linear(lambda w: w.integrator(), 2, (2, 2)),
+    "fourth order": _linear(lambda w: w.linear(4, 6), 6, (5, 6), quick=False),
+    "fourth order, one step": _linear(lambda w: w.one_step(4), 4, (5, 4)),
+    "polynomial": Candidate(lambda w: w.polynomial(w.linear(2)), 2, (15, 2), quick=True),
     "long polynomial": Candidate(lambda w: w.polynomial(w.linear(4, 6)), 6, (17, 6)),
-    "static network": Candidate(lambda w: w.network(w.static(), 4), 0, (9, 5)),
-    "network": Candidate(lambda w: w.network(w.linear(2), 5), 2, (23, 12)),
+    "static network": Candidate(lambda w: w.network(w.static(), 4), 0, (9, 5), quick=True),
+    "network": Candidate(lambda w: w.network(w.polynomial(w.linear(2)), 5), 2, (35, 12)),
     "one state": Candidate(lambda w: w.network(w.states(1), 4), 1, (20, 6)),
-    "two states": Candidate(lambda w: w.network(w.states(2), 6), 2, (45, 9)),
-    "two states, whitened": Candidate(lambda w: w.network(w.states(2), 6, whitened=True), 2, (45, 9)),
+    "two states": Candidate(lambda w: w.network(w.states(2), 6), 2, (45, 9), quick=True),
     "three states": Candidate(lambda w: w.network(w.states(3), 7), 3, (70, 11)),
     "three states, in blocks": Candidate(lambda w: w.network(w.states(3), 8, roles=(2, 3)), 3, (65, 12)),
+    "folded": Candidate(lambda w: w.folded(), 3, (65, 12), quick=True),
 }
+
+
+NEED_INPUTS = ("first order, delayed", "folded")
 
 
 def affordable(problem: Problem, timing: Timing, least: int) -> list[str]:
@@ -126,7 +182,9 @@ def affordable(problem: Problem, timing: Timing, least: int) -> list[str]:
     for name, candidate in CANDIDATES.items():
         memory = max(candidate.lags, 1) + max(timing.delays, default=1) - 1
         room = measured_after(data, warmup_length(data, memory)) >= max(least, 2 * memory)
-        fits = 3 * np.dot(candidate.weights, (1, m)) <= samples and 4 * memory <= typical_length(data)
-        if name == "static" or (room and fits and (m or candidate.lags)):
+        fits = np.dot(candidate.weights, (1, m)) <= min(
+            samples / 3, MOST_WEIGHTS
+        ) and 4 * memory <= typical_length(data)
+        if name == "static" or (room and fits and (m or (candidate.lags and name not in NEED_INPUTS))):
             names.append(name)
     return names

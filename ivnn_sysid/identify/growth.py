@@ -25,7 +25,9 @@ def linear_fit(problem: Problem, structure: Structure) -> Fit:
     data = problem.data
     filled = fill_gaps(data.Y, np.zeros(data.Y.shape[1]))
     regressors = data.lagged(np.hstack([data.U, filled]), structure.channels, structure.lags)
-    design = np.column_stack([np.ones(len(data)), regressors])
+    if problem.at_rest:
+        regressors = np.nan_to_num(regressors)
+    design = np.column_stack([np.full(len(data), 1.0 - problem.at_rest), regressors])
     theta = np.zeros(structure.n_weights)
     for weights, target in zip(structure.split(theta)[0], data.Y.T, strict=True):
         rows = ~np.isnan(design).any(axis=1) & ~np.isnan(target)
@@ -82,23 +84,36 @@ def _step_sizes(problem: Problem, fit: Fit) -> Floats:
 def with_network(
     problem: Problem, fit: Fit, hidden: int, seen: tuple[Lagged, ...], decay: float, rng: np.random.Generator
 ) -> Fit:
-    """Add hidden units on the lagged channels `seen` to a linear fit. They start with no effect."""
+    """Add hidden units on the lagged channels `seen` to a fit with none. They start with no effect."""
     old = fit.structure
     seen = tuple(entry for entry in old.lagged if entry in seen)
     lagged = seen + tuple(entry for entry in old.lagged if entry not in seen)
-    shape = replace(old, lagged=lagged, hidden=hidden, seen=len(seen))
+    products = tuple(tuple(lagged.index(old.lagged[r]) for r in product) for product in old.products)
+    shape = replace(old, lagged=lagged, products=products, hidden=hidden, seen=len(seen))
     theta, penalty = np.zeros(shape.n_weights), np.full(shape.n_weights, LINEAR_PENALTY)
     output_layer, hidden_layer = shape.split(theta)
-    output_layer[:, : 1 + len(lagged)] = old.split(fit.theta)[0][
-        :, [0, *(1 + old.lagged.index(e) for e in lagged)]
-    ]
+    columns = [0, *(1 + old.lagged.index(entry) for entry in lagged), *range(1 + len(lagged), old.n_features)]
+    output_layer[:, :-hidden] = old.split(fit.theta)[0][:, columns]
     hidden_layer[:, :-1] = rng.normal(size=(hidden, len(seen))) / np.sqrt(len(seen))
     hidden_layer[:, -1] = rng.normal(size=hidden)
     output_penalty, hidden_penalty = shape.split(penalty)
     sizes = _step_sizes(problem, fit)[:, None]
-    output_penalty[:, -hidden:] = decay / sizes**2
+    output_penalty[:, 1 + len(lagged) :] = decay / sizes**2
     output_penalty[:, 1 + np.flatnonzero(shape.channels < shape.n_inputs)] = INPUT_PENALTY / sizes**2
     hidden_penalty[:, :-1], hidden_penalty[:, -1] = 0.3 * decay, 0.1 * decay
+    return replace(fit, structure=shape, theta=theta, penalty=penalty)
+
+
+def with_more_units(fit: Fit, more: int, rng: np.random.Generator) -> Fit:
+    """Add hidden units with no effect yet. Each begins near one that is there, and has its decay."""
+    old, shape = fit.structure, replace(fit.structure, hidden=fit.structure.hidden + more)
+    (outputs, units), (output_decay, unit_decay) = old.split(fit.theta), old.split(fit.penalty)
+    like = np.argsort(-np.abs(outputs[:, -old.hidden :]).sum(axis=0))[np.arange(more) % old.hidden]
+    added = units[like] * rng.uniform(0.7, 2, (more, 1)) + 0.1 * rng.normal(size=units[like].shape)
+    added[:, -1] += rng.normal(size=more)
+    theta = np.r_[np.pad(outputs, ((0, 0), (0, more))).ravel(), units.ravel(), added.ravel()]
+    output_decay = np.hstack([output_decay, output_decay[:, like - old.hidden]])
+    penalty = np.r_[output_decay.ravel(), unit_decay.ravel(), unit_decay[like].ravel()]
     return replace(fit, structure=shape, theta=theta, penalty=penalty)
 
 
@@ -153,7 +168,9 @@ def with_products(problem: Problem, fit: Fit, factors: tuple[Lagged, ...], most:
     limits[0], limits[1] = low - FACTOR_MARGIN * (high - low), high + FACTOR_MARGIN * (high - low)
     limits[2, -1], limits[3, -1] = low[-1] - (high - low)[-1], high[-1] + (high - low)[-1]
     penalty = np.pad(fit.penalty, (0, len(chosen)), constant_values=1 / _step_sizes(problem, fit)[0] ** 2)
-    return Fit(shape, np.pad(fit.theta, (0, len(chosen))), penalty, fit.histories, limits)
+    return replace(
+        fit, structure=shape, theta=np.pad(fit.theta, (0, len(chosen))), penalty=penalty, limits=limits
+    )
 
 
 def _select_forward(effects: Floats, target: Floats, given: int, most: int, samples: float) -> list[int]:
@@ -197,7 +214,7 @@ def as_state_space(problem: Problem, fit: Fit) -> Fit:
     raw = Fit.begin(problem, shape, np.r_[output, update.ravel()], np.full(shape.n_weights, LINEAR_PENALTY))
     first = problem.first_outputs()
     at_rest = np.r_[1.0, np.cumsum(transition[::-1, 0])[::-1][1:]]
-    raw = replace(raw, histories=np.hstack([first, first * at_rest]))
+    raw = replace(raw, histories=np.hstack([first, first * at_rest]), noise=fit.noise)
     states = simulate(problem, raw)[:, 1:]
     if not (np.abs(states) < 1e6).all():
         return raw
@@ -219,6 +236,6 @@ def with_spare_state(problem: Problem, fit: Fit, pole: float, rng: np.random.Gen
     layer = np.pad(old.split(fit.theta)[0], (0, 1))
     layer[-1, 1 : 1 + max(m, 1)], layer[-1, -1] = rng.normal(size=max(m, 1)), pole
     penalty, limits = np.full(shape.n_weights, LINEAR_PENALTY), no_limits(m + shape.n_channels)
-    grown = Fit(shape, layer.ravel(), penalty, np.pad(fit.histories, ((0, 0), (0, 1))), limits)
+    grown = Fit(shape, layer.ravel(), penalty, np.pad(fit.histories, ((0, 0), (0, 1))), limits, fit.noise)
     shape.split(grown.theta)[0][-1, :-1] /= max(simulate(problem, grown)[:, -1].std(), 1e-3)
     return grown

@@ -1,21 +1,23 @@
 """Find each input's dead time, whether it acts at once, and a good linear model of each order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 
 import numpy as np
 from scipy.signal import lfilter
 
-from ..data.arrays import Floats
+from ..data.arrays import Flags, Floats, Ints
 from ..data.blocks import typical_length
 from ..data.experiments import fill_gaps
 from ..data.step_tests import is_step_test
 from ..numerics.statistics import correlation_time
 from ..systems.structure import Structure, window
 from .growth import LINEAR_PENALTY, linear_fit, stabilised
-from .training import Fit, Problem, errors, train
+from .training import Fit, Problem, residuals, train
 
 LONGEST_DEAD_TIME = 200
+SHORT_DELAY = 8  # samples: so much of an apparent dead time may be the lag of a high order
 CLEAR_DELAY = 40  # one-step variances by which a delay must lower the sum of squares
 
 
@@ -30,6 +32,23 @@ class Timing:
     def at_once(cls, n_inputs: int) -> "Timing":
         return cls((1,) * n_inputs, (True,) * n_inputs)
 
+    @classmethod
+    def earliest(cls, timings: Sequence["Timing"]) -> "Timing":
+        """When each input first acts on any of several outputs."""
+        delays, direct = zip(*((timing.delays, timing.direct) for timing in timings), strict=True)
+        return cls(tuple(np.min(delays, axis=0).tolist()), tuple(np.any(direct, axis=0).tolist()))
+
+    def with_delay(self, channel: int, delay: int) -> "Timing":
+        delays, direct = list(self.delays), list(self.direct)
+        delays[channel], direct[channel] = delay, False
+        return Timing(tuple(delays), tuple(direct))
+
+    @property
+    def first_lags(self) -> Ints:
+        """For a model whose order is high enough to stand for the short dead times."""
+        delays = np.where(self.direct, 0, np.array(self.delays, dtype=np.int64))
+        return np.where(delays > SHORT_DELAY, delays - 1, np.minimum(delays, 1))
+
     def structure(self, order: int, input_lags: int | None = None) -> Structure:
         count = order if input_lags is None else input_lags
         lags = [
@@ -40,14 +59,14 @@ class Timing:
 
 
 def mean_square(problem: Problem, fit: Fit) -> float:
-    residuals = errors(problem, fit)
-    return float(np.mean(residuals[~np.isnan(residuals)] ** 2))
+    left = residuals(problem, fit)
+    return float(np.mean(left[~np.isnan(left)] ** 2))
 
 
 def clearly_better(problem: Problem, fit: Fit, rival: Fit) -> bool:
     """By a tenth, and by more than its extra weights would gain by chance."""
-    residuals = errors(problem, rival)
-    independent = np.count_nonzero(~np.isnan(residuals)) / correlation_time(residuals)
+    left = residuals(problem, rival)
+    independent = np.count_nonzero(~np.isnan(left)) / correlation_time(left)
     chance = 2 * max(fit.structure.n_weights - rival.structure.n_weights, 1) / max(independent, 1)
     return mean_square(problem, fit) < mean_square(problem, rival) * np.exp(-np.clip(chance, 0.1, 0.4))
 
@@ -67,7 +86,7 @@ def output_error_fit(problem: Problem, structure: Structure) -> Fit:
             else stabilised(_prefiltered_fit(problem, structure, 0.9))
         )
         rival = train(problem, start, 20)
-        if mean_square(problem, rival) < 0.8 * mean_square(problem, best):
+        if mean_square(problem, rival) < (1 if problem.in_loop else 0.8) * mean_square(problem, best):
             return rival
     return best
 
@@ -77,7 +96,7 @@ def _two_lags(problem: Problem, structure: Structure) -> Fit:
     data, m = problem.data, structure.n_inputs
     poles = np.exp(-1 / np.geomspace(0.5, data.lengths.max() / 2, 16))
     delays = [structure.lags[(structure.channels == c) & (structure.lags > 0)].min() for c in range(m)]
-    first = data.U[np.arange(len(data)) - data.age]
+    first = data.U[np.arange(len(data)) - data.age] * (not problem.at_rest)
     moves = np.nan_to_num(data.lagged(data.U, np.arange(m), np.array(delays)) - first)
     known = ~np.isnan(data.Y[:, 0])
     lagged = [
@@ -88,7 +107,10 @@ def _two_lags(problem: Problem, structure: Structure) -> Fit:
     ]
 
     def solve(pair: tuple[int, int]) -> tuple[float, Floats]:
-        design, y = np.column_stack([np.ones(known.sum()), *(lagged[k] for k in pair)]), data.Y[known, 0]
+        design, y = (
+            np.column_stack([np.full(known.sum(), 1.0 - problem.at_rest), *(lagged[k] for k in pair)]),
+            data.Y[known, 0],
+        )
         gains = np.linalg.solve(design.T @ design + 1e-6 * len(y) * np.eye(2 * m + 1), design.T @ y)
         return float(np.sum((y - design @ gains) ** 2)), gains
 
@@ -117,59 +139,69 @@ def _prefiltered_fit(problem: Problem, structure: Structure, pole: float) -> Fit
     return Fit.begin(problem, structure, fit.theta, fit.penalty)
 
 
-def find_timing(problem: Problem) -> Timing:
-    """A linear model is blind to an input whose sign does not matter. Where it fails, squares are tried."""
-    timing = _linear_timing(problem)
+def find_timing(problem: Problem, late: Flags | bool = False) -> Timing:
+    """A linear model is blind to an input whose sign does not matter. Where it fails, squares are tried.
+
+    The inputs marked `late` are known not to act within the sample.
+    """
+    timing = _linear_timing(problem, late)
     cost, U = _cost(problem, timing)[0], problem.data.U
     if not U.size or cost < 0.5:
         return timing
     squared = replace(problem, data=replace(problem.data, U=U**2 - np.mean(U**2, axis=0)))
-    rival = _linear_timing(squared)
+    rival = _linear_timing(squared, late)
     return rival if _cost(squared, rival)[0] < 0.5 * cost else timing
 
 
-def _linear_timing(problem: Problem) -> Timing:
+def _linear_timing(problem: Problem, late: Flags | bool) -> Timing:
     """Choose dead times by the free-run error of a second-order model, then test lag 0."""
     m = problem.data.U.shape[1]
     timing = Timing((1,) * m, (False,) * m)
     if not m:
         return timing
-    timing = replace(timing, direct=_acts_at_once(problem))
+    timing = replace(timing, direct=tuple((_acts_at_once(problem) & np.logical_not(late)).tolist()))
     cost, samples = _cost(problem, timing)
     for channel, guesses in enumerate(_guess_delays(problem, timing)):
         tried, best = {1}, timing.delays[channel]
         while guesses:
             delay = guesses.pop(0)
-            if delay in tried or delay < 1 or delay > _longest_delay(problem):
+            if delay in tried or delay < 1 or delay > longest_delay(problem):
                 continue
             tried.add(delay)
-            trial = replace(timing, delays=(*timing.delays[:channel], delay, *timing.delays[channel + 1 :]))
+            trial = timing.with_delay(channel, delay)
             trial_cost, trial_samples = _cost(problem, trial)
             if trial_cost < cost * np.exp(-max(0.02, (6 if best == 1 else 1) / samples)):
                 timing, cost, samples, best = trial, trial_cost, trial_samples, delay
                 stride = max(1, delay // 10)
                 guesses += [delay - stride, delay + stride]
-    return replace(
-        timing, direct=tuple(d and delay == 1 for d, delay in zip(timing.direct, timing.delays, strict=True))
-    )
+    return timing
 
 
-def _longest_delay(problem: Problem) -> int:
+def longest_delay(problem: Problem) -> int:
     return int(min(LONGEST_DEAD_TIME, typical_length(problem.data) // 8))
+
+
+def one_step_fit(problem: Problem, structure: Structure) -> Fit:
+    """The linear model that predicts best from the last measurements. It may be unstable."""
+    return train(problem, replace(linear_fit(problem, structure), open_loop=True).with_noise_model(), 25)
+
+
+def _usual_fit(problem: Problem, timing: Timing) -> Fit:
+    return (one_step_fit if problem.in_loop else output_error_fit)(problem, timing.structure(2))
 
 
 def _cost(problem: Problem, timing: Timing) -> tuple[float, float]:
     """The mean square error of a second-order model, and how many independent samples it rests on."""
-    residuals = errors(problem, output_error_fit(problem, timing.structure(2)))
-    known = residuals[~np.isnan(residuals)]
+    left = residuals(problem, _usual_fit(problem, timing))
+    known = left[~np.isnan(left)]
     if not np.isfinite(known).all():
         return np.inf, 1.0
-    return float(np.mean(known**2)), len(known) / correlation_time(residuals)
+    return float(np.mean(known**2)), len(known) / correlation_time(left)
 
 
 def _guess_delays(problem: Problem, timing: Timing) -> list[list[int]]:
     """For each input, the delays at which a one-step model, or a pair of lags, explains the output best."""
-    data, longest = problem.data, _longest_delay(problem)
+    data, longest = problem.data, longest_delay(problem)
     shape = timing.structure(6, 2)
     y, m = data.Y[:, 0], data.U.shape[1]
     regressors = data.lagged(np.hstack([data.U, fill_gaps(data.Y, np.zeros(1))]), shape.channels, shape.lags)
@@ -195,7 +227,7 @@ def _guess_delays(problem: Problem, timing: Timing) -> list[list[int]]:
     return guesses
 
 
-def _acts_at_once(problem: Problem) -> tuple[bool, ...]:
+def _acts_at_once(problem: Problem) -> Flags:
     """Keep lag 0 only where it clearly helps the free run: it makes algebraic loops.
 
     In a closed-loop log u[t] holds the noise of y[t], through the controller. That link has the
@@ -204,22 +236,22 @@ def _acts_at_once(problem: Problem) -> tuple[bool, ...]:
     m = problem.data.U.shape[1]
     delayed, direct = Timing((1,) * m, (False,) * m), Timing.at_once(m)
     without, _ = _cost(problem, delayed)
-    shape = direct.structure(2)
-    fit = output_error_fit(problem, shape)
+    fit = _usual_fit(problem, direct)
     one_step = linear_fit(problem, direct.structure(4))
     jumps = one_step.theta[1:][one_step.structure.lags == 0]
     regressors = np.column_stack([np.ones(len(problem.data)), problem.regressors(one_step.structure)])
     misses = problem.data.Y[:, 0] - regressors @ one_step.theta
     rows = ~np.isnan(misses)
     if rows.sum() < 2 * regressors.shape[1]:
-        return (mean_square(problem, fit) < 0.5 * without,) * m
+        return np.full(m, mean_square(problem, fit) < 0.5 * without)
     inverse = np.linalg.pinv(regressors[rows].T @ regressors[rows], hermitian=True)
     # The share by which the one-step error would grow without each lag 0.
     growth = (
         jumps**2 / np.diag(inverse)[1:][one_step.structure.lags == 0] / (misses[rows] @ misses[rows] + 1e-12)
     )
-    gains = np.array([fit.theta[1:][shape.channels == channel].sum() for channel in range(m)])
+    plant = _usual_fit(problem, delayed) if problem.in_loop else fit
+    gains = np.array([plant.theta[1:][plant.structure.channels == channel].sum() for channel in range(m)])
     helps = np.log(without / (mean_square(problem, fit) + 1e-300) + 1e-300)
     clear = growth > max(0.05, 25 / rows.sum())
-    leaks = (jumps * gains < 0) & (helps < np.log(2))
-    return tuple(bool(flag) for flag in clear & ~leaks & (helps > 0))
+    leaks = (jumps * gains < 0) & (problem.in_loop or helps < np.log(2))
+    return np.asarray(clear & ~leaks & (helps > 0))

@@ -1,26 +1,24 @@
 """State-space models for all outputs at once: a subspace start, trained on the free run's error."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ..data.arrays import Ints
+from ..data.arrays import Floats, Ints
 from ..data.blocks import typical_length
 from ..systems.structure import Structure, window
-from .candidates import ROBUST
-from .growth import LINEAR_PENALTY, with_network
-from .linear_search import Timing
+from .candidates import MOST_WEIGHTS, ROBUST
+from .growth import LINEAR_PENALTY, with_more_units, with_network
 from .subspace import Subspace
 from .training import Fit, Problem, train
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12, 18, 26)
 HIGHEST_WITH_NETWORK = 8
 HIDDEN = 8
-MOST_WEIGHTS = 1000
 SAMPLES_A_WEIGHT = 3
-SHORT_DELAY = 8  # samples: so much of an apparent dead time may be the lag of a high order
 CLEARLY = 0.9  # times the error
 
 
@@ -32,20 +30,12 @@ class Form(NamedTuple):
     observed: bool = False
 
 
-def shared_delays(timings: Sequence[Timing]) -> Ints:
-    """The first lag at which each input may act on any output."""
-    delays = np.array([np.where(timing.direct, 0, timing.delays) for timing in timings], dtype=np.int64).min(
-        axis=0
-    )
-    return np.where(delays > SHORT_DELAY, delays - 1, np.minimum(delays, 1))
-
-
 class StateSpaces:
     """Builds the models of one problem, which share its subspace. Input c acts from lag `delays[c]` on."""
 
-    def __init__(self, problem: Problem, delays: Ints, seed: tuple[int, ...]) -> None:
-        self.problem, self.delays, self.seed = problem, delays, seed
-        self._linear: dict[int, Fit] = {}
+    def __init__(self, problem: Problem, delays: Ints, seed: tuple[int, ...], iterations: int = 50) -> None:
+        self.problem, self.delays, self.seed, self.iterations = problem, delays, seed, iterations
+        self._built: dict[Form, Fit] = {}
 
     @cached_property
     def subspace(self) -> Subspace:
@@ -66,25 +56,34 @@ class StateSpaces:
         return bool(enough and room and weights <= MOST_WEIGHTS) and form.order <= self.subspace.highest_order
 
     def build(self, form: Form) -> Fit:
-        problem, linear = self.problem, self.structure(Form(form.order))
-        if not (form.hidden and form.observed) and form.order in self._linear:
-            fit = self._linear[form.order]
-        else:
-            matrices, gain = self.subspace.matrices(form.order)
-            fit = Fit.begin(problem, linear, matrices.ravel(), np.full(matrices.size, LINEAR_PENALTY))
-            if not form.observed:
-                fit = self._linear[form.order] = train(problem, fit, 15 if form.order < 12 else 5)
-        if not form.hidden:
-            return fit
-        fit = with_network(
-            problem, fit, form.hidden, linear.lagged, 1.0, np.random.default_rng([*self.seed, *form])
-        )
-        if form.observed:
+        if form not in self._built:
+            self._built[form] = self._with_network(form) if form.hidden else self._linear(form.order)
+        return self._built[form]
+
+    def _start(self, order: int) -> tuple[Fit, Floats]:
+        matrices, gain = self.subspace.matrices(order)
+        penalty = np.full(matrices.size, LINEAR_PENALTY)
+        return Fit.begin(self.problem, self.structure(Form(order)), matrices.ravel(), penalty), gain
+
+    def _linear(self, order: int) -> Fit:
+        return train(self.problem, self._start(order)[0], 15 if order < 12 else 5)
+
+    def _with_network(self, form: Form) -> Fit:
+        problem, rng = self.problem, np.random.default_rng([*self.seed, *form])
+        if form.hidden > HIDDEN:
+            fit = self.build(form._replace(hidden=(form.hidden - 1) // HIDDEN * HIDDEN))
+            fit = with_more_units(fit, form.hidden - fit.structure.hidden, rng)
+        elif form.observed:
+            fit, gain = self._start(form.order)
+            fit = with_network(problem, replace(fit, noise=None), form.hidden, fit.structure.lagged, 1.0, rng)
             # The observer lets the network learn while the linear part is still wrong, and is then faded out.
             fit = train(problem, train(problem, fit, 15, observer=gain), 15, observer=0.15 * gain)
+            fit = fit.with_noise_model() if problem.in_loop else fit
         else:
+            fit = self.build(Form(form.order))
+            fit = with_network(problem, fit, form.hidden, fit.structure.lagged, 1.0, rng)
             fit = train(problem, fit, 15, rho=0.9, robust=ROBUST)
-        return train(problem, fit, 50, robust=ROBUST)
+        return train(problem, fit, self.iterations, robust=ROBUST)
 
 
 def search(
@@ -92,25 +91,30 @@ def search(
     error: Callable[[Form], float],
     orders: Sequence[int] = ORDERS,
     hidden: int = HIDDEN,
+    rungs: int = 4,
+    observed: bool = True,
 ) -> dict[Form, float]:
-    """Try higher orders for as long as they lower the held-out `error`: linear, and then with a network."""
+    """Try higher orders for as long as they lower the held-out `error`: linear, and then with a network.
+
+    Networks get `rungs` orders at most. Their two ways to start fail on different plants, so each has both.
+    """
     errors: dict[Form, float] = {}
 
-    def climb(forms: list[Form], patience: int) -> None:
+    def climb(ladder: list[list[Form]], patience: int) -> None:
         found: list[float] = []
-        for form in filter(affords, forms):
-            found.append(errors.setdefault(form, error(form)))
+        for forms in (forms for forms in ladder if affords(forms[0])):
+            errors.update({form: error(form) for form in forms})
+            found.append(min(errors[form] for form in forms))
             if len(found) > patience and min(found[-patience:]) > CLEARLY * min(found[:-patience]):
                 break
 
-    climb([Form(order) for order in orders], 3)
+    climb([[Form(order)] for order in orders], 3)
     if not errors or not hidden:
         return errors
     # A nonlinear plant often needs more states than its best linear model.
-    least = min(form.order for form, found in errors.items() if CLEARLY * found <= min(errors.values()))
-    higher = [
-        order for order in orders if order >= least and (order <= HIGHEST_WITH_NETWORK or len(orders) == 1)
-    ]
-    climb([Form(order, hidden) for order in higher[:2]], 1)
-    climb([Form(order, hidden, True) for order in higher], 1)
+    linear = min(errors.values())
+    least = min(form.order for form, found in errors.items() if CLEARLY * found <= linear)
+    higher = [order for order in orders if least <= order <= max(HIGHEST_WITH_NETWORK, orders[0])]
+    ladder = [[Form(order, hidden, start) for start in (False, True)[: 1 + observed]] for order in higher]
+    climb(ladder[:rungs], 1)
     return errors

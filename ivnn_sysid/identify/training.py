@@ -1,8 +1,10 @@
 """Levenberg-Marquardt for a recursion's weights and the initial history of each experiment."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy.signal import lfilter
 
 from ..data.arrays import Flags, Floats, Ints
 from ..data.experiments import Experiments, fill_gaps, split_into_experiments
@@ -16,30 +18,49 @@ from ..systems.structure import Structure
 HISTORY_PENALTY = 4.0  # prior precision of the initial history, round the first measurement
 TOLERANCE = 4e-3  # two steps in a row that gain less than this share end the training
 WARM_ITERATIONS = 4
+FIRST_NOISE = (0.9, 0.0, -0.5, 0.0)  # white noise on a slow disturbance
+NOISE_PENALTY = 1.0
+ROOM_LEFT = 0.3  # of the slowest pole's distance from the unit circle, after one step
+START_ROWS = 100
+ROWS_A_WEIGHT = 6  # in the sketch of the Jacobian, for a model that is not small
+SMALL = 50  # weights
+LONGEST_GAP = 100  # after so many missing rows, an error is as little known as the first
 NOISE_FLOOR = 1e-18  # variance in standardised units; keeps exact data from dividing by zero
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Standardised data: the inputs that move, and the outputs. `offset` and `scale` cover both."""
+    """Standardised data: the inputs that move, and the outputs. `offset` and `scale` cover both.
+
+    `in_loop` says that the inputs answer the disturbances, so that only a fit with a noise model is unbiased.
+    `at_rest` says that every experiment starts settled at zero.
+    """
 
     data: Experiments
     source: Ints
     offset: Floats
     scale: Floats
+    in_loop: bool = False
+    at_rest: bool = False
 
     @classmethod
-    def of(cls, data: Experiments) -> "Problem":
+    def of(cls, data: Experiments, in_loop: bool = False, rest: Floats | None = None) -> "Problem":
+        """`rest` are the inputs and outputs at which the plant stood before each experiment, if known."""
         moving = np.flatnonzero(data.moving_inputs)
         signals = np.hstack([data.U[:, moving], data.Y])
         offset, scale = np.nanmean(signals, axis=0), np.nanstd(signals, axis=0)
         scale = np.where(scale > 1e-14 * np.abs(offset), scale, np.where(offset == 0, 1.0, np.abs(offset)))
+        if rest is not None:
+            offset = np.r_[rest[moving], rest[data.U.shape[1] :]]
         U, Y = map(np.ascontiguousarray, np.split((signals - offset) / scale, [len(moving)], axis=1))
-        return cls(Experiments(U, Y, data.edges), np.r_[moving, np.arange(Y.shape[1])], offset, scale)
+        source = np.r_[moving, np.arange(Y.shape[1])]
+        return cls(Experiments(U, Y, data.edges), source, offset, scale, in_loop, rest is not None)
 
     def without(self, rows: Flags) -> "Problem":
         """Cut `rows` out. If the run went on through them, the outputs after them would show how they end."""
         data = self.data
+        if self.at_rest:  # a piece would not start at rest
+            return replace(self, data=data.masked(rows))
         labels = np.repeat(np.arange(len(data.lengths)), data.lengths) + len(data) * rows
         return replace(self, data=split_into_experiments(data.U, data.masked(rows).Y, labels))
 
@@ -54,31 +75,70 @@ class Problem:
 
     def first_outputs(self) -> Floats:
         blank = np.zeros(self.data.Y.shape[1])
+        if self.at_rest:
+            return np.tile(blank, (len(self.data.lengths), 1))
         return np.array([fill_gaps(self.data.Y[span][:100], blank)[0] for span in self.data.spans])
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Weights in training. `penalty` is each weight's prior precision; inf fixes it where it is."""
+    """Weights in training. `penalty` is each weight's prior precision; inf fixes it where it is.
+
+    `noise` (outputs, 4) is an ARMA model of the errors, which is trained too. In `open_loop`, measurements
+    replace the fed-back outputs, so that the model may be unstable.
+    """
 
     structure: Structure
     theta: Floats
     penalty: Floats
     histories: Floats
     limits: Floats
+    noise: Floats | None = None
+    open_loop: bool = False
 
     @classmethod
     def begin(cls, problem: Problem, structure: Structure, theta: Floats, penalty: Floats) -> "Fit":
         first = np.pad(problem.first_outputs(), ((0, 0), (0, structure.latent)))
         limits = no_limits(structure.n_inputs + structure.n_channels)
-        return cls(structure, theta, penalty, np.tile(first, structure.order), limits)
+        fit = cls(structure, theta, penalty, np.tile(first, structure.order), limits)
+        return fit.with_noise_model() if problem.in_loop else fit
+
+    def with_noise_model(self) -> "Fit":
+        if self.noise is not None:
+            return self
+        return replace(self, noise=np.tile(FIRST_NOISE, (self.structure.n_outputs, 1)))
 
 
-def simulate(problem: Problem, fit: Fit, open_loop: bool = False) -> Floats:
-    """The state channels of the free run through every experiment."""
-    data, loss = problem.data, np.array([open_loop, 0.0, np.inf])
-    arguments = fit.structure.layout, fit.theta, fit.limits, data.U, data.Y, data.edges, fit.histories
-    return kernels.evaluate(*arguments, loss, False)[1]
+def _evaluate(problem: Problem, fit: Fit) -> tuple[Floats, Floats]:
+    data, shape, noise = problem.data, fit.structure, () if fit.noise is None else fit.noise.ravel()
+    loss = fit.open_loop, np.inf, _trusts(fit, fit.noise), np.zeros((0, shape.n_outputs)), 1
+    return kernels.evaluate(
+        shape.layout, np.r_[fit.theta, noise], fit.limits, data.U, _targets(problem, shape), data.edges,
+        fit.histories, loss, False,
+    )[1:3]  # fmt: skip
+
+
+def simulate(problem: Problem, fit: Fit) -> Floats:
+    """The state channels of the run through every experiment."""
+    return _evaluate(problem, replace(fit, noise=None))[0]
+
+
+def residuals(problem: Problem, fit: Fit) -> Floats:
+    """The errors that training lowers; NaN where there is no measurement, and inf after a divergence."""
+    found = _evaluate(problem, fit)[1]
+    return np.where(np.isnan(_targets(problem, fit.structure)) | (np.abs(found) < 1e100), found, np.inf)
+
+
+def _trusts(fit: Fit, noise: Floats | None) -> Floats:
+    """As in `kernels.Loss`: the longer a gap, the more innovations an error holds."""
+    p = fit.structure.n_outputs
+    if noise is None and not fit.open_loop:
+        return np.ones((p, 1))
+    pulse = np.eye(1, LONGEST_GAP)[0]
+    filters = np.zeros((p, 4)) if noise is None else noise
+    responses = np.array([lfilter([1, *f[2:]], [1, *-f[:2]], pulse) for f in filters])
+    spans = np.cumsum((np.cumsum(responses, axis=1) if fit.open_loop else responses) ** 2, axis=1)
+    return np.column_stack([np.sum(responses**2, axis=1), spans]) ** -0.5
 
 
 def errors(problem: Problem, fit: Fit) -> Floats:
@@ -90,6 +150,8 @@ def errors(problem: Problem, fit: Fit) -> Floats:
 def _targets(problem: Problem, structure: Structure) -> Floats:
     """The outputs, without those that depend on inputs from before the experiment."""
     data = problem.data
+    if problem.at_rest:
+        return data.Y
     skipped = np.minimum(structure.depth - structure.order, np.repeat(data.lengths, data.lengths) // 2)
     return data.masked(data.age < skipped).Y
 
@@ -99,45 +161,57 @@ def train(
     fit: Fit,
     iterations: int,
     *,
-    open_loop: bool = False,
     rho: float = 0.0,
     robust: float = np.inf,
     observer: Floats | None = None,
 ) -> Fit:
-    """Lower the one-step or the free-run error, plus weight decay.
+    """Lower the fit's `residuals`, plus weight decay.
 
     The decay is the prior times the errors' variance and their correlation time, so it vanishes on
-    exact data and is strong when few independent errors stand behind the fit. `rho` whitens the
-    errors as an AR(1) series. Errors beyond `robust` standard deviations count linearly. An `observer`
-    gain feeds each error back to the hidden states, which keeps a poor model near the data.
+    exact data and is strong when few independent errors stand behind the fit. With no noise model, `rho`
+    whitens the errors as an AR(1) series. Errors beyond `robust` standard deviations count linearly. An
+    `observer` gain feeds each error back to the hidden states, which keeps a poor model near the data.
     """
     data, shape, targets = problem.data, fit.structure, _targets(problem, fit.structure)
-    free = np.flatnonzero(np.isfinite(fit.penalty))
+    n, p = shape.n_weights, shape.n_outputs
+    noise = np.tile([rho, 0, 0, 0], p if rho else 0) if fit.noise is None else fit.noise.ravel()
+    penalty = np.r_[fit.penalty, np.full(len(noise), np.inf if fit.noise is None else NOISE_PENALTY)]
+    if problem.at_rest:
+        shape.split(penalty[:n])[0][:, 0] = np.inf
+    free, anchor = np.flatnonzero(np.isfinite(penalty)), fit.histories
     count = max(int(np.count_nonzero(~np.isnan(targets))), 1)
     young = bool(shape.hidden) and not shape.split(fit.theta)[0][:, -1].any()
-    anchor, loss = fit.histories, np.r_[open_loop, rho, np.inf, () if observer is None else observer.ravel()]
-
-    def evaluate(theta: Floats, histories: Floats, linearise: bool) -> tuple[float, Floats, Floats, Floats]:
-        return kernels.evaluate(
-            shape.layout, theta, fit.limits, data.U, targets, data.edges, histories, loss, linearise
-        )
-
-    radius, worth, scale = max(pole_radius(shape, fit.theta), 1.0), 1.0, np.inf
+    sketch = max(count // (ROWS_A_WEIGHT * n), 1) if n > SMALL else 1
+    gain = np.zeros((0, p)) if observer is None else np.ascontiguousarray(observer)
+    radius, worth, scale, trusts = max(pole_radius(shape, fit.theta), 1.0), 1.0, np.inf, np.ones((p, 1))
 
     def linearise(point: tuple[Floats, Floats], iteration: int) -> Linearised[tuple[Floats, Floats]] | None:
-        nonlocal worth, scale
-        (theta, histories), loss[2] = point, scale
-        total, channels, gram, own = evaluate(theta, histories, True)
+        nonlocal worth, scale, trusts
+        theta, histories = point
+        if not iteration or fit.noise is not None:
+            trusts = _trusts(fit, theta[n:].reshape(p, -1) if len(noise) else None)
+        loss = fit.open_loop, scale, trusts, gain, sketch
+
+        def evaluate(theta: Floats, histories: Floats, linearise: bool) -> Any:
+            return kernels.evaluate(
+                shape.layout, theta, fit.limits, data.U, targets, data.edges, histories, loss, linearise
+            )
+
+        total, _, left, gram, own = evaluate(theta, histories, True)
         if not (np.isfinite(total) and np.isfinite(gram).all()):
             return None
-        if iteration % 5 == 0 and not open_loop:
-            residuals = targets - channels[:, : shape.n_outputs]
-            worth = correlation_time(residuals[1:] - rho * residuals[:-1]) if count > 2 else 1.0
+        if iteration % 5 == 0 and not fit.open_loop:
+            worth = correlation_time(left)
         # Early errors are large, and at full strength the decay would erase a young network.
         strength = min(1.0, 2.0 ** (iteration - WARM_ITERATIONS)) if young else 1.0
         variance, scale = worth * (total / count + NOISE_FLOOR), robust * np.sqrt(total / count + NOISE_FLOOR)
-        decay, pull = strength * fit.penalty[free] * variance, HISTORY_PENALTY * variance
+        decay = strength * penalty[free] * variance
+        pull = 1e6 * count if problem.at_rest else HISTORY_PENALTY * variance
         system = _NormalEquations(gram, own, free, decay, theta[free], histories - anchor, pull)
+
+        # A pole that reached the unit circle in one step would stay there.
+        now = pole_radius(shape, theta[:n]) if shape.latent else 1.0
+        wall = 1 - ROOM_LEFT * (1 - now) if now < 1 else radius
 
         def prior_cost(theta: Floats, histories: Floats) -> float:
             return float(decay @ theta[free] ** 2 + pull * np.sum((histories - anchor) ** 2))
@@ -146,21 +220,31 @@ def train(
             change, shift = system.solve(damping)
             trial = theta.copy(), histories + shift
             trial[0][free] += change
-            if (
-                shape.latent and not shape.hidden
-            ):  # a network would hide a pole on the circle, and drift later
-                _pull_poles_in(shape, trial[0], radius)
+            if shape.latent:
+                _pull_poles_in(shape, trial[0][:n], wall)
             reached = evaluate(*trial, False)[0] + prior_cost(*trial)
-            sound = open_loop or not reached < cost or pole_radius(shape, trial[0]) <= radius
+            sound = fit.open_loop or not reached < cost or pole_radius(shape, trial[0][:n]) <= radius
             return trial, reached if sound else np.inf
 
         cost = total + prior_cost(theta, histories)
-        return Linearised(cost, step, TOLERANCE * cost if strength == 1 else 0.0)
+        # An innovation's variance is mostly the noise's, so a gain that matters is a smaller share of it.
+        tolerance = TOLERANCE if fit.noise is None else min(TOLERANCE, 1 / count)
+        return Linearised(cost, step, tolerance * cost if strength == 1 else 0.0)
 
     # Slow poles make a narrow valley, in which damped steps are so short that they pass for convergence.
     damping = 1e-8 if shape.is_linear else 1e-3
-    theta, histories = levenberg_marquardt(linearise, (fit.theta, fit.histories), iterations, damping)
-    return replace(fit, theta=theta, histories=histories)
+    start = np.r_[fit.theta, noise], fit.histories
+    theta, histories = levenberg_marquardt(linearise, start, iterations, damping)
+    learnt = None if fit.noise is None else theta[n:].reshape(p, -1)
+    return replace(fit, theta=theta[:n], histories=histories, noise=learnt)
+
+
+def moved(problem: Problem, fit: Fit) -> Fit:
+    """The same model on other experiments, each with the history that its first rows show."""
+    data, fresh = problem.data, Fit.begin(problem, fit.structure, fit.theta, np.full(len(fit.theta), np.inf))
+    firsts = data.select([slice(span.start, min(span.stop, span.start + START_ROWS)) for span in data.spans])
+    fixed = replace(fresh, limits=fit.limits, noise=None, open_loop=fit.open_loop)
+    return replace(fit, histories=train(replace(problem, data=firsts), fixed, 6).histories)
 
 
 def pole_radius(structure: Structure, theta: Floats) -> float:
@@ -202,7 +286,7 @@ class _NormalEquations:
         self.hessian = gram[np.ix_(free, free)] + np.diag(decay) - removed[:, :-1]
         self.gradient = gram[free, -1] - decay * theta - removed[:, -1]
         diagonal = np.abs(np.diag(self.hessian))
-        self.units = np.diag(diagonal + 1e-3 * diagonal.mean() + 1e-300)
+        self.units = np.diag(diagonal + 1e-3 * diagonal.sum() / max(len(free), 1) + 1e-300)
 
     def solve(self, damping: float) -> tuple[Floats, Floats]:
         try:
@@ -220,7 +304,8 @@ def finish(problem: Problem, fit: Fit) -> Recursion:
     history = data.lagged(channels, np.tile(np.arange(shape.n_channels), shape.order), lags)
     present = np.hstack([data.U, data.Y])
     rows = (np.abs(np.hstack([history, present, channels])) < 1e6).all(axis=1)
-    noise = np.sum((data.Y - channels[:, : shape.n_outputs])[rows] ** 2, axis=0) / max(rows.sum(), 1)
+    misses = np.nan_to_num(residuals(problem, replace(fit, noise=None)))
+    noise = np.sum(misses[rows] ** 2, axis=0) / max(rows.sum(), 1)
     prior = StartPrior.of(history[rows], present[rows], noise + NOISE_FLOOR, unseen=1e-6)
     padding = (0, shape.latent)
     offset, scale = np.pad(problem.offset, padding), np.pad(problem.scale, padding, constant_values=1)

@@ -33,6 +33,7 @@ def read_log(
     time: str | int | None = None,
     dt: float | None = None,
     *,
+    reference: Columns = (),
     groups: str | int | None = None,
     missing: Sequence[float | str] | float | str | None = (),
     time_unit: str | None = None,
@@ -56,6 +57,8 @@ def read_log(
     dt : float, optional
         The sample time in seconds. One coarser than the log's averages, and a finer one is an error.
         With no time column and no rate in the file's head, it states the time between rows.
+    reference : sequence of str or int, optional
+        For a log taken under feedback, the columns of the set points or test signals.
     groups : str or int, optional
         The column that names each row's run. Every run is an experiment, and its time may start anew.
     missing : sequence of float or str, optional
@@ -89,7 +92,8 @@ def read_log(
     path, dt = Path(path).expanduser(), None if dt is None else check_sample_time(dt)
     options = Options(time, time_unit, decimal, dayfirst, missing_codes(missing))
     check_encoding(encoding)
-    ins, outs = _listed(inputs), _listed(outputs)
+    m, outs = len(_listed(inputs)), _listed(outputs)
+    ins = _listed(inputs) + _listed(reference)  # a set point is held between its moves, as an input is
     with _naming(path):
         table = read_table(path, decimal, encoding, sheet)
         table = table.named_for([*ins, *outs, *_listed(time), *_listed(groups)])
@@ -114,18 +118,19 @@ def read_log(
     rate = f" at {grid.dt:g} s" if grid.dt else ""
     note = f"{path.name}: {counted(len(grid.values), 'sample')}{rate}; {'; '.join([*done, *table.done])}."
     logger.info("%s", note)
-    X, y = np.hsplit(grid.values, [len(ins)])
+    X, references, y = np.hsplit(grid.values, [m, len(ins)])
     return Record(
         X,
         None if not outs else y[:, 0] if len(outs) == 1 else y,
         grid.dt or None,
-        rows.names[: len(ins)],
+        rows.names[:m],
         rows.names[len(ins) :],
         labels,
         time=grid.time if grid.dt else None,
         note=note,
-        input_units=rows.units[: len(ins)],
+        input_units=rows.units[:m],
         output_units=rows.units[len(ins) :],
+        reference=references if len(ins) > m else None,
     )
 
 

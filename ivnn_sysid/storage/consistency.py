@@ -160,6 +160,7 @@ def _forecaster(part: Any) -> None:
     _within([p, part.warmup, window.lags * (m + p)], 1, MOST_STATES, "the warm-up or the window")
     require(len(part.processes) == window.n_outputs == p, "there is not one error process for each output")
     _within(part.time, 1, 2**40, "the response time")
+    _within(part.growth, 0, 1e3, "the growth rate")
     _supports(part.support, m, 2 * p + 1)
     for system in part.ensemble.systems:
         _system(system, m, p)

@@ -26,11 +26,11 @@ PLAIN = (
     "banding", "calibration", "committee", "cross_fit", "envelope", "forecaster", "levels", "quantiles",
     "residual_filter", "scaling", "state_prior", "static_model", "support", "window",
 )  # fmt: skip
-ADDED = {  # each is None
-    "channels": ("groups_name", "input_units", "output_units", "seen_inputs", "seen_outputs"),
-    "interval_network": ("offset",),
-    "interval_predictor": ("output_limits",),
-    "recipe": ("input_dtypes",),
+ADDED: dict[str, Fields] = {
+    "channels": dict.fromkeys(("groups_name", "input_units", "output_units", "seen_inputs", "seen_outputs")),
+    "interval_network": {"offset": None},
+    "interval_predictor": {"output_limits": None, "effort": "normal", "feedback": "auto"},
+    "recipe": {"input_dtypes": None},
 }
 FILTER_LAGS, FILTER_MEANS = 8, np.array([8.0, 32.0, 128.0])
 
@@ -38,7 +38,7 @@ FILTER_LAGS, FILTER_MEANS = 8, np.array([8.0, 32.0, 128.0])
 def convert(name: str, fields: Fields) -> Any:
     if name in PLAIN:
         return SimpleNamespace(**fields)
-    fields = dict.fromkeys(ADDED.get(name, ())) | fields
+    fields = ADDED.get(name, {}) | fields
     if "forecaster_" in fields:
         return _dynamic(name, fields)
     if name in CONVERTERS:
@@ -124,7 +124,7 @@ def _dynamic(name: str, fields: Fields) -> Any:
         "processes": tuple(map(_error_process, old.filter.coefficients)),
         "window": build("window", {"lags": 1, "direct": old.window.direct, "n_outputs": p}),
         "support": build("support", nowhere), "warmup": old.warmup, "response_time": old.window.response_time,
-        "settles": fields["settles_"], "own_free_run": old.own_start, "correction": None,
+        "settles": fields["settles_"], "own_free_run": old.own_start, "correction": None, "growth": 0.0,
     })  # fmt: skip
     if name != "interval_predictor":
         wanted = KINDS[name].attributes.values()

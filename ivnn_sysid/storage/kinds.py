@@ -59,7 +59,8 @@ KINDS = {
     "interval_predictor": Kind(
         "predictor.IntervalPredictor",
         _settings(
-            "model coverage cv dt operating_point correct_center output_limits random_state n_jobs verbose"
+            "model coverage cv dt operating_point correct_center output_limits effort feedback random_state "
+            "n_jobs verbose"
         ),
         "channels=channels_:channels fitted_model=model_:any band=band_model_:band recipe=_recipe:recipe",
     ),
@@ -67,7 +68,7 @@ KINDS = {
         "estimators.neural_narx.NeuralNARX", _settings("xlag ylag hidden feedback random_state"), _POINT
     ),
     "state_space_model": Kind(
-        "estimators.state_space.StateSpaceModel", _settings("order hidden random_state"), _POINT
+        "estimators.state_space.StateSpaceModel", _settings("order hidden feedback random_state"), _POINT
     ),
     "gaussian_process_narx": Kind(
         "estimators.gaussian_narx.GaussianProcessNARX", _settings("xlag ylag kernel random_state"), _POINT
@@ -118,7 +119,7 @@ KINDS = {
     "forecaster": Kind(
         "uncertainty.forecaster.Forecaster",
         "ensemble:ensemble processes:error_process* window:window support:support warmup:int "
-        "response_time=time:float settles:bool own_free_run:bool correction:network?",
+        "response_time=time:float settles:bool own_free_run:bool correction:network? growth:float",
     ),
     "ensemble": Kind(
         "systems.ensemble.Ensemble",

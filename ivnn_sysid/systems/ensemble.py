@@ -14,6 +14,7 @@ from .recursion import Mixture
 
 RUNAWAY = 10  # output ranges from the data: a copy that goes there in training is left out
 DIVERGED = 1e6  # output ranges from the data: a prediction that goes there is refused
+OVERFLOW = 1e60
 
 
 @dataclass(frozen=True)
@@ -125,9 +126,9 @@ class Ensemble:
         return self._members_center(outputs) if self.kept and self.members else center
 
     def spread(self, outputs: Floats, center: Floats) -> Floats:
-        """The members' mean distance (time, outputs) from the pivot. None counts as over two ranges away."""
+        """The members' mean distance (time, outputs) from the pivot."""
         pivot = np.ascontiguousarray(self.pivot(outputs, center))
-        return _mean_distances(outputs, pivot, self.probabilities, 2 * self.extent)
+        return _mean_distances(outputs, pivot, self.probabilities, self.middle, self.extent)
 
     def unseen_spread(self, outputs: Floats, center: Floats, rows: Ints) -> Floats:
         """For training `rows`, the spread of those members that have not seen each."""
@@ -137,7 +138,7 @@ class Ensemble:
                 self.folds * self.probabilities * (np.arange(len(self.members)) % self.folds == fold)[:, None]
             )
             at = self.blocks[rows] == fold
-            spread[at] = _mean_distances(outputs[at], pivot[at], chances, 2 * self.extent)
+            spread[at] = _mean_distances(outputs[at], pivot[at], chances, self.middle, self.extent)
         return spread
 
     def unseen(self, outputs: Floats) -> Floats:
@@ -164,8 +165,9 @@ class Ensemble:
         chosen = self.unseen(outputs)[np.arange(len(rows)), np.minimum(blocks, self.folds)]
         return np.where(blocks[:, None] == NO_BLOCK, np.nan, chosen)
 
-    def refuse_divergence(self, center: Floats, first_row: int) -> None:
-        sound = np.abs(center - self.middle) < DIVERGED * self.extent
+    def refuse_divergence(self, center: Floats, first_row: int, unstable: bool = False) -> None:
+        """A plant that is known to be `unstable` may go as far as its band can be computed."""
+        sound = np.abs(center - self.middle) < (OVERFLOW if unstable else DIVERGED) * self.extent
         if not sound.all():
             raise ValueError(
                 f"The run diverged at step {first_row + int(np.argmin(sound.all(axis=-1)))}: the model is "
@@ -211,12 +213,16 @@ def _weighted_medians(outputs: Floats, weights: Floats, folds: int) -> Floats:
 
 
 @compiled
-def _mean_distances(outputs: Floats, pivot: Floats, probabilities: Floats, farthest: Floats) -> Floats:
+def _mean_distances(
+    outputs: Floats, pivot: Floats, probabilities: Floats, middle: Floats, extent: Floats
+) -> Floats:
+    """One member that diverges counts as two ranges away, or twice as far as the pivot is from the data."""
     length, systems, p = outputs.shape
     spread, first = np.zeros((length, p)), systems - len(probabilities)
     for t in range(length):
         for o in range(p):
+            farthest = 2 * max(extent[o], abs(pivot[t, o] - middle[o]))
             for k in range(len(probabilities)):
                 distance = abs(outputs[t, first + k, o] - pivot[t, o])
-                spread[t, o] += probabilities[k, o] * (distance if distance < farthest[o] else farthest[o])
+                spread[t, o] += probabilities[k, o] * (distance if distance < farthest else farthest)
     return spread

@@ -19,7 +19,14 @@ from ..data.arrays import Flags, Floats, Ints
 from ..numerics.compiling import compiled
 
 HEADER = 10
+NOISE_ORDER = 2  # of each half of the ARMA filter that may whiten an output's errors
 ROWS_A_PRODUCT = 128  # Jacobian rows gathered for one BLAS call; they stay in cache
+NEGLIGIBLE = 1e-60  # a start's fading influence would turn subnormal, which is very slow
+
+# Whether measurements replace the fed-back outputs (open loop); the pseudo-Huber scale; the weight of each
+# output's first error, and then of one that comes 1, 2, ... rows after the last; an observer's gain
+# (hidden states or none, outputs); and how many rows of J are sketched as one.
+Loss = tuple[bool, float, Floats, Floats, int]
 
 
 @compiled
@@ -59,122 +66,176 @@ def advance(layout: Ints, theta: Floats, limits: Floats, signals: Floats, first:
 
 
 @compiled
-def _differentiate(layout: Ints, theta: Floats, limits: Floats, features: Floats, o: int, slopes: Floats,
-                   row: Floats, n_theta: int) -> None:  # fmt: skip
-    """Write one step's derivatives of channel `o`: by z into `slopes`, and by theta into `row`."""
+def _differentiate(layout: Ints, theta: Floats, limits: Floats, features: Floats, slopes: Floats,
+                   gains: Floats) -> None:  # fmt: skip
+    """One step's derivatives of each channel: by z into `slopes`, and by each unit's sum into `gains`."""
     p, lagged, products, degree, hidden, seen = layout[1], layout[2], layout[3], layout[4], layout[5], layout[6]  # fmt: skip  # noqa: E501
-    width = 1 + lagged + products + hidden
-    channel, factors = layout[HEADER : HEADER + lagged], layout[HEADER + 2 * lagged :]
-    for r in range(lagged):
-        slopes[r] = theta[o * width + 1 + r]
-    for k in range(products):
-        for d in range(degree):
-            r = factors[k * degree + d]
-            if r >= 0 and limits[0, channel[r]] < features[1 + r] < limits[1, channel[r]]:
-                value = theta[o * width + 1 + lagged + k]
-                for other in range(degree):
-                    s = factors[k * degree + other]
-                    if other != d and s >= 0:
-                        value *= min(max(features[1 + s], limits[0, channel[s]]), limits[1, channel[s]])
-                slopes[r] += value
-    for h in range(hidden):
-        unit = width - hidden + h
-        gain = theta[o * width + unit] * (1.0 - features[unit] ** 2)
-        at = np.uint64(p * width + h * (seen + 1))
-        for i in range(np.uint64(seen)):
-            slopes[i] += gain * theta[at + i]
-        if n_theta:
+    width, factors = 1 + lagged + products + hidden, HEADER + 2 * lagged
+    for o in range(p):
+        for r in range(lagged):
+            slopes[o, r] = theta[o * width + 1 + r]
+        for k in range(products):
+            for d in range(degree):
+                r = layout[factors + k * degree + d]
+                if r >= 0 and limits[0, layout[HEADER + r]] < features[1 + r] < limits[1, layout[HEADER + r]]:
+                    value = theta[o * width + 1 + lagged + k]
+                    for other in range(degree):
+                        s = layout[factors + k * degree + other]
+                        if other != d and s >= 0:
+                            c = layout[HEADER + s]
+                            value *= min(max(features[1 + s], limits[0, c]), limits[1, c])
+                    slopes[o, r] += value
+        for h in range(hidden):
+            unit, at = width - hidden + h, np.uint64(p * width + h * (seen + 1))
+            gain = gains[o, h] = theta[o * width + unit] * (1.0 - features[unit] ** 2)
             for i in range(np.uint64(seen)):
-                row[at + i] = gain * features[np.uint64(1) + i]
-            row[at + np.uint64(seen)] = gain
-    if n_theta:
-        for i in range(np.uint64(width)):
-            row[np.uint64(o * width) + i] = features[i]
+                slopes[o, i] += gain * theta[at + i]
+
+
+@compiled
+def _propagate(layout: Ints, features: Floats, slopes: Floats, gains: Floats, sensitivity: Floats, slot: int,
+               by_weights: bool) -> None:  # fmt: skip
+    """The chain rule through one step. Row slot * p + o of the ring `sensitivity` is for channel o."""
+    m, p, lagged, hidden, seen, ring = layout[0], layout[1], layout[2], layout[5], layout[6], layout[9] + 1
+    width, n = len(features), np.uint64(sensitivity.shape[1])
+    for o in range(p):
+        row = np.uint64(slot * p + o)
+        for j in range(n):
+            sensitivity[row, j] = 0.0
+        if by_weights:
+            for i in range(np.uint64(width)):
+                sensitivity[row, np.uint64(o * width) + i] = features[i]
+            for h in range(hidden):
+                at, gain = np.uint64(p * width + h * (seen + 1)), gains[o, h]
+                for i in range(np.uint64(seen)):
+                    sensitivity[row, at + i] = gain * features[np.uint64(1) + i]
+                sensitivity[row, at + np.uint64(seen)] = gain
+    # Four sources in one pass over each row, since memory traffic is what limits this loop.
+    first = second = third = fourth = np.uint64(0)
+    r1 = r2 = r3 = r4 = waiting = 0
+    for r in range(lagged + 1):
+        if r < lagged and layout[HEADER + r] >= m:
+            earlier = slot - layout[HEADER + lagged + r]
+            source = np.uint64((earlier + ring * (earlier < 0)) * p + layout[HEADER + r] - m)
+            first, second, third, fourth, r1, r2, r3, r4 = source, first, second, third, r, r1, r2, r3
+            waiting += 1
+        if waiting == 4 or (waiting and r == lagged):
+            if waiting < 4:
+                second, third, fourth = (
+                    second if waiting > 1 else first,
+                    third if waiting > 2 else first,
+                    first,
+                )
+            for o in range(p):
+                row, a, b = np.uint64(slot * p + o), slopes[o, r1], slopes[o, r2] * (waiting > 1)
+                c, d = slopes[o, r3] * (waiting > 2), slopes[o, r4] * (waiting > 3)
+                for j in range(n):
+                    sensitivity[row, j] += (
+                        a * sensitivity[first, j] + b * sensitivity[second, j]
+                        + c * sensitivity[third, j] + d * sensitivity[fourth, j]
+                    )  # fmt: skip
+            waiting = 0
+
+
+@compiled
+def _whiten(theta: Floats, at: int, past: Floats, o: int, row: Floats, trust: float) -> None:
+    """Turn `row`, an error with its derivatives, into an innovation. With a `trust` of 0 it is missing.
+
+    `past[o]` holds the last two errors and innovations, and their coefficients are `theta[at:]`.
+    """
+    n, coefficients = len(row) - 1, (theta[at], theta[at + 1], theta[at + 2], theta[at + 3])
+    values = past[o, 0, n], past[o, 1, n], past[o, 2, n], past[o, 3, n]
+    for j in range(n + 1):
+        last, fresh = past[o, 0, j], past[o, 2, j]
+        expected = (
+            coefficients[0] * last + coefficients[1] * past[o, 1, j]
+            + coefficients[2] * fresh + coefficients[3] * past[o, 3, j]
+        )  # fmt: skip
+        expected = expected if abs(expected) > NEGLIGIBLE else 0.0
+        past[o, 0, j] = row[j] if trust else expected
+        row[j] -= expected
+        past[o, 1, j], past[o, 2, j], past[o, 3, j] = last, trust * trust * row[j], fresh
+    for k in range(2 * NOISE_ORDER if n else 0):
+        row[at + k] += values[k]
+        past[o, 2, at + k] += trust * trust * values[k]
+        past[o, 0, at + k] -= 0.0 if trust else values[k]
 
 
 @compiled
 def simulate_with_loss(layout: Ints, theta: Floats, limits: Floats, signals: Floats, targets: Floats,
-                       loss: Floats, gram: Floats, n_theta: int) -> float:  # fmt: skip
-    """Simulate one experiment in place, and return its loss.
+                       loss: Loss, gram: Floats, n_theta: int, residuals: Floats) -> float:  # fmt: skip
+    """Simulate one experiment in place, and return its loss. `residuals` gets the errors that it counts.
 
-    `loss` is (open loop?, the errors' AR(1) coefficient, the pseudo-Huber scale), and then any observer gain
-    (hidden states, outputs). In open loop, measurements replace the fed-back outputs.
-    Unless `gram` is empty, [J e]'[J e] is added to it,
-    where J is the Jacobian by the first `n_theta` weights (all or none) and then by the initial history.
+    If `theta` goes on past the model's weights, the rest is each output's noise filter.
+    Unless `gram` is empty, it goes from zero to [J e]'[J e], where J is the Jacobian by the first `n_theta`
+    weights (all or none) and then by the initial history. J'J takes most of the time, so it may come from a
+    sketch: sums of rows with random signs. That only bends the steps, since J'e is exact.
     """
     m, p, lagged, depth, measured, order = layout[0], layout[1], layout[2], layout[7], layout[8], layout[9]
-    channel, lag = layout[HEADER : HEADER + lagged], layout[HEADER + lagged : HEADER + 2 * lagged]
-    open_loop, rho, robust = loss[0] > 0, loss[1], loss[2]
-    n = max(len(gram) - 1, 0)
-    features, slopes = np.empty(1 + lagged + layout[3] + layout[5]), np.empty(lagged)
-    ring = order + 1
-    sensitivity = np.zeros((ring, p, n))
-    if n:
-        for back in range(order):
-            for o in range(p):
-                sensitivity[(depth - 1 - back) % ring, o, n_theta + back * p + o] = 1.0
-    rows, used = np.empty((min(ROWS_A_PRODUCT, len(targets) * measured), n + 1)), 0
-    previous, gap = np.zeros((measured, n + 1)), np.full(measured, -1)
-    total = 0.0
+    open_loop, robust, trusts, observer, sketch = loss
+    n, ring = max(len(gram) - 1, 0), order + 1
+    features = np.empty(1 + lagged + layout[3] + layout[5])
+    slopes, gains, n_weights = np.empty((p, lagged)), np.empty((p, layout[5])), p * len(features)
+    n_weights += layout[5] * (layout[6] + 1)
+    sensitivity, past = np.zeros((ring * p, n)), np.zeros((measured, 2 * NOISE_ORDER, n + 1))
+    for back in range(order if n else 0):
+        for o in range(p):
+            sensitivity[(depth - 1 - back) % ring * p + o, n_theta + back * p + o] = 1.0
+    rows, used = np.zeros((min(ROWS_A_PRODUCT, len(targets) * measured), n + 1)), 0
+    gradient, summed, random = np.zeros(n + 1), 0, 1
+    row, gap, total = np.zeros(n + 1), np.zeros(measured, np.int64), 0.0
     for t in range(depth, depth + len(targets)):
         advance(layout, theta, limits, signals, t, t + 1, features)
         slot = t % ring
-        for o in range(p if n else 0):
-            row = sensitivity[slot, o]
-            row[:] = 0.0
-            if limits[2, m + o] < signals[t, m + o] < limits[3, m + o]:
-                _differentiate(layout, theta, limits, features, o, slopes, row, n_theta)
-                for r in range(lagged):
-                    if channel[r] >= m and slopes[r] != 0.0:
-                        earlier = slot - lag[r] + (ring if slot < lag[r] else 0)
-                        slope, source = slopes[r], sensitivity[earlier, channel[r] - m]
-                        for j in range(n):
-                            row[j] += slope * source[j]
-            if t % 32 < ring:  # a start's fading influence would turn subnormal, which is very slow
-                for j in range(n):
-                    row[j] = row[j] if abs(row[j]) > 1e-60 else 0.0
+        if n:
+            _differentiate(layout, theta, limits, features, slopes, gains)
+            _propagate(layout, features, slopes, gains, sensitivity, slot, n_theta > 0)
+            for o in range(p):
+                free = limits[2, m + o] < signals[t, m + o] < limits[3, m + o]
+                for j in range(n if t % 32 < ring or not free else 0):
+                    value = sensitivity[slot * p + o, j]
+                    sensitivity[slot * p + o, j] = value if free and abs(value) > NEGLIGIBLE else 0.0
         for o in range(measured):
-            gap[o] += gap[o] >= 0
-            error = targets[t - depth, o] - signals[t, m + o]
-            if math.isnan(targets[t - depth, o]):
+            own, known = np.uint64(slot * p + o), not math.isnan(targets[t - depth, o])
+            error = targets[t - depth, o] - signals[t, m + o] if known else 0.0
+            trust = trusts[o, min(gap[o], trusts.shape[1] - 1)] if known else 0.0
+            gap[o] = 1 if known else gap[o] + (gap[o] > 0)
+            for j in range(n):
+                row[j] = sensitivity[own, j]
+            row[n] = error
+            if len(theta) > n_weights:
+                _whiten(theta, n_weights + 2 * NOISE_ORDER * o, past, o, row, trust)
+            fresh = trust * row[n]
+            residuals[t - depth, o] = fresh if known else np.nan
+            if not known:
                 continue
-            carried, weight = rho, 1.0
-            if gap[o] < 0:
-                carried, weight = 0.0, math.sqrt(1.0 - rho * rho)
-            elif gap[o] > 1:
-                carried = rho ** gap[o]
-                weight = math.sqrt(1.0 / gap[o] if open_loop else (1 - rho * rho) / (1 - carried * carried))
-            fresh = weight * (error - carried * previous[o, n])
             damping = math.sqrt(1.0 + (fresh / robust) ** 2)
             total += 2.0 * fresh * fresh / (1.0 + damping)
-            previous[o, n], gap[o] = error, 0
             if n:
-                root = 1.0 / math.sqrt(damping)
-                row, last, out = sensitivity[slot, o], previous[o], rows[used]
-                for j in range(n):
-                    out[j] = root * weight * (row[j] - carried * last[j])
-                if rho:
-                    for j in range(n):
-                        last[j] = row[j]
-                out[n] = root * fresh
-                used += 1
+                weight, random = trust / math.sqrt(damping), random * 48271 % 2147483647
+                signed, pull = weight if random & 1024 else -weight, weight * weight * row[n]
+                for j in range(n + 1):
+                    rows[used, j] += signed * row[j]
+                    gradient[j] += pull * row[j]
+                # The first rows stay apart, since few others tell of the initial history.
+                summed = summed + 1 if summed + 1 < sketch and t - depth > ROWS_A_PRODUCT // 2 else 0
+                used += not summed
                 if used == len(rows):
                     gram += np.dot(rows.T, rows)
-                    used = 0
-            for s in range(measured, p if len(loss) > 3 else 0):
-                gain, row, source = (
-                    loss[3 + (s - measured) * measured + o],
-                    sensitivity[slot, s],
-                    sensitivity[slot, o],
-                )
-                signals[t, m + s] += gain * error
+                    rows[:], used = 0.0, 0
+            for s in range(len(observer)):
+                gain, state = observer[s, o], np.uint64(slot * p + measured + s)
+                signals[t, m + measured + s] += gain * error
                 for j in range(n):
-                    row[j] -= gain * source[j]
+                    sensitivity[state, j] -= gain * sensitivity[own, j]
             if open_loop:
                 signals[t, m + o] = targets[t - depth, o]
-                sensitivity[slot, o, :] = 0.0
-    if used:
-        gram += np.dot(rows[:used].T, rows[:used])
+                for j in range(n):
+                    sensitivity[own, j] = 0.0
+    if n:
+        gram += np.dot(rows[: used + 1].T, rows[: used + 1])
+        for j in range(n + 1):
+            gram[j, n] = gram[n, j] = gradient[j]
     return total
 
 
@@ -194,19 +255,20 @@ def _begin(layout: Ints, inputs: Floats, history: Floats) -> Floats:
 
 @compiled
 def evaluate(layout: Ints, theta: Floats, limits: Floats, inputs: Floats, targets: Floats, edges: Ints,
-             histories: Floats, loss: Floats, linearise: bool,
-             ) -> tuple[float, Floats, Floats, Floats]:  # fmt: skip
-    """Simulate all experiments. Returns the loss, the state channels, the summed Gram matrix, and
-    each experiment's own rows of it, which belong to its initial history."""
+             histories: Floats, loss: Loss, linearise: bool,
+             ) -> tuple[float, Floats, Floats, Floats, Floats]:  # fmt: skip
+    """Simulate all experiments. Returns the loss, the state channels, the residuals, the summed Gram
+    matrix, and each experiment's own rows of it, which belong to its initial history."""
     m, depth, n_history = layout[0], layout[7], histories.shape[1]
     size = len(theta) + n_history + 1 if linearise else 0
     summed, own = np.zeros((size, size)), np.zeros((len(histories), n_history, size))
-    channels, total = np.empty((len(inputs), layout[1])), 0.0
+    channels, residuals, total = np.empty((len(inputs), layout[1])), np.empty(targets.shape), 0.0
     for e in range(len(histories)):
-        signals = _begin(layout, inputs[edges[e] : edges[e + 1]], histories[e])
+        span = slice(edges[e], edges[e + 1])
+        signals = _begin(layout, inputs[span], histories[e])
         gram = np.zeros((size, size))
         total += simulate_with_loss(
-            layout, theta, limits, signals, targets[edges[e] : edges[e + 1]], loss, gram, len(theta)
+            layout, theta, limits, signals, targets[span], loss, gram, len(theta), residuals[span]
         )
         for t in range(edges[e], edges[e + 1]):
             for o in range(layout[1]):
@@ -215,7 +277,7 @@ def evaluate(layout: Ints, theta: Floats, limits: Floats, inputs: Floats, target
         for i in range(n_history):
             for j in range(size):
                 own[e, i, j] = gram[len(theta) + i, j]
-    return total, channels, summed, own
+    return total, channels, residuals, summed, own
 
 
 @compiled
@@ -244,11 +306,12 @@ def start_misfits(integers: Ints, reals: Floats, index: Ints, histories: Floats,
     `histories` is (runs, models, n), padded to the longest. So is each J, which is by the history.
     """
     (runs, models, n), length = histories.shape, U.shape[1]
-    grams, loss = np.zeros((runs, models, n + 1, n + 1)), np.array([0.0, 0.0, np.inf])
+    grams = np.zeros((runs, models, n + 1, n + 1))
     for k in range(models):
         source, _, layout, offset, scale, _, limits, theta = _unpack(integers, reals, index, k)
         m, depth, measured, order = layout[0], layout[7], layout[8], layout[9]
         size, inputs, targets = order * layout[1], np.empty((length, m)), np.empty((length, measured))
+        loss = False, np.inf, np.ones((measured, 1)), np.zeros((0, measured)), 1
         for b in range(runs if size else 0):
             if not active[b, k]:
                 continue
@@ -261,7 +324,9 @@ def start_misfits(integers: Ints, reals: Floats, index: Ints, histories: Floats,
                     targets[t, c - m] = (Y[b, t, source[c]] - offset[c]) / scale[c] if known else np.nan
             gram = np.zeros((size + 1, size + 1))
             signals = _begin(layout, inputs, histories[b, k])
-            simulate_with_loss(layout, theta, limits, signals, targets, loss, gram, 0)
+            simulate_with_loss(
+                layout, theta, limits, signals, targets, loss, gram, 0, np.empty(targets.shape)
+            )
             for i in range(size + 1):
                 for j in range(size + 1):
                     grams[b, k, i if i < size else n, j if j < size else n] = gram[i, j]

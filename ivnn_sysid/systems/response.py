@@ -19,6 +19,7 @@ FELT = (
 @dataclass(frozen=True)
 class Response:
     """`time` is the samples in which a start is forgotten, or the longest experiment if it never is.
+    In an unstable ensemble it is the time in which a difference grows e-fold.
 
     `free` (starts, time, outputs) are runs from states all over the data under one constant input, less
     their mean. `misses` are how far from those the runs are that start from one sample.
@@ -28,16 +29,23 @@ class Response:
 
     time: float
     settles: bool
+    growth: float
     free: Floats
     misses: Floats
     steps: Floats
     direct: Flags
 
     @classmethod
-    def of(cls, ensemble: Ensemble, data: Experiments, warmup: int) -> "Response":
+    def of(cls, ensemble: Ensemble, data: Experiments, warmup: int, growth: float = 0.0) -> "Response":
+        """`growth` is the ensemble's `growth_rate`."""
         longest, u, m = int(data.lengths.max()), data.usual_inputs, data.U.shape[1]
-        time = response_time(ensemble, u, max(longest, len(data) // 20, 2 * ensemble.memory + 50))
-        length = int(min(6 * time, max(longest, 50), LONGEST_RESPONSE)) + 2 * ensemble.memory + 8
+        patience = max(longest, len(data) // 20, 2 * ensemble.memory + 50)
+        time = 1 / growth if growth else response_time(ensemble, u, patience)
+        length = (
+            int(min((3 if growth else 6) * time, max(longest, 50), LONGEST_RESPONSE))
+            + 2 * ensemble.memory
+            + 8
+        )
         ends = np.flatnonzero((data.age >= warmup - 1) & ~np.isnan(data.Y).all(axis=1))
         rows = ends[np.linspace(0, len(ends) - 1, STARTS).astype(int), None] + np.arange(1 - warmup, 1)
         states = ensemble.start_early(data.U[rows], data.Y[rows])[1]
@@ -65,7 +73,9 @@ class Response:
         settles = bool(
             time < np.inf and np.all(apart[-1] <= 0.9 * apart[:-1].max(axis=0) + 1e-18 * ensemble.extent**2)
         )
-        return cls(time if settles else float(longest), settles, free, misses, steps, direct)
+        if growth:
+            return cls(float(np.clip(time, 1, longest)), False, growth, free, misses, steps, direct)
+        return cls(time if settles else float(longest), settles, growth, free, misses, steps, direct)
 
     @property
     def dead_times(self) -> Ints:

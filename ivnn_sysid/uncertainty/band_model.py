@@ -18,6 +18,7 @@ from .runs import forecasts, repeat_warmup, usable_warmup
 from .steering import Edges, Steering
 
 RECENT_ROWS = 2000  # older ones have faded from the steering
+EXPLAINED = 0.9  # the share of an output's variance that a useful model leaves, at most
 MOST_REMEMBERED = 64  # kinds of prediction
 Kind = tuple[int, int | None, float]  # of prediction: the warm-up, the horizon and the coverage
 
@@ -77,6 +78,19 @@ class BandModel:
     def n_errors(self) -> int:
         """The held-out errors behind the band of the output that has fewest."""
         return int(np.count_nonzero(~np.isnan(self.errors), axis=0).min())
+
+    @property
+    def no_better_than_mean(self) -> Flags:
+        """For each output, whether the inputs fail to explain it: by the held-out free run, and by its steps.
+
+        A run of a plant that does not settle may stray as far as the output does, and still show its moves.
+        """
+        measured, joined = np.where(np.isnan(self.errors), np.nan, self.data.Y), self.data.age[1:] > 0
+        levels = _variance(self.errors, centred=False) > EXPLAINED * _variance(measured)
+        moves = _variance(np.diff(self.errors, axis=0)[joined]) < EXPLAINED * _variance(
+            np.diff(measured, axis=0)[joined]
+        )
+        return np.asarray(levels & ~moves & bool(self.data.U.shape[1]) & (not self.forecaster.growth))
 
     def answer(self, query: Query, coverage: float) -> tuple[Edges, Flags]:
         """The band, and which of its rows are warm-up."""
@@ -216,6 +230,11 @@ class BandModel:
         updates = tuple(Update(update.U, update.Y) for update in self.updates)
         model = self._of(HeldOut.of(forecaster, data, targets), paper)
         return replace(model, limits=self.limits, updates=updates, absorbed=len(updates))
+
+
+def _variance(values: Floats, centred: bool = True) -> Floats:
+    known = np.ma.masked_invalid(values)
+    return np.asarray(np.ma.filled(known.var(axis=0) if centred else (known**2).mean(axis=0), 0.0))
 
 
 def _first_recent(updates: tuple[Update, ...]) -> int:

@@ -44,7 +44,8 @@ class Envelope:
     def of(cls, held: HeldOut, without: Flags | None = None) -> "Envelope":
         """Calibrate on the held-out errors, but for the rows marked `without`."""
         data, forecaster, p = held.data, held.forecaster, held.forecaster.ensemble.n_outputs
-        lead = int(np.clip(len(data) // RUNS_AT_LONG_LEAD, 1, data.lengths.max() - forecaster.warmup))
+        longest = min(data.lengths.max() - forecaster.warmup, forecaster.longest_run / 4)
+        lead = int(np.clip(len(data) // RUNS_AT_LONG_LEAD, 1, longest))
         ends, extent = (held.at_lead(1), held.at_lead(lead)), forecaster.ensemble.extent
         errors, spread, variance = (
             np.hstack([getattr(e, n) for e in ends]) for n in ("error", "spread", "variance")
@@ -58,7 +59,8 @@ class Envelope:
         variances = np.array(
             [np.median(column[rows]) for column, rows in zip(variance.T, known.T, strict=True)]
         )
-        variances = np.vstack([variances.reshape(2, p), forecaster.variances(forecaster.warmup, len(data))])
+        far = forecaster.variances(forecaster.warmup, int(min(len(data), 20 * forecaster.longest_run)))
+        variances = np.vstack([variances.reshape(2, p), far])
         variances = np.maximum.accumulate(variances)
         scaled = np.nan_to_num(errors / scales)[:, p:]
         products = scaled.T @ scaled + 1e-9 * np.eye(p)

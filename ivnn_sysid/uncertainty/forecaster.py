@@ -15,6 +15,9 @@ from .error_process import ErrorProcess
 from .support import Support
 from .window import Window
 
+GROWTH_TIMES = 2
+SHORTEST_RUN = 4
+
 
 class NoSteadyStateError(ValueError):
     def __init__(self) -> None:
@@ -82,7 +85,7 @@ class Forecaster:
     `warmup` is the most samples from which a start is estimated, and `time` the response time. With
     `own_free_run`, the centre of a free run is the model's own simulation. `correction` maps the window to
     an addition to every system. The columns of `support` are each output at once, each in time, and
-    the stretch in a gap.
+    the stretch in a gap. `growth` is the logarithm of an unstable ensemble's largest pole.
     """
 
     ensemble: Ensemble
@@ -94,6 +97,12 @@ class Forecaster:
     settles: bool
     own_free_run: bool
     correction: Network | None = None
+    growth: float = 0.0
+
+    @property
+    def longest_run(self) -> float:
+        """The rows after which a measured run starts anew. An unstable one would outgrow its correction."""
+        return max(np.ceil(GROWTH_TIMES / self.growth), SHORTEST_RUN) if self.growth else np.inf
 
     def begin(self, U: Floats, Y: Floats, free: bool) -> State:
         """The state after a warm-up that has a measurement."""
@@ -144,7 +153,7 @@ class Forecaster:
         """The first half of `advance`."""
         (outputs,), state.systems = self.ensemble.run(state.systems, np.ascontiguousarray(U[None]))
         center = self.ensemble.center(outputs)
-        self.ensemble.refuse_divergence(center, row)
+        self.ensemble.refuse_divergence(center, row, bool(self.growth))
         return self._observe(state, U, outputs, center)
 
     def _observe(self, state: State, U: Floats, outputs: Floats, center: Floats) -> Simulation:

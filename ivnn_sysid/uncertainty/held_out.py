@@ -1,6 +1,7 @@
 """The ensemble's run through its training data, and the forecaster that is fitted to its held-out errors."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..data.experiments import Experiments
 from ..network.shallow import Network
 from ..network.training import train_network
 from ..systems.ensemble import Ensemble
+from ..systems.instability import growth_rate
 from ..systems.response import Response
 from .error_process import ErrorProcess, Series, fit_error_process
 from .forecaster import Forecaster, Simulation, State
@@ -39,7 +41,7 @@ class Errors:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """`rows` are those after each experiment's warm-up. Each experiment has a start and a simulation.
+    """`rows` are those after each experiment's warm-up. Each of the `spans` has a start and a simulation.
 
     `targets` are the outputs, adjusted where a correction network has seen them.
     """
@@ -67,10 +69,18 @@ class HeldOut:
         starts = [forecaster.begin(self.data.U[rows], self.data.Y[rows], False) for rows in warmups]
         return replace(self, forecaster=forecaster, starts=starts)
 
-    @property
+    @cached_property
     def spans(self) -> list[slice]:
-        warmup = self.forecaster.warmup
-        return [slice(s.start + warmup, s.stop) for s in self.data.spans if s.stop > s.start + warmup]
+        """The runs: each experiment after its warm-up, or for an unstable ensemble, its pieces."""
+        edges, longest = [], self.forecaster.longest_run
+        measured = np.flatnonzero(~np.isnan(self.data.Y).all(axis=1))
+        for span in self.data.spans:
+            first = span.start + self.forecaster.warmup
+            while first < span.stop:
+                last = np.searchsorted(measured, first + longest - 1)  # a run starts after a measurement
+                stop = min(int(measured[last]) + 1, span.stop) if last < len(measured) else span.stop
+                edges.append(slice(first, first := stop))
+        return edges
 
     @property
     def blocks(self) -> Ints:
@@ -86,7 +96,10 @@ class HeldOut:
 
     def series(self) -> list[Series]:
         """The same for each output, with the history of each fold."""
-        ensemble, ages = self.forecaster.ensemble, self.data.age[self.rows] - self.forecaster.warmup
+        ensemble, ages = (
+            self.forecaster.ensemble,
+            np.concatenate([np.arange(s.stop - s.start) for s in self.spans]),
+        )
         errors = self.targets[self.rows, None] - ensemble.unseen(self.joined("outputs"))
         errors[self.blocks < 0] = np.nan
         column = np.clip(self.blocks, 0, ensemble.folds)
@@ -118,7 +131,9 @@ def fit_forecaster(
 ) -> HeldOut:  # fmt: skip
     """Probe the ensemble, and fit its error processes. With a seed, a correction network is trained first."""
     warmup, p = warmup or warmup_length(data, ensemble.memory), ensemble.n_outputs
-    response = Response.of(ensemble, data, warmup)
+    if growth := growth_rate(ensemble, data):  # what lies further back has no bearing on the state
+        warmup = min(warmup, max(int(3 / growth), 2 * ensemble.memory + 2))
+    response = Response.of(ensemble, data, warmup, growth)
     window = Window(lags or int(np.clip(response.time, 2, LONGEST_WINDOW)), response.direct, p)
     moves = np.minimum(np.abs(response.steps), ensemble.extent)
     effects = UNKNOWN_SLOPE * np.hstack([moves[:, :2].max(axis=1), moves.max(axis=1)])
@@ -133,6 +148,7 @@ def fit_forecaster(
         response.settles,
         own_free_run,
         correction,
+        growth,
     )
     held = HeldOut.of(forecaster, data, data.Y)
     if correction_seed is not None:

@@ -1,5 +1,6 @@
 """Drive the forecaster through whole experiments, or sample by sample, in bounded memory."""
 
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,9 +11,7 @@ from ..data.query import Query
 from .forecaster import Forecast, Forecaster, NoSteadyStateError, State
 
 PIECE = 4096
-EARLY_RESTART = (
-    8  # rows: the filter corrects a start only linearly, so it is not left with one sample for long
-)
+EARLY_RESTART = 8  # rows: the filter corrects a start only linearly, so one sample must not serve long
 
 
 def start_free_run(forecaster: Forecaster, U: Floats, Y: Floats) -> State:
@@ -43,23 +42,30 @@ class Run:
     """One experiment, which takes in measurements as they come.
 
     The ensemble starts from the first of them, and again when there are a few and when there is a whole
-    warm-up. After that it runs free, and the error process corrects it.
+    warm-up. After that it runs free, and the error process corrects it. An unstable one keeps starting anew.
     """
 
     def __init__(self, forecaster: Forecaster, state: State | None = None, row: int = 0) -> None:
         self.forecaster, self.state, self.row = forecaster, state, row
         self._recent = np.empty((0, len(forecaster.window.direct) + len(forecaster.processes)))
         self._restarts = sorted({1, min(EARLY_RESTART, forecaster.warmup), forecaster.warmup})
+        self._since = 0  # rows since the last start
 
     def advance(self, U: Floats, Y: Floats | None = None, lead: int = 1) -> Iterator[tuple[slice, Forecast]]:
         """As `Forecaster.advance`, in pieces, each with its rows of `U`. With no state there is none."""
         first, rows = 0, len(U) - lead + 1
         while first < rows:
             stop, restart = min(first + max(PIECE, lead), rows), False
-            if Y is not None and self._restarts:
+            restarting = bool(self._restarts or self.forecaster.growth)
+            if Y is not None and restarting:
                 # The measurement that ends a free run always brings a restart.
                 free = self.state is None or self.state.free
-                due = first if free else first + max(self._restarts[0] - len(self._recent) - 1, 0)
+                wait = (
+                    self._restarts[0] - len(self._recent)
+                    if self._restarts
+                    else int(self.forecaster.longest_run) - self._since
+                )
+                due = first if free else first + max(wait - 1, 0)
                 measured = np.flatnonzero(~np.isnan(Y[due:stop]).all(axis=1))
                 stop, restart = (due + int(measured[0]) + 1, True) if len(measured) else (stop, False)
             given = None if Y is None else Y[first:stop]
@@ -67,13 +73,18 @@ class Run:
                 inputs = U[first : stop + lead - 1]
                 forecast = self.forecaster.advance(self.state, inputs, given, lead, self.row)
                 yield slice(first + lead - 1, stop + lead - 1), forecast
-            if self._restarts:
+            if restarting:
                 self.remember(U[first:stop], given)
             if restart:
                 inputs, outputs = np.hsplit(self._recent, [U.shape[1]])
                 self.state = self.forecaster.begin(inputs, outputs, free=False)
                 self._restarts = [size for size in self._restarts if size > len(self._recent)]
+            self._since = 0 if restart else self._since + stop - first
             self.row, first = self.row + stop - first, stop
+
+    def take_in(self, U: Floats, Y: Floats) -> None:
+        """Advance through rows whose forecasts nobody needs."""
+        deque(self.advance(U, Y), maxlen=0)
 
     def remember(self, U: Floats, Y: Floats | None) -> None:
         """Keep the last rows, from the first measurement on, for a restart."""
@@ -101,8 +112,7 @@ def _rolling(
         except NoSteadyStateError:
             if not len(reach):
                 raise
-    for _ in run.advance(U[:1], Y[:1]):
-        pass
+    run.take_in(U[:1], Y[:1])
     for rows, forecast in run.advance(U[1:], Y[1 : len(Y) - horizon + 1], horizon):
         yield slice(row + 1 + rows.start, row + 1 + rows.stop), forecast
 

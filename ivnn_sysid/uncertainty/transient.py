@@ -43,7 +43,10 @@ class Transient:
         _, singular, basis = np.linalg.svd(free, full_matrices=False)
         basis = basis[: min(np.count_nonzero(singular > VISIBLE * singular[0]), MOST_MODES)].T
         A, turn = schur(np.linalg.lstsq(basis[:-1], basis[1:], rcond=1e-6)[0])
-        A, C = _within(A, np.exp(-0.5 / response.time) if response.settles else 1.0), basis[0] @ turn
+        A, C = (
+            _within(A, np.exp(-0.5 / response.time if response.settles else response.growth)),
+            basis[0] @ turn,
+        )
         seen = [C]
         for _ in range(free.shape[1] - 1):
             seen.append(seen[-1] @ A)

@@ -1,0 +1,191 @@
+"""Whether the inputs were set by a controller that answered the outputs' disturbances, and whether it matters.
+
+Such inputs hold the disturbances, so the model whose free run fits best leans toward the controller's inverse.
+That is slight where a set point made most of the inputs' moves. Where the disturbances did, or the plant is
+unstable, only a model that comes with a noise model and is judged one step ahead is right.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..data.arrays import Flags, Floats, Names, describe_column
+from ..data.experiments import Experiments
+from .training import Problem
+
+MOST_ROWS = 4_000
+MOST_LAGS, MOST_REGRESSORS = 12, 200
+LAW_LAGS = (1, 2, 4)
+ROWS_A_REGRESSOR = 15
+BY_CHANCE = 1e-6  # the probability below which the outputs count as foretelling an input
+EXACT = 0.1  # a law leaves this share of what an input's own past leaves
+OFF_THE_LAW = 10  # times a law's usual residual
+FAINT = 1e-4  # of a signal's variance: detail below this is the sensor's, and no evidence
+MOSTLY = 0.5  # of an input's variance
+EXPLOSION = 1e3  # growth over an experiment that only a controller can have prevented
+LONGEST_RESPONSE = 300
+
+
+@dataclass(frozen=True)
+class Loop:
+    """`leaks` says that a fit needs a noise model. `at_once` marks the moving inputs that answer the outputs
+    within the sample, and so cannot also act within it."""
+
+    leaks: bool = False
+    at_once: Flags | bool = False
+
+
+def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names: Names | None) -> Loop:
+    """Examine a log, and refuse one that cannot tell the plant from its controller.
+
+    `feedback` is "auto", or the user's word. `reference` are the set points and test signals that move.
+    """
+    if not isinstance(feedback, bool | np.bool_) and not (isinstance(feedback, str) and feedback == "auto"):
+        raise ValueError(f"feedback must be 'auto', True or False, not {feedback!r}.")
+    if not feedback and reference is not None:
+        raise ValueError("A reference is for a log taken under feedback, but feedback=False was given.")
+    problem, stated = Problem.of(data), feedback != "auto" or reference is not None
+    m = problem.data.U.shape[1]
+    if not (feedback and m):
+        return Loop()
+    table = _Lagged.of(problem.thinned(MOST_ROWS, stretches=3).data)
+    if len(table.now) < 3 * table.past.shape[1]:
+        return Loop(feedback != "auto", stated)
+    laws = [_law(table, channel) for channel in range(m)]
+    for channel in (channel for channel, law in enumerate(laws) if law is not None and law.blind):
+        raise ValueError(
+            f"This log was taken under feedback, with nothing else to move the input in "
+            f"{describe_column(int(problem.source[channel]), names)}: it follows exactly from the outputs. So "
+            "the log shows the controller, and cannot show the plant. Record one in which the set point moves "
+            "or a test signal is added to that input, by more than the disturbances, or in which the loop is "
+            "open. If no controller set that input, give feedback=False."
+        )
+    at_once = np.array([stated if law is None else law.at_once for law in laws])
+    answers = _foretold(table) | stated | np.array([law is not None for law in laws])
+    shares = _disturbances_shares(table, at_once)[answers] if answers.any() else np.zeros(1)
+    explodes = table.open_loop_radius() > EXPLOSION ** (1 / data.lengths.max())
+    return Loop(bool(feedback != "auto" or shares.max() > MOSTLY or explodes), at_once)
+
+
+@dataclass(frozen=True)
+class _Lagged:
+    """Complete rows of [inputs, outputs]: `now`, and the `past` as [1, lag 1, lag 2, ...]."""
+
+    now: Floats
+    past: Floats
+    n_inputs: int
+
+    @classmethod
+    def of(cls, data: Experiments) -> "_Lagged":
+        now = np.hstack([data.U, data.Y])
+        width = now.shape[1]
+        most = min(len(data) // ROWS_A_REGRESSOR, MOST_REGRESSORS) // width
+        lags = int(np.clip(min(most, data.lengths.max() // 4), 2, MOST_LAGS))
+        past = data.lagged(now, np.tile(np.arange(width), lags), np.repeat(1 + np.arange(lags), width))
+        rows = ~np.isnan(np.hstack([now, past])).any(axis=1)
+        return cls(now[rows], np.column_stack([np.ones(len(now)), past])[rows], data.U.shape[1])
+
+    @property
+    def outputs(self) -> Floats:
+        return self.now[:, self.n_inputs :]
+
+    def history(self, signals: Any, lags: int = MOST_LAGS) -> Floats:
+        """The constant, and the past of some columns of `now`."""
+        width, column = self.now.shape[1], np.arange(self.past.shape[1]) - 1
+        return self.past[:, (column < 0) | ((column < lags * width) & np.isin(column % width, signals))]
+
+    def companion(self, weights: Floats) -> Floats:
+        """Of the autoregression whose `weights` map `past` to `now`."""
+        matrix = np.eye(len(weights) - 1, k=-weights.shape[1])
+        matrix[: weights.shape[1]] = weights[1:].T
+        return matrix
+
+    def open_loop_radius(self) -> float:
+        """The largest pole of the outputs' autoregression, with every input held."""
+        m, size = self.n_inputs, self.past.shape[1]
+        weights = _regress(np.hstack([self.past, self.now[:, :m]]), self.outputs)[0][:size]
+        return float(np.abs(np.linalg.eigvals(self.companion(np.pad(weights, ((0, 0), (m, 0)))))).max())
+
+
+def _foretold(table: _Lagged) -> Flags:
+    """Granger's test: whether past outputs help to predict each input."""
+    U, own = table.now[:, : table.n_inputs], table.history(np.arange(table.n_inputs))
+    alone, joint = (
+        np.sum(_regress(design, U)[1] ** 2, axis=0) + FAINT * len(U) for design in (own, table.past)
+    )
+    added, freedom = table.past.shape[1] - own.shape[1], len(U) - table.past.shape[1]
+    return np.asarray(
+        special.fdtrc(added, freedom, np.maximum(alone / joint - 1, 0) * freedom / added) < BY_CHANCE
+    )
+
+
+@dataclass(frozen=True)
+class _Law:
+    at_once: bool
+    blind: bool
+
+
+def _law(table: _Lagged, channel: int) -> _Law | None:
+    """A linear controller gives its input exactly from the outputs, on all rows but the set point's moves."""
+    u = table.now[:, channel]
+    if np.mean(u == table.past[:, 1 + channel]) > 0.5:
+        return None
+    own = np.median(np.abs(_regress_robustly(table.history(channel), u)[1]))
+    for at_once, lags in product((False, True), LAW_LAGS):
+        past = table.history([channel, *range(table.n_inputs, table.now.shape[1])], lags)
+        weights, residuals = _regress_robustly(np.hstack([past, table.outputs * at_once]), u)
+        usual = np.median(np.abs(residuals))
+        if own > 1e-3 and usual < EXACT * own:
+            break
+    else:
+        return None
+    rounding = np.abs(weights).sum() * max(map(_resolution, table.now.T))
+    moved = np.count_nonzero(np.abs(residuals) > OFF_THE_LAW * usual + rounding) > lags
+    if moved or not at_once:
+        return _Law(bool(at_once), not moved)
+    # A plant that acts at once has such a law too. But a sensor has noise, a controller nearly always opposes
+    # the output, and no loop leaves its input white.
+    white = np.abs(u @ table.past[:, 1 + channel]) < 3 * np.sqrt(len(u))
+    opposes = weights[past.shape[1] :].sum() < 0
+    return _Law(True, True) if not white and (opposes or usual < rounding / 2) else None
+
+
+def _resolution(values: Floats) -> float:
+    return max(float(np.diff(np.unique(values)).min(initial=1.0)), 1e-9)
+
+
+def _disturbances_shares(table: _Lagged, at_once: Flags) -> Floats:
+    """Of each input's variance, or of its slow part's if that is more, by a joint autoregression."""
+    m, width = table.n_inputs, table.now.shape[1]
+    weights, shocks = _regress(table.past, table.now)
+    # Within a sample the free inputs move first, then the outputs, and then the inputs that answer them.
+    order = np.argsort(np.r_[2 * at_once, np.ones(width - m)], kind="stable")
+    covariance = shocks[:, order].T @ shocks[:, order] / len(shocks)
+    loop, states, pulses = table.companion(weights), np.zeros((len(weights) - 1, width)), []
+    states[np.ix_(order, order)] = np.linalg.cholesky(covariance + 1e-12 * np.eye(width))
+    for _ in range(min(LONGEST_RESPONSE, len(shocks) // 4)):
+        pulses.append(states[:m])
+        states = np.clip(loop @ states, -1e50, 1e50)
+    powers = np.sum(np.square([pulses, np.cumsum(pulses, axis=0)]), axis=1)
+    return np.asarray(np.max(powers[..., m:].sum(axis=2) / powers.sum(axis=2), axis=0))
+
+
+def _regress(
+    design: Floats, targets: Floats, weights: Floats | float = 1.0, ridge: float = FAINT
+) -> tuple[Floats, Floats]:
+    weighted = design.T * weights
+    gram = weighted @ design
+    solution = np.linalg.solve(gram + ridge * gram[0, 0] * np.eye(len(gram)), weighted @ targets)
+    return solution, targets - design @ solution
+
+
+def _regress_robustly(design: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """With Cauchy's weights, under which a few large residuals count for nothing."""
+    solution, residuals = _regress(design, target, ridge=1e-11)
+    for _ in range(12):
+        scale = np.median(np.abs(residuals)) + 1e-12
+        solution, residuals = _regress(design, target, 1 / (1 + (residuals / scale) ** 2), 1e-11)
+    return solution, residuals

@@ -1,0 +1,170 @@
+"""Fit one candidate with a block held out, and judge it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..data.arrays import Flags, Floats
+from ..data.blocks import typical_length
+from ..data.experiments import Experiments
+from ..data.step_tests import is_step_test
+from ..numerics.statistics import correlation_time
+from ..systems.ensemble import Ensemble, free_run_errors
+from ..systems.instability import MARGINAL
+from ..systems.recursion import Mixture, Recursion
+from ..systems.steady_state import response_time
+from .candidates import CANDIDATES, MOST_WEIGHTS, ROBUST, Workshop
+from .effort import Effort
+from .growth import with_more_units
+from .linear_search import Timing
+from .state_space import CLEARLY, HIDDEN, Form, StateSpaces, search
+from .training import Fit, Problem, finish, moved, pole_radius, residuals, train
+
+Kind = str | Form  # of model: one of the `CANDIDATES`, or a state space
+LONGEST_RESPONSE = 20_000
+# With so many independent errors and outputs for each weight, a fit can hardly learn any row by heart.
+ERRORS_A_WEIGHT, OUTPUTS_A_WEIGHT = 4, 2
+REFITTING = 8  # iterations
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`errors` (held-out rows, outputs) are those of a free run, or in a loop those of one step.
+
+    `trained` is their mean size on the `rows` of training. A typical experiment lasts `spans` of the response
+    time. A network is `pinned` if the data hold far more than its weights can.
+    """
+
+    fit: Fit
+    recursion: Recursion
+    errors: Floats
+    trained: Floats
+    rows: int
+    spans: float
+    pinned: bool
+
+    @property
+    def size(self) -> float:
+        """Of the held-out errors, as a geometric mean over the outputs."""
+        return float(np.exp(np.mean(np.log(np.nansum(np.abs(self.errors), axis=0) + 1e-300))))
+
+    @property
+    def radius(self) -> float:
+        return pole_radius(self.fit.structure, self.fit.theta) - MARGINAL
+
+    @property
+    def work(self) -> float:
+        """What another fold costs, as in `Effort`."""
+        shape = self.fit.structure
+        return self.rows * shape.n_weights**2 * (1.0 if shape.hidden and not self.pinned else 0.2)
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Some outputs' `data`, standardised as `whole`, with the rows `held_out`."""
+
+    data: Experiments
+    whole: Problem
+    held_out: Flags
+    timing: Timing
+    effort: Effort
+    seed: tuple[int, ...]
+    final: bool = False
+
+    def for_finals(self) -> "Bench":
+        """With more rows, if scouting has left some out."""
+        return (
+            replace(self, final=True)
+            if np.count_nonzero(~self.held_out) > 1.2 * len(self.problem.data)
+            else self
+        )
+
+    @cached_property
+    def problem(self) -> Problem:
+        if is_step_test(self.data):  # cut into pieces, its one transient would fall apart
+            return replace(self.whole, data=self.whole.data.masked(self.held_out))
+        # The work grows with the outputs that share a model, and so does what each row tells of it.
+        most = (self.effort.training if self.final else self.effort.scouting) / self.data.Y.shape[1] ** 0.5
+        return self.whole.without(self.held_out).thinned(int(most))
+
+    @cached_property
+    def workshop(self) -> Workshop:
+        return Workshop(self.problem, self.timing, self.seed)
+
+    @cached_property
+    def spaces(self) -> StateSpaces:
+        return StateSpaces(self.problem, self.timing.first_lags, self.seed, self.effort.iterations)
+
+    def attempt(self, kind: Kind, heat: Trial | None = None) -> Trial | None:
+        """`heat` is the same kind on another fold. If the data pin it down, the training goes on from there.
+
+        Otherwise it begins anew, since it would remember the rows that are held out here.
+        """
+        with np.errstate(all="ignore"):  # a candidate may diverge; it then gets no weight
+            if heat is not None and heat.pinned:
+                fit = train(self.problem, moved(self.problem, heat.fit), REFITTING, robust=ROBUST)
+            elif isinstance(kind, str):
+                fit = CANDIDATES[kind].build(self.workshop)
+            elif kind.order <= self.spaces.subspace.highest_order:
+                fit = self.spaces.build(kind)
+            else:
+                return None
+            return self._judge(fit)
+
+    def search(self) -> dict[Kind, Trial]:
+        """The state spaces that are worth a try."""
+        trials: dict[Kind, Trial] = {}
+
+        def error(form: Form) -> float:
+            trials[form] = self._judge(self.spaces.build(form))
+            return trials[form].size
+
+        with np.errstate(all="ignore"):
+            search(self.spaces.affords, error, rungs=self.effort.rungs, observed=self.effort.every_kind)
+        return trials
+
+    def refine(self, heat: Trial) -> Trial:
+        """Train a pinned network on, and add units for as long as they clearly lower its held-out error."""
+        rng, iterations = np.random.default_rng(self.seed), self.effort.iterations
+        with np.errstate(all="ignore"):
+            best = self._judge(
+                train(self.problem, moved(self.problem, heat.fit), iterations // 3, robust=ROBUST)
+            )
+            while best.fit.structure.hidden + HIDDEN <= self.effort.units:
+                fit = with_more_units(best.fit, HIDDEN, rng)
+                if not self._pins(fit):
+                    break
+                grown = self._judge(train(self.problem, fit, iterations, robust=ROBUST))
+                if not grown.size < CLEARLY * best.size:
+                    break
+                best = grown
+        return replace(best, pinned=True)
+
+    def _pins(self, fit: Fit) -> bool:
+        left, Y, weights = residuals(self.problem, fit), self.problem.data.Y, fit.structure.n_weights
+        slowness = max(ERRORS_A_WEIGHT * correlation_time(left), OUTPUTS_A_WEIGHT * correlation_time(Y))
+        return weights <= MOST_WEIGHTS and np.count_nonzero(np.isfinite(left)) > slowness * weights
+
+    def _judge(self, fit: Fit) -> Trial:
+        data, recursion, length = self.data, finish(self.problem, fit), typical_length(self.data)
+        model = Mixture.of(recursion)
+        errors = new_run_errors(data, self.whole, fit, recursion)
+        time = response_time(Ensemble.alone(model, data), data.usual_inputs, min(length, LONGEST_RESPONSE))
+        left = residuals(self.problem, fit if self.whole.in_loop else replace(fit, noise=None))
+        return Trial(
+            fit,
+            recursion,
+            np.where(np.isinf(errors).any(), np.inf, errors[self.held_out]),
+            np.nanmean(np.abs(left), axis=0),
+            int(np.count_nonzero(~np.isnan(left))),
+            length / time,
+            bool(fit.structure.hidden) and self._pins(fit),
+        )
+
+
+def new_run_errors(data: Experiments, whole: Problem, fit: Fit, recursion: Recursion) -> Floats:
+    """The standardised errors by which a fit is judged: of a free run through `data`, or in a loop of one step."""
+    if whole.in_loop:
+        return residuals(whole, moved(whole, fit))
+    return free_run_errors(Mixture.of(recursion), data) / whole.scale[-data.Y.shape[1] :]

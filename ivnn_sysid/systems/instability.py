@@ -1,0 +1,44 @@
+"""How fast the runs of an ensemble part from each other, if they do."""
+
+import numpy as np
+
+from ..data.arrays import Floats
+from ..data.experiments import Experiments
+from .ensemble import Ensemble
+from .protocol import System
+
+PLACES = 8
+NUDGE = 1e-6  # of a state's size
+MARGINAL = 1e-4  # so far outside the unit circle, rounding can put the poles of a double integrator
+
+
+def growth_rate(ensemble: Ensemble, data: Experiments) -> float:
+    """The logarithm of the centre's largest pole, if that is unstable all over the data; otherwise 0."""
+    length = min(2 * ensemble.memory + 2, int(data.lengths.max()))
+    ends = np.flatnonzero((data.age >= length - 1) & ~np.isnan(data.Y).all(axis=1))
+    if not len(ends):
+        return 0.0
+    rows = ends[np.linspace(0, len(ends) - 1, PLACES).astype(int), None] + np.arange(1 - length, 1)
+    systems = ensemble.members if ensemble.nominal is None else (ensemble.nominal,)
+    with np.errstate(all="ignore"):
+        radii = np.array([_least_radius(system, data.U[rows], data.Y[rows]) for system in systems])
+    radius = np.median(radii.reshape(-1, min(max(ensemble.folds, 1), len(radii))), axis=1).max()
+    return float(np.log(radius)) if radius > 1 + MARGINAL else 0.0
+
+
+def _least_radius(system: System, U: Floats, Y: Floats) -> float:
+    """A stable oscillator is unstable at some points of its cycle, but not at all of them."""
+    states, n = system.start(U, Y)[1], system.n_states
+    if not n or not np.isfinite(states).all():
+        return 0.0
+    sizes = np.abs(states).max(axis=0)
+    nudges, least = NUDGE * np.where(sizes > 1e-6 * sizes.max(), sizes, sizes.max() or 1.0), np.inf
+    for state, u in zip(states, U[:, -1:], strict=True):
+        after = system.run(state + np.vstack([np.diag(nudges), -np.diag(nudges)]), np.tile(u, (2 * n, 1, 1)))[
+            1
+        ]
+        jacobian = (after[:n] - after[n:]) / (2 * nudges)
+        least = min(least, np.abs(np.linalg.eigvals(jacobian)).max() if np.isfinite(jacobian).all() else 0.0)
+        if least <= 1:
+            break
+    return float(least)
