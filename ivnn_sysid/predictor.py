@@ -145,7 +145,7 @@ class IntervalPredictor(DynamicEstimator):
                 "To fit it again, give a model with set_params(model=...)."
             )
         check_coverage(self.coverage)
-        read_effort(self.effort)
+        effort = read_effort(self.effort)
         if self.cv is not None and check_count(self.cv, "cv", 2) > MAX_FOLDS:
             raise ValueError(f"cv is past the limit of {MAX_FOLDS} blocks.")
         channels, data = read_training(X, y, groups, self.dt)
@@ -160,7 +160,7 @@ class IntervalPredictor(DynamicEstimator):
             )
             self._require_data(data, ensemble.memory, warmup)
             paper = self.coverage if self.cv is None else None
-            fitted = BandModel.fit(ensemble, data, warmup, seed, self.correct_center, paper)
+            fitted = BandModel.fit(ensemble, data, warmup, seed, self.correct_center, paper, effort.errors)
         origin = None if self.operating_point is None else context.origin()
         self.model_, self.band_model_ = model, replace(fitted, limits=limits)
         self._recipe = Recipe(len(data), self.cv, seed, origin, dtypes)

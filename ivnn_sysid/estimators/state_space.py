@@ -94,7 +94,7 @@ class StateSpaceModel(PointModel):
         problem, checked = Problem.of(data, loop.leaks), validation_rows(data)
         with np.errstate(all="ignore"):
             outputs = (
-                Problem.of(data.output(o), loop.leaks).thinned(ROWS_FOR_TIMING, 3)
+                Problem.of(data.output(o), loop.leaks).thinned(ROWS_FOR_TIMING)
                 for o in range(data.Y.shape[1])
             )
             delays = Timing.earliest([find_timing(output, loop.at_once) for output in outputs]).first_lags

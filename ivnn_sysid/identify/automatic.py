@@ -25,7 +25,7 @@ MOST_INPUTS, MOST_OUTPUTS = 100, 50
 ROWS_FOR_TIMING = 6_000
 MARGIN = 0.2  # in the logarithm of the error, by which a candidate may trail in the race
 DOUBT = 2.0  # and so much more over the root of the independent errors behind the comparison
-FINALISTS = 3  # that go on whatever they cost
+ASTRAY = 1.4  # times the training error of the second best fold
 LINEAR_FAILS = 0.55  # the best linear model's mean error, where that of a constant is about 0.8
 
 Entrant = tuple[int, Kind]  # a group of outputs, and a kind of model for them
@@ -41,7 +41,7 @@ def choose_model(
     """
     p, blocks, rest = data.Y.shape[1], assign_blocks(data, folds), rest_before_step(data)
     groups = [data.output(o) for o in range(p)] + [data]
-    problems = [Problem.of(group, loop.leaks, rest_before_step(group)) for group in groups]
+    problems = [replace(Problem.of(group, loop.leaks, rest_before_step(group)), patience=effort.patience) for group in groups]
     plans = pool.map(_plan, [(problem, loop, effort, least) for problem in problems[:p]], compiled=True)
     timings = [timing for timing, _ in plans]
     timings.append(Timing.earliest(timings))
@@ -63,6 +63,8 @@ def choose_model(
     race.run(entrants, [second])
     entrants = race.survivors(entrants, linear, [first, second])
     race.finish(entrants, first)
+    for attempt in range(1, 1 + effort.retries):
+        race.retry([*linear, *entrants], attempt)
     notes = ("The plant is taken to have been at rest before the step.",) * (rest is not None)
     return replace(race.ensemble([*linear, *entrants], data), notes=notes)
 
@@ -83,7 +85,7 @@ def _plan(problem: Problem, loop: Loop, effort: Effort, least: int) -> tuple[Tim
     """One output's dead times, and the candidates that its data can afford."""
     step_test = is_step_test(problem.data)
     with np.errstate(all="ignore"):
-        sample = problem if step_test else problem.thinned(min(ROWS_FOR_TIMING, effort.scouting), stretches=3)
+        sample = problem if step_test else problem.thinned(min(ROWS_FOR_TIMING, effort.scouting))
         timing = find_timing(sample, loop.at_once)
     names = [
         name for name in affordable(problem, timing, least) if effort.every_kind or CANDIDATES[name].quick
@@ -132,10 +134,18 @@ class _Race:
             groups = {g: [kind for group, kind in entrants if group == g] for g, _ in entrants}
             self._map([(g, b, kinds, None) for b in folds for g, kinds in groups.items()])
         else:
-            self._map([(g, b, [kind], self._heat((g, kind))) for b in folds for g, kind in entrants[::-1]])
+            self._map([(g, b, [kind], self._earlier((g, kind), b)) for b in folds for g, kind in entrants[::-1]])
 
     def _heat(self, entrant: Entrant) -> Trial:
         return next(iter(self.trials[entrant].values()))
+
+    def _earlier(self, entrant: Entrant, fold: int) -> Trial | None:
+        """What a network may go on from: its own fold, or if the data pin it down, the first heat.
+
+        Otherwise it begins anew, since it would remember the rows that this fold holds out.
+        """
+        heat = self._heat(entrant)
+        return heat if heat.pinned else self.trials[entrant].get(fold) if heat.fit.structure.hidden else None
 
     def scout(self, entrants: list[Entrant], fold: int, state_spaces: bool) -> list[Entrant]:
         """Run the first heat, and return the state spaces that were tried in it."""
@@ -173,13 +183,16 @@ class _Race:
             rivals = self._field([*linear, *entrants], output, heats)
             losses, independent = zip(*(self._losses(rivals, output, [b]) for b in heats), strict=True)
             trained = [[self.trials[e][b].trained[self._column(e, output)] for e in rivals] for b in heats]
-            views = np.nan_to_num([*losses, np.log(np.mean(trained, axis=0) + 1e-300)], nan=1e3, posinf=1e3)
+            views = np.nan_to_num([*np.mean(losses, axis=1), np.log(np.mean(trained, axis=0) + 1e-300)], nan=1e3, posinf=1e3)
             behind = views - views.min(axis=1, keepdims=True)
             near = behind.min(axis=0) < MARGIN + DOUBT / np.sqrt(sum(independent))
             ranked = [rivals[k] for k in np.argsort(behind.mean(axis=0), kind="stable") if near[k]]
             ranked = [entrant for entrant in ranked if entrant not in linear]
-            work = np.cumsum([self._heat(entrant).work for entrant in ranked])
-            kept.update(ranked[: max(FINALISTS, np.searchsorted(work, self.effort.work))])
+            left = self.effort.work
+            for rank, entrant in enumerate(ranked):
+                if self._heat(entrant).work <= left or rank < self.effort.finalists:
+                    kept.add(entrant)
+                    left -= self._heat(entrant).work * (rank >= self.effort.finalists)
         return [entrant for entrant in entrants if entrant in kept]
 
     def finish(self, entrants: list[Entrant], first: int) -> None:
@@ -189,32 +202,46 @@ class _Race:
         leaders = []
         for output in range(self.n_outputs):
             rivals = self._field(list(self.trials), output, [first])
-            leader = rivals[int(np.argmin(self._losses(rivals, output, [first])[0]))]
+            leader = rivals[int(np.argmin(self._losses(rivals, output, [first])[0].mean(axis=0)))]
             if leader in entrants and leader not in leaders and self._heat(leader).pinned:
                 leaders.append(leader)
         tasks = [(self.benches[g][first], self._heat((g, kind))) for g, kind in leaders]
         for leader, trial in zip(leaders, self.pool.map(Bench.refine, tasks, compiled=True), strict=True):
             self.trials[leader] = {first: trial}
         self._map([
-            (g, b, [kind], self._heat((g, kind)))
+            (g, b, [kind], self._earlier((g, kind), b))
             for g, kind in entrants[::-1]
             for b, bench in enumerate(self.benches[g])
             if b not in self.trials[g, kind] or (bench is not scouts[g][b] and (g, kind) not in leaders)
         ])  # fmt: skip
+
+    def retry(self, entrants: list[Entrant], attempt: int) -> None:
+        """Give another start to each kept network that has done much worse in training than on other folds."""
+        kept = {entrant for output in range(self.n_outputs) for entrant in self._weights(entrants, output)}
+        tasks = []
+        for g, kind in (e for e in entrants if e in kept and self._heat(e).fit.structure.hidden):
+            sizes = {b: trial.trained.mean() for b, trial in self.trials[g, kind].items()}
+            tasks += [(g, b, kind) for b, size in sizes.items() if not size <= ASTRAY * sorted(sizes.values())[1]]
+        benches = [replace(bench := self.benches[g][b], seed=(*bench.seed, attempt)) for g, b, _ in tasks]
+        results = self.pool.map(Bench.attempt, [(bench, task[2]) for bench, task in zip(benches, tasks, strict=True)], compiled=True)
+        for (g, b, kind), trial in zip(tasks, results, strict=True):
+            if trial is not None and trial.trained.mean() < self.trials[g, kind][b].trained.mean():
+                self.trials[g, kind][b] = trial
 
     def _weights(self, entrants: list[Entrant], output: int) -> dict[Entrant, float]:
         """Of each candidate that is kept for one output, heaviest first."""
         folds = range(len(self.benches[0]))
         rivals = self._field(entrants, output, folds)
         losses, seen = self._losses(rivals, output, folds)[0], set()
-        for k in np.argsort(losses, kind="stable"):  # Two ways to one form would crowd out another form.
+        for k in np.argsort(losses.mean(axis=0), kind="stable"):  # Two ways to one form would crowd out another form.
             form = tuple(self.trials[rivals[k]][b].fit.structure for b in folds), rivals[k][1] == "integrator"
-            losses[k] = np.inf if form in seen and form[0][0].is_linear else losses[k]
+            losses[:, k] = np.inf if form in seen and form[0][0].is_linear else losses[:, k]
             seen.add(form)
-        spans, radii = np.median(
-            [[(t.spans, t.radius) for t in self.trials[e].values()] for e in rivals], axis=1
-        ).T
-        weights = weigh(losses, spans, radii, self.one_step)
+        spans = np.array([np.median([trial.spans for trial in self.trials[e].values()]) for e in rivals])
+        radii = np.array([max(trial.radius for trial in self.trials[e].values()) for e in rivals])
+        linear = np.array([self._heat(e).fit.structure.is_linear for e in rivals])
+        integrator = np.array([kind == "integrator" for _, kind in rivals])
+        weights = weigh(losses, spans, radii, linear, integrator, self.one_step)
         return {rivals[k]: weights[k] for k in np.argsort(-weights, kind="stable") if weights[k] > 0}
 
     def ensemble(self, entrants: list[Entrant], data: Experiments) -> Ensemble:

@@ -11,6 +11,7 @@ from .growth import (
     LINEAR_PENALTY,
     as_state_space,
     linear_fit,
+    stabilised,
     with_network,
     with_products,
     with_spare_state,
@@ -67,7 +68,9 @@ class Workshop:
         best, stride, extra = self.linear(1), 1, 0
         while stride and max(self.timing.delays) + extra + stride <= longest_delay(self.problem):
             delays = tuple(delay + extra + stride for delay in self.timing.delays)
-            fit = output_error_fit(self.problem, Timing(delays, (False,) * len(delays)).structure(1))
+            shape = Timing(delays, (False,) * len(delays)).structure(1)
+            start = stabilised(linear_fit(self.problem, shape))
+            fit = train(self.problem, replace(start, theta=best.theta) if len(best.theta) == len(start.theta) else start, 8)
             if mean_square(self.problem, fit) < mean_square(self.problem, best):
                 best, extra, stride = fit, extra + stride, 2 * stride
             else:
@@ -165,7 +168,7 @@ CANDIDATES = {
     "static network": Candidate(lambda w: w.network(w.static(), 4), 0, (9, 5), quick=True),
     "network": Candidate(lambda w: w.network(w.polynomial(w.linear(2)), 5), 2, (35, 12)),
     "one state": Candidate(lambda w: w.network(w.states(1), 4), 1, (20, 6)),
-    "two states": Candidate(lambda w: w.network(w.states(2), 6), 2, (45, 9), quick=True),
+    "two states": Candidate(lambda w: w.network(w.states(2), 6), 2, (45, 9)),
     "three states": Candidate(lambda w: w.network(w.states(3), 7), 3, (70, 11)),
     "three states, in blocks": Candidate(lambda w: w.network(w.states(3), 8, roles=(2, 3)), 3, (65, 12)),
     "folded": Candidate(lambda w: w.folded(), 3, (65, 12), quick=True),

@@ -6,25 +6,23 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Effort:
-    """`scouting` and `training` are the most measurements on which candidates race and finalists are fitted.
-
-    `work` is what the runners-up of one output may cost, in measurements times weights squared. The winning
-    network may grow to `units` hidden units. State spaces get a network at `rungs` orders at most.
-    """
-
-    scouting: int
-    training: int
-    work: float
-    units: int
-    rungs: int
-    iterations: int
+    scouting: int  # the most measurements on which the candidates race
+    training: int  # on which those that finish are fitted
+    errors: int  # behind the band's error process
+    finalists: int  # for each output, that go on whatever they cost
+    work: float  # what the runners-up may cost, in measurements times weights squared
+    patience: float  # times the usual iterations
+    retries: int  # for a fold that goes astray
+    rungs: int  # the orders at which a state space gets a network
+    units: int  # to which the leading network may grow
+    weights: int  # of a state space with a network
     every_kind: bool = True
 
 
 EFFORTS = {
-    "quick": Effort(2_000, 4_000, 1e7, 0, 1, 20, every_kind=False),
-    "normal": Effort(5_000, 20_000, 1.5e8, 16, 4, 50),
-    "thorough": Effort(15_000, 60_000, 5e9, 32, 6, 120),
+    "quick": Effort(2_500, 2_500, 400, 1, 3e6, 0.5, 0, 1, 0, 160, every_kind=False),
+    "normal": Effort(5_000, 20_000, 1_200, 2, 1e8, 1.0, 2, 4, 16, 450),
+    "thorough": Effort(15_000, 60_000, 3_000, 4, 3e9, 2.0, 4, 5, 32, 1_000),
 }
 
 

@@ -51,7 +51,7 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
     m = problem.data.U.shape[1]
     if not (feedback and m):
         return Loop()
-    table = _Lagged.of(problem.thinned(MOST_ROWS, stretches=3).data)
+    table = _Lagged.of(problem.thinned(MOST_ROWS).data)
     if len(table.now) < 3 * table.past.shape[1]:
         return Loop(feedback != "auto", stated)
     laws = [_law(table, channel) for channel in range(m)]
@@ -133,10 +133,13 @@ def _law(table: _Lagged, channel: int) -> _Law | None:
     u = table.now[:, channel]
     if np.mean(u == table.past[:, 1 + channel]) > 0.5:
         return None
-    own = np.median(np.abs(_regress_robustly(table.history(channel), u)[1]))
+    # The rows after a set point's jump would have the most say in a plain regression, so they start with none.
+    jumps = np.abs(np.diff(np.column_stack([u, table.history(channel, max(LAW_LAGS))[:, 1:]]))).max(axis=1)
+    calm = 1e-6 + (jumps <= np.median(jumps))
+    own = np.median(np.abs(_regress_robustly(table.history(channel), u, calm)[1]))
     for at_once, lags in product((False, True), LAW_LAGS):
         past = table.history([channel, *range(table.n_inputs, table.now.shape[1])], lags)
-        weights, residuals = _regress_robustly(np.hstack([past, table.outputs * at_once]), u)
+        weights, residuals = _regress_robustly(np.hstack([past, table.outputs * at_once]), u, calm)
         usual = np.median(np.abs(residuals))
         if own > 1e-3 and usual < EXACT * own:
             break
@@ -182,9 +185,9 @@ def _regress(
     return solution, targets - design @ solution
 
 
-def _regress_robustly(design: Floats, target: Floats) -> tuple[Floats, Floats]:
+def _regress_robustly(design: Floats, target: Floats, first_weights: Floats) -> tuple[Floats, Floats]:
     """With Cauchy's weights, under which a few large residuals count for nothing."""
-    solution, residuals = _regress(design, target, ridge=1e-11)
+    solution, residuals = _regress(design, target, first_weights, 1e-11)
     for _ in range(12):
         scale = np.median(np.abs(residuals)) + 1e-12
         solution, residuals = _regress(design, target, 1 / (1 + (residuals / scale) ** 2), 1e-11)

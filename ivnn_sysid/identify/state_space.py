@@ -18,6 +18,7 @@ from .training import Fit, Problem, train
 ORDERS = (1, 2, 3, 4, 6, 8, 12, 18, 26)
 HIGHEST_WITH_NETWORK = 8
 HIDDEN = 8
+ITERATIONS = 50
 SAMPLES_A_WEIGHT = 3
 CLEARLY = 0.9  # times the error
 
@@ -33,8 +34,8 @@ class Form(NamedTuple):
 class StateSpaces:
     """Builds the models of one problem, which share its subspace. Input c acts from lag `delays[c]` on."""
 
-    def __init__(self, problem: Problem, delays: Ints, seed: tuple[int, ...], iterations: int = 50) -> None:
-        self.problem, self.delays, self.seed, self.iterations = problem, delays, seed, iterations
+    def __init__(self, problem: Problem, delays: Ints, seed: tuple[int, ...]) -> None:
+        self.problem, self.delays, self.seed = problem, delays, seed
         self._built: dict[Form, Fit] = {}
 
     @cached_property
@@ -83,7 +84,7 @@ class StateSpaces:
             fit = self.build(Form(form.order))
             fit = with_network(problem, fit, form.hidden, fit.structure.lagged, 1.0, rng)
             fit = train(problem, fit, 15, rho=0.9, robust=ROBUST)
-        return train(problem, fit, self.iterations, robust=ROBUST)
+        return train(problem, fit, ITERATIONS, robust=ROBUST)
 
 
 def search(
@@ -116,5 +117,6 @@ def search(
     least = min(form.order for form, found in errors.items() if CLEARLY * found <= linear)
     higher = [order for order in orders if least <= order <= max(HIGHEST_WITH_NETWORK, orders[0])]
     ladder = [[Form(order, hidden, start) for start in (False, True)[: 1 + observed]] for order in higher]
-    climb(ladder[:rungs], 1)
+    ladder = [forms for forms in ladder if affords(forms[0])]
+    climb(ladder[:rungs] if rungs > 1 else ladder[:3][-1:], 1)
     return errors

@@ -1,5 +1,6 @@
 """Levenberg-Marquardt for a recursion's weights and the initial history of each experiment."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,7 +34,8 @@ class Problem:
     """Standardised data: the inputs that move, and the outputs. `offset` and `scale` cover both.
 
     `in_loop` says that the inputs answer the disturbances, so that only a fit with a noise model is unbiased.
-    `at_rest` says that every experiment starts settled at zero.
+    `at_rest` says that every experiment starts settled at zero. `patience` scales the iterations of
+    every training.
     """
 
     data: Experiments
@@ -42,6 +44,7 @@ class Problem:
     scale: Floats
     in_loop: bool = False
     at_rest: bool = False
+    patience: float = 1.0
 
     @classmethod
     def of(cls, data: Experiments, in_loop: bool = False, rest: Floats | None = None) -> "Problem":
@@ -64,9 +67,9 @@ class Problem:
         labels = np.repeat(np.arange(len(data.lengths)), data.lengths) + len(data) * rows
         return replace(self, data=split_into_experiments(data.U, data.masked(rows).Y, labels))
 
-    def thinned(self, most: int, stretches: int = 10) -> "Problem":
+    def thinned(self, most: int) -> "Problem":
         """About so many measurements at most, in stretches from all over the data."""
-        rank = np.cumsum(~np.isnan(self.data.Y).all(axis=1))
+        rank, stretches = np.cumsum(~np.isnan(self.data.Y).all(axis=1)), int(np.clip(most // 1000, 3, 10))
         return self if rank[-1] <= most else self.without((rank - 1) * stretches % rank[-1] >= most)
 
     def regressors(self, structure: Structure) -> Floats:
@@ -234,7 +237,7 @@ def train(
     # Slow poles make a narrow valley, in which damped steps are so short that they pass for convergence.
     damping = 1e-8 if shape.is_linear else 1e-3
     start = np.r_[fit.theta, noise], fit.histories
-    theta, histories = levenberg_marquardt(linearise, start, iterations, damping)
+    theta, histories = levenberg_marquardt(linearise, start, math.ceil(iterations * problem.patience), damping)
     learnt = None if fit.noise is None else theta[n:].reshape(p, -1)
     return replace(fit, theta=theta[:n], histories=histories, noise=learnt)
 

@@ -14,11 +14,11 @@ from ..systems.ensemble import Ensemble, free_run_errors
 from ..systems.instability import MARGINAL
 from ..systems.recursion import Mixture, Recursion
 from ..systems.steady_state import response_time
-from .candidates import CANDIDATES, MOST_WEIGHTS, ROBUST, Workshop
+from .candidates import CANDIDATES, ROBUST, Workshop
 from .effort import Effort
 from .growth import with_more_units
 from .linear_search import Timing
-from .state_space import CLEARLY, HIDDEN, Form, StateSpaces, search
+from .state_space import CLEARLY, HIDDEN, ITERATIONS, Form, StateSpaces, search
 from .training import Fit, Problem, finish, moved, pole_radius, residuals, train
 
 Kind = str | Form  # of model: one of the `CANDIDATES`, or a state space
@@ -74,19 +74,19 @@ class Bench:
 
     def for_finals(self) -> "Bench":
         """With more rows, if scouting has left some out."""
-        return (
-            replace(self, final=True)
-            if np.count_nonzero(~self.held_out) > 1.2 * len(self.problem.data)
-            else self
-        )
+        return replace(self, final=True) if self._rows(True) > self._rows(False) else self
+
+    def _rows(self, final: bool) -> int:
+        """The work grows with the outputs that share a model, and so does what each row tells of it."""
+        there = np.count_nonzero(~self.held_out & ~np.isnan(self.data.Y).all(axis=1))
+        most = int((self.effort.training if final else self.effort.scouting) / self.data.Y.shape[1] ** 0.5)
+        return int(there) if there < 1.25 * most else most
 
     @cached_property
     def problem(self) -> Problem:
         if is_step_test(self.data):  # cut into pieces, its one transient would fall apart
             return replace(self.whole, data=self.whole.data.masked(self.held_out))
-        # The work grows with the outputs that share a model, and so does what each row tells of it.
-        most = (self.effort.training if self.final else self.effort.scouting) / self.data.Y.shape[1] ** 0.5
-        return self.whole.without(self.held_out).thinned(int(most))
+        return self.whole.without(self.held_out).thinned(self._rows(self.final))
 
     @cached_property
     def workshop(self) -> Workshop:
@@ -94,16 +94,13 @@ class Bench:
 
     @cached_property
     def spaces(self) -> StateSpaces:
-        return StateSpaces(self.problem, self.timing.first_lags, self.seed, self.effort.iterations)
+        return StateSpaces(self.problem, self.timing.first_lags, self.seed)
 
-    def attempt(self, kind: Kind, heat: Trial | None = None) -> Trial | None:
-        """`heat` is the same kind on another fold. If the data pin it down, the training goes on from there.
-
-        Otherwise it begins anew, since it would remember the rows that are held out here.
-        """
+    def attempt(self, kind: Kind, earlier: Trial | None = None) -> Trial | None:
+        """Train the kind from the start, or on from its `earlier` trial."""
         with np.errstate(all="ignore"):  # a candidate may diverge; it then gets no weight
-            if heat is not None and heat.pinned:
-                fit = train(self.problem, moved(self.problem, heat.fit), REFITTING, robust=ROBUST)
+            if earlier is not None:
+                fit = train(self.problem, moved(self.problem, earlier.fit), REFITTING, robust=ROBUST)
             elif isinstance(kind, str):
                 fit = CANDIDATES[kind].build(self.workshop)
             elif kind.order <= self.spaces.subspace.highest_order:
@@ -120,22 +117,26 @@ class Bench:
             trials[form] = self._judge(self.spaces.build(form))
             return trials[form].size
 
+        def affords(form: Form) -> bool:
+            small = not form.hidden or self.spaces.structure(form).n_weights <= self.effort.weights
+            return small and self.spaces.affords(form)
+
         with np.errstate(all="ignore"):
-            search(self.spaces.affords, error, rungs=self.effort.rungs, observed=self.effort.every_kind)
+            search(affords, error, rungs=self.effort.rungs, observed=self.effort.every_kind)
         return trials
 
     def refine(self, heat: Trial) -> Trial:
         """Train a pinned network on, and add units for as long as they clearly lower its held-out error."""
-        rng, iterations = np.random.default_rng(self.seed), self.effort.iterations
+        rng = np.random.default_rng(self.seed)
         with np.errstate(all="ignore"):
             best = self._judge(
-                train(self.problem, moved(self.problem, heat.fit), iterations // 3, robust=ROBUST)
+                train(self.problem, moved(self.problem, heat.fit), 2 * REFITTING, robust=ROBUST)
             )
             while best.fit.structure.hidden + HIDDEN <= self.effort.units:
                 fit = with_more_units(best.fit, HIDDEN, rng)
-                if not self._pins(fit):
+                if fit.structure.n_weights > self.effort.weights:
                     break
-                grown = self._judge(train(self.problem, fit, iterations, robust=ROBUST))
+                grown = self._judge(train(self.problem, fit, ITERATIONS, robust=ROBUST))
                 if not grown.size < CLEARLY * best.size:
                     break
                 best = grown
@@ -144,7 +145,8 @@ class Bench:
     def _pins(self, fit: Fit) -> bool:
         left, Y, weights = residuals(self.problem, fit), self.problem.data.Y, fit.structure.n_weights
         slowness = max(ERRORS_A_WEIGHT * correlation_time(left), OUTPUTS_A_WEIGHT * correlation_time(Y))
-        return weights <= MOST_WEIGHTS and np.count_nonzero(np.isfinite(left)) > slowness * weights
+        count = np.count_nonzero(np.isfinite(left)) * self._rows(final=True) / self._rows(self.final)
+        return bool(count > slowness * weights)
 
     def _judge(self, fit: Fit) -> Trial:
         data, recursion, length = self.data, finish(self.problem, fit), typical_length(self.data)

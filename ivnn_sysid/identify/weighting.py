@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..data.arrays import Floats, Ints
+from ..data.arrays import Flags, Floats, Ints
 from ..numerics.statistics import correlation_time
 
 LUCK = 0.3  # what a model with e times the weights gains by chance on one independent error
-SHARPNESS = 8  # a candidate's weight falls with this power of its error
+SHARPNESS = 6  # a candidate's weight falls with this power of its error
 ONE_STEP_SHARPNESS = 64  # most of a one-step error is noise, which all candidates share
 MOST_KEPT = 5
-LEAST_WEIGHT = 0.03
+LEAST_WEIGHT = 1e-3
 PLAINLY_SETTLES, DRIFTS = 4, 2  # response times in an experiment
 UNSTABLE_ODDS = 0.01
+NOT_RULED_OUT = 0.4  # in the logarithm of the error's changes
 
 
 def criterion(errors: Floats, blocks: Ints, sizes: Sequence[float], one_step: bool) -> tuple[Floats, float]:
@@ -23,7 +24,7 @@ def criterion(errors: Floats, blocks: Ints, sizes: Sequence[float], one_step: bo
     the best one has. Blocks are joined by their geometric mean: the centre takes the median over folds, so
     a candidate that goes astray in one of them is not as bad as its mean error.
     """
-    sound, losses = ~np.isinf(errors).any(axis=1), np.full(len(errors), np.inf)
+    sound, losses = ~np.isinf(errors).any(axis=1), np.full((2, len(errors)), np.inf)
     known = ~np.isnan(errors[sound]).any(axis=0)
     if not (sound.any() and known.any()):
         return np.where(sound, 0.0, losses), 1.0
@@ -35,7 +36,7 @@ def criterion(errors: Floats, blocks: Ints, sizes: Sequence[float], one_step: bo
     within = blocks[step:] == blocks[:-step]
     if within.any() and not one_step:
         views.append(((errors[:, step:] - errors[:, :-step])[:, within], blocks[step:][within]))
-    losses[sound] = np.mean([_log_size(*view) for view in views], axis=0)
+    losses[:, sound] = [_log_size(*view) for view in views]
     return losses + LUCK * np.log(sizes) / np.sqrt(independent), independent
 
 
@@ -46,17 +47,21 @@ def _log_size(errors: Floats, blocks: Ints) -> Floats:
     )  # a flat block is no feat
 
 
-def weigh(losses: Floats, spans: Floats, radii: Floats, one_step: bool) -> Floats:
+def weigh(losses: Floats, spans: Floats, radii: Floats, linear: Flags, integrator: Flags, one_step: bool) -> Floats:
     """Weights from the `criterion`, for candidates that see `spans` of their response times in an experiment.
 
-    The centre is a weighted sum, so in the long run it is its least stable part, however light. A part that
-    drifts, or whose pole radius is over 1, must therefore speak for most of the evidence.
+    The centre is a weighted sum, so in the long run it is its least stable part, however light. So whether the
+    plant explodes, integrates or settles is decided first, and the weights are shared within that answer.
     """
-    weights = np.exp((ONE_STEP_SHARPNESS if one_step else SHARPNESS) * (losses.min() - losses))
-    unstable = radii > 1
+    loss, unstable = losses.mean(axis=0), radii > 1
+    weights = np.exp((ONE_STEP_SHARPNESS if one_step else SHARPNESS) * (loss.min() - loss))
     weights[~unstable if UNSTABLE_ODDS * weights[unstable].sum() > weights[~unstable].sum() else unstable] = 0
     if weights[spans > PLAINLY_SETTLES].sum() > weights.sum() / 2:
         weights[spans < DRIFTS] = 0
+    elif spans[linear][np.argmin(loss[linear])] < DRIFTS:
+        # On a random walk, a slow leak always fits the level better than none. Only the changes can tell.
+        rival = integrator & (losses[1] < losses[1].min() + NOT_RULED_OUT)
+        weights[rival] = np.maximum(weights[rival], weights.sum() / 2)
     weights[np.argsort(-weights, kind="stable")[MOST_KEPT:]] = 0
     weights[weights < LEAST_WEIGHT * weights.sum()] = 0
     return np.asarray(weights / weights.sum())

@@ -61,8 +61,13 @@ class Ensemble:
 
     @cached_property
     def probabilities(self) -> Floats:
-        """Each member's share (members, outputs) of the plausible plants."""
-        return np.repeat(self.weights, self.folds, axis=0) / max(self.folds, 1)
+        """Each member's share (members, outputs) of the plausible plants.
+
+        They are more even than the weights: a kind that is too poor for the centre on these data may be the
+        one that is right on others.
+        """
+        shares = np.repeat(np.sqrt(self.weights), self.folds, axis=0)
+        return np.asarray(shares / shares.sum(axis=0))
 
     @cached_property
     def memory(self) -> int:

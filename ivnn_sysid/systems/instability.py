@@ -13,7 +13,7 @@ MARGINAL = 1e-4  # so far outside the unit circle, rounding can put the poles of
 
 
 def growth_rate(ensemble: Ensemble, data: Experiments) -> float:
-    """The logarithm of the centre's largest pole, if that is unstable all over the data; otherwise 0."""
+    """The logarithm of the largest pole in the centre's systems that is unstable all over the data, or 0."""
     length = min(2 * ensemble.memory + 2, int(data.lengths.max()))
     ends = np.flatnonzero((data.age >= length - 1) & ~np.isnan(data.Y).all(axis=1))
     if not len(ends):
@@ -21,8 +21,7 @@ def growth_rate(ensemble: Ensemble, data: Experiments) -> float:
     rows = ends[np.linspace(0, len(ends) - 1, PLACES).astype(int), None] + np.arange(1 - length, 1)
     systems = ensemble.members if ensemble.nominal is None else (ensemble.nominal,)
     with np.errstate(all="ignore"):
-        radii = np.array([_least_radius(system, data.U[rows], data.Y[rows]) for system in systems])
-    radius = np.median(radii.reshape(-1, min(max(ensemble.folds, 1), len(radii))), axis=1).max()
+        radius = max(_least_radius(system, data.U[rows], data.Y[rows]) for system in systems)
     return float(np.log(radius)) if radius > 1 + MARGINAL else 0.0
 
 

@@ -11,6 +11,7 @@ from ..data.experiments import Experiments
 from ..data.query import Query
 from ..systems.ensemble import Ensemble
 from .envelope import Envelope, reach
+from .error_process import MOST_ROWS
 from .forecaster import Forecast, Forecaster
 from .held_out import HeldOut, fit_forecaster
 from .paper import PaperBand, fit_paper_band, window_lags
@@ -55,12 +56,15 @@ class BandModel:
     @classmethod
     def fit(
         cls, ensemble: Ensemble, data: Experiments, warmup: int | None, seed: int, correct_center: bool,
-        paper_coverage: float | None,
+        paper_coverage: float | None, most_rows: int = MOST_ROWS,
     ) -> "BandModel":  # fmt: skip
-        """With `paper_coverage`, a free run gets the paper's band for that rate."""
+        """With `paper_coverage`, a free run gets the paper's band for that rate.
+
+        Otherwise the error process is fitted on about `most_rows`.
+        """
         if paper_coverage is None:
             own, correction = ensemble.kept and not correct_center, seed if correct_center else None
-            return cls._of(fit_forecaster(ensemble, data, own, warmup, correction_seed=correction), None)
+            return cls._of(fit_forecaster(ensemble, data, own, warmup, correction_seed=correction, most_rows=most_rows), None)
         lags = window_lags(ensemble.memory, data.U.shape[1] + data.Y.shape[1])
         held = fit_forecaster(ensemble, data, True, warmup, lags)
         paper, network = fit_paper_band(held.forecaster, data, paper_coverage, seed)

@@ -22,6 +22,7 @@ ROUGHNESS = 2.0  # the prior's standard deviation between the log variances of n
 VAGUE = 6.0  # the same, for each log variance on its own
 LONGEST_REACH = 4e3  # a random walk, as far as any run can tell
 PARTIAL_PRECISION = 0.5  # of the prior on each unbounded partial correlation
+FEW_SAMPLES = 3
 MOST_ROWS = 1500
 ITERATIONS = 20
 NUDGE = 1e-4
@@ -56,9 +57,9 @@ class Series:
     def own(self) -> Floats:
         return self.errors[np.arange(len(self.column)), self.column]
 
-    def views(self) -> list["Series"]:
+    def views(self, most: int) -> list["Series"]:
         """A long record as a few stretches, for the fast parts, and as every k-th row, for the slow ones."""
-        known, stride = ~np.isnan(self.own), -(-len(self.ages) // MOST_ROWS)
+        known, stride = ~np.isnan(self.own), -(-len(self.ages) // most)
         if stride <= 2:
             return [self]
         rows = np.flatnonzero(np.arange(len(known)) * 5 % len(known) < len(known) // stride)
@@ -107,6 +108,8 @@ class Form:
         modes, count = self.transient, 3 + len(self.time_constants)
         (white, fast, disturbances), slow = np.split(np.exp(parameters[:count]), [3])
         companion, shock, stationary = _autoregression(CERTAIN * np.tanh(parameters[count:]))
+        if mean_variance is None:  # A variance that rests on few samples has a mean well above its mode.
+            slow = slow * (1 + FEW_SAMPLES / (1 + self.rows / self.time_constants / 2))
         shown, slow[-1] = slow.copy(), slow[-1] * self.reach  # it wanders as fast, and further
         poles = np.exp(-1 / np.r_[self.time_constants[:-1], self.time_constants[-1] * self.reach])
         lasting = np.exp(-1 / self.rows) if self.settles and mean_variance is None else 1.0
@@ -167,7 +170,7 @@ def _burg(series: Series) -> tuple[Floats, float]:
     )
 
 
-def fit_error_process(series: Series, transient: Transient, extent: float, time: float) -> ErrorProcess:
+def fit_error_process(series: Series, transient: Transient, extent: float, time: float, most_rows: int = MOST_ROWS) -> ErrorProcess:
     """The most probable process. If a pure autoregression predicts better, a second search starts there.
 
     `time` is the plant's response time, and infinite if it does not settle.
@@ -183,7 +186,7 @@ def fit_error_process(series: Series, transient: Transient, extent: float, time:
     if reach > 1:  # parts in between would fit the record as well, and stop growing too soon
         time_constants = time_constants[[0, -1]]
     form = Form(transient, time_constants, rows, floor, bool(np.isfinite(time)), reach)
-    views = replace(series, errors=series.errors - mean).views()
+    views = replace(series, errors=series.errors - mean).views(most_rows)
     even = np.full(3 + len(time_constants), np.log(variance / 8))
     parameters, cost, left = _most_probable(form, views, variance, np.r_[even, np.eye(LOW_ORDER)[0] / 2])
     partial, pure = _burg(views[0])
@@ -217,7 +220,8 @@ def _most_probable(
 
     def cost_of(parameters: Floats, errors: Floats, variances: Floats) -> float:
         away = parameters - center
-        return float(np.sum(np.log(variances) + errors**2 / variances) + away @ precision @ away) / 2
+        with np.errstate(over="ignore"):  # a trial step may go anywhere
+            return float(np.sum(np.log(variances) + errors**2 / variances) + away @ precision @ away) / 2
 
     def linearise(parameters: Floats, iteration: int) -> Linearised[Floats]:
         errors, variances = here = innovations(parameters)

@@ -13,7 +13,7 @@ from ..network.training import train_network
 from ..systems.ensemble import Ensemble
 from ..systems.instability import growth_rate
 from ..systems.response import Response
-from .error_process import ErrorProcess, Series, fit_error_process
+from .error_process import MOST_ROWS, ErrorProcess, Series, fit_error_process
 from .forecaster import Forecaster, Simulation, State
 from .support import Support
 from .transient import Transient
@@ -128,6 +128,7 @@ class HeldOut:
 def fit_forecaster(
     ensemble: Ensemble, data: Experiments, own_free_run: bool, warmup: int | None = None,
     lags: int | None = None, correction_seed: int | None = None, correction: Network | None = None,
+    most_rows: int = MOST_ROWS,
 ) -> HeldOut:  # fmt: skip
     """Probe the ensemble, and fit its error processes. With a seed, a correction network is trained first."""
     warmup, p = warmup or warmup_length(data, ensemble.memory), ensemble.n_outputs
@@ -155,7 +156,7 @@ def fit_forecaster(
         held = _corrected(held, np.random.default_rng(correction_seed))
     time = response.time if response.settles else np.inf
     processes = tuple(
-        fit_error_process(series, Transient.of(response, output, extent), extent, time)
+        fit_error_process(series, Transient.of(response, output, extent), extent, time, most_rows)
         for output, (series, extent) in enumerate(zip(held.series(), ensemble.extent, strict=True))
     )
     return held.restarted(replace(held.forecaster, processes=processes))
