@@ -1,5 +1,6 @@
 """A point model with a band that holds in free run."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -20,7 +21,8 @@ from .data.record import Record
 from .design.distillation import distil
 from .design.export import BandSystem, CenterSystem, as_control
 from .estimators.base import LEAST_SAMPLES, DynamicEstimator, draw_seed
-from .identify.automatic import choose_model, require_few_channels
+from .estimators.state_space import StateSpaceModel
+from .identify.automatic import MOST_INPUTS, choose_model, require_few_channels
 from .identify.effort import read_effort
 from .identify.feedback import find_loop
 from .network.shallow import IntervalNetwork
@@ -165,6 +167,13 @@ class IntervalPredictor(DynamicEstimator):
         self.model_, self.band_model_ = model, replace(fitted, limits=limits)
         self._recipe = Recipe(len(data), self.cv, seed, origin, dtypes)
         self._remember(channels)
+        if self.model is None:
+            for name in np.array(channels.output_labels)[fitted.no_better_than_mean]:
+                warnings.warn(
+                    f"The model of {name} is no better than its mean on held-out data. Either the inputs do not "
+                    "drive it, or they moved too little. The band allows for that.",
+                    stacklevel=2,
+                )
         return self
 
     @property
@@ -189,6 +198,8 @@ class IntervalPredictor(DynamicEstimator):
             self._require_data(data, 0)
             require_few_channels(data)
             loop = find_loop(data, self.feedback, reference, context.channels.input_names)
+            if loop.possible and not loop.leaks:
+                warnings.warn(str(loop.note), stacklevel=3)
             least = max(self._least_samples, errors_needed(self.coverage))
             ensemble = choose_model(
                 data, loop, self.cv or FOLDS_FOR_CHOICE, read_effort(self.effort), seed, pool, least
@@ -200,11 +211,27 @@ class IntervalPredictor(DynamicEstimator):
             self._require_data(data, fitted.memory, source.warmup)
         elif trainable is not None:
             self._require_data(data, trainable.memory_needed(data.U.shape[1], data.Y.shape[1]))
+            if not isinstance(trainable, StateSpaceModel):  # which sees to it itself
+                self._check_loop(context, reference)
         if trainable is not None and self.cv is not None:
             ensemble = cross_fit(trainable, fitted, data, self.cv, seed, pool)
         else:
             ensemble = without_copies(source.center(data, seed), data, kept=fitted is not None)
         return ensemble, source.warmup, source.expose(ensemble.systems[0])
+
+    def _check_loop(self, context: Context, reference: Floats | None) -> None:
+        """A model of the user's choice has no noise model."""
+        data = context.data
+        if (
+            0 < data.U.shape[1] <= MOST_INPUTS
+            and find_loop(data, self.feedback, reference, context.channels.input_names).leaks
+        ):
+            warnings.warn(
+                "The log was taken under feedback, and a model that is fitted with no model of the disturbances "
+                "leans toward the controller's inverse. Its band holds only in that loop. Leave the choice to "
+                "IntervalPredictor(), or use a StateSpaceModel.",
+                stacklevel=4,
+            )
 
     def predict_interval(
         self,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
 import numpy as np
+from scipy import special
 
 from ..data.arrays import Floats, Ints
 from ..data.blocks import assign_blocks
@@ -17,15 +18,17 @@ from .candidates import CANDIDATES, affordable
 from .effort import Effort
 from .feedback import Loop
 from .linear_search import Timing, find_timing
+from .reference import refuted
 from .training import Problem
-from .trials import Bench, Kind, Trial
+from .trials import BY_REFERENCE, Bench, Kind, Trial
 from .weighting import criterion, weigh
 
 MOST_INPUTS, MOST_OUTPUTS = 100, 50
 ROWS_FOR_TIMING = 6_000
 MARGIN = 0.2  # in the logarithm of the error, by which a candidate may trail in the race
+
 DOUBT = 2.0  # and so much more over the root of the independent errors behind the comparison
-ASTRAY = 1.4  # times the training error of the second best fold
+ASTRAY = 1.4  # times the error of the second best fold
 LINEAR_FAILS = 0.55  # the best linear model's mean error, where that of a constant is about 0.8
 
 Entrant = tuple[int, Kind]  # a group of outputs, and a kind of model for them
@@ -41,16 +44,24 @@ def choose_model(
     """
     p, blocks, rest = data.Y.shape[1], assign_blocks(data, folds), rest_before_step(data)
     groups = [data.output(o) for o in range(p)] + [data]
-    problems = [replace(Problem.of(group, loop.leaks, rest_before_step(group)), patience=effort.patience) for group in groups]
+    problems = [
+        replace(Problem.of(group, loop.leaks, rest_before_step(group)), patience=effort.patience)
+        for group in groups
+    ]
     plans = pool.map(_plan, [(problem, loop, effort, least) for problem in problems[:p]], compiled=True)
     timings = [timing for timing, _ in plans]
     timings.append(Timing.earliest(timings))
-    race = _Race(pool, blocks, effort, loop.leaks, [
-        [Bench(group, problem, blocks == b, timing, effort, (seed, g, b)) for b in range(folds)]
+    instrumented = None if loop.instrumented is None else problems[0].standardised_inputs(loop.instrumented.U)
+    # Evenly spread round zero, so that their median, which the centre takes, has no leaning. Nor has the first heat.
+    leanings = np.roll(special.ndtri((np.arange(folds) + 0.5) / folds), folds // 4 - folds // 2)
+    race = _Race(pool, blocks, effort, loop, [
+        [Bench(group, replace(problem, leaning=leanings[b]), blocks == b, timing, effort, (seed, g, b), instrumented) for b in range(folds)]
         for g, (group, problem, timing) in enumerate(zip(groups, problems, timings, strict=True))
     ])  # fmt: skip
     entrants = [(o, name) for o, (_, names) in enumerate(plans) for name in names]
     linear = [(o, name) for o, name in entrants if CANDIDATES[name].linear]
+    if instrumented is not None:
+        linear += [(o, kind) for o in range(p) for kind in BY_REFERENCE]
     first, second = folds // 4, 3 * folds // 4
     race.run(linear, range(folds), together=True)
     entrants = [
@@ -65,7 +76,10 @@ def choose_model(
     race.finish(entrants, first)
     for attempt in range(1, 1 + effort.retries):
         race.retry([*linear, *entrants], attempt)
-    notes = ("The plant is taken to have been at rest before the step.",) * (rest is not None)
+    notes: tuple[str, ...] = ("The plant is taken to have been at rest before the step.",) * (
+        rest is not None
+    )
+    notes += (loop.note,) if loop.note and data.U.shape[1] else ()
     return replace(race.ensemble([*linear, *entrants], data), notes=notes)
 
 
@@ -90,6 +104,8 @@ def _plan(problem: Problem, loop: Loop, effort: Effort, least: int) -> tuple[Tim
     names = [
         name for name in affordable(problem, timing, least) if effort.every_kind or CANDIDATES[name].quick
     ]
+    if loop.leaks or np.any(loop.at_once):  # it finds its own timing, and would take the controller's
+        names = [name for name in names if name != "folded"]
     if step_test:  # one transient between two levels shows no nonlinearity and no fine structure
         names = [name for name in names if CANDIDATES[name].linear and CANDIDATES[name].lags <= 2]
     return (timing if len(names) > 1 else Timing.at_once(len(timing.delays))), names
@@ -112,7 +128,7 @@ class _Race:
     pool: Workers
     blocks: Ints
     effort: Effort
-    one_step: bool
+    loop: Loop
     benches: list[list[Bench]]
     trials: dict[Entrant, dict[int, Trial]] = field(default_factory=dict)
 
@@ -134,7 +150,9 @@ class _Race:
             groups = {g: [kind for group, kind in entrants if group == g] for g, _ in entrants}
             self._map([(g, b, kinds, None) for b in folds for g, kinds in groups.items()])
         else:
-            self._map([(g, b, [kind], self._earlier((g, kind), b)) for b in folds for g, kind in entrants[::-1]])
+            self._map(
+                [(g, b, [kind], self._earlier((g, kind), b)) for b in folds for g, kind in entrants[::-1]]
+            )
 
     def _heat(self, entrant: Entrant) -> Trial:
         return next(iter(self.trials[entrant].values()))
@@ -164,14 +182,17 @@ class _Race:
     def _column(self, entrant: Entrant, output: int) -> int:
         return output if entrant[0] == self.n_outputs else 0
 
-    def _losses(self, entrants: list[Entrant], output: int, folds: Sequence[int]) -> tuple[Floats, float]:
-        errors = [
+    def _errors(self, entrants: list[Entrant], output: int, folds: Sequence[int]) -> Floats:
+        return np.array([
             np.concatenate([self.trials[entrant][b].errors[:, self._column(entrant, output)] for b in folds])
             for entrant in entrants
-        ]
+        ])  # fmt: skip
+
+    def _losses(self, entrants: list[Entrant], output: int, folds: Sequence[int]) -> tuple[Floats, float]:
+        errors = self._errors(entrants, output, folds)
         blocks = np.concatenate([self.blocks[self.blocks == b] for b in folds])
         shapes = [self._heat(entrant).fit.structure for entrant in entrants]
-        return criterion(np.array(errors), blocks, [s.n_weights / s.n_outputs for s in shapes], self.one_step)
+        return criterion(errors, blocks, [s.n_weights / s.n_outputs for s in shapes], self.loop.leaks)
 
     def survivors(self, entrants: list[Entrant], linear: list[Entrant], heats: list[int]) -> list[Entrant]:
         """Those that come near the best for some output, on a heat or in training, as far as the work allows.
@@ -183,7 +204,9 @@ class _Race:
             rivals = self._field([*linear, *entrants], output, heats)
             losses, independent = zip(*(self._losses(rivals, output, [b]) for b in heats), strict=True)
             trained = [[self.trials[e][b].trained[self._column(e, output)] for e in rivals] for b in heats]
-            views = np.nan_to_num([*np.mean(losses, axis=1), np.log(np.mean(trained, axis=0) + 1e-300)], nan=1e3, posinf=1e3)
+            views = np.nan_to_num(
+                [*np.mean(losses, axis=1), np.log(np.mean(trained, axis=0) + 1e-300)], nan=1e3, posinf=1e3
+            )
             behind = views - views.min(axis=1, keepdims=True)
             near = behind.min(axis=0) < MARGIN + DOUBT / np.sqrt(sum(independent))
             ranked = [rivals[k] for k in np.argsort(behind.mean(axis=0), kind="stable") if near[k]]
@@ -216,16 +239,22 @@ class _Race:
         ])  # fmt: skip
 
     def retry(self, entrants: list[Entrant], attempt: int) -> None:
-        """Give another start to each kept network that has done much worse in training than on other folds."""
+        """Give another start to each kept network that has done much worse on its own rows than other folds."""
         kept = {entrant for output in range(self.n_outputs) for entrant in self._weights(entrants, output)}
         tasks = []
         for g, kind in (e for e in entrants if e in kept and self._heat(e).fit.structure.hidden):
-            sizes = {b: trial.trained.mean() for b, trial in self.trials[g, kind].items()}
-            tasks += [(g, b, kind) for b, size in sizes.items() if not size <= ASTRAY * sorted(sizes.values())[1]]
+            sizes = {b: trial.rerun for b, trial in self.trials[g, kind].items()}
+            tasks += [
+                (g, b, kind) for b, size in sizes.items() if not size <= ASTRAY * sorted(sizes.values())[1]
+            ]
         benches = [replace(bench := self.benches[g][b], seed=(*bench.seed, attempt)) for g, b, _ in tasks]
-        results = self.pool.map(Bench.attempt, [(bench, task[2]) for bench, task in zip(benches, tasks, strict=True)], compiled=True)
+        results = self.pool.map(
+            Bench.attempt,
+            [(bench, task[2]) for bench, task in zip(benches, tasks, strict=True)],
+            compiled=True,
+        )
         for (g, b, kind), trial in zip(tasks, results, strict=True):
-            if trial is not None and trial.trained.mean() < self.trials[g, kind][b].trained.mean():
+            if trial is not None and trial.rerun < self.trials[g, kind][b].rerun:
                 self.trials[g, kind][b] = trial
 
     def _weights(self, entrants: list[Entrant], output: int) -> dict[Entrant, float]:
@@ -233,7 +262,14 @@ class _Race:
         folds = range(len(self.benches[0]))
         rivals = self._field(entrants, output, folds)
         losses, seen = self._losses(rivals, output, folds)[0], set()
-        for k in np.argsort(losses.mean(axis=0), kind="stable"):  # Two ways to one form would crowd out another form.
+        if self.loop.instruments is not None:
+            rows = np.concatenate([np.flatnonzero(self.blocks == b) for b in folds])
+            with np.errstate(all="ignore"):
+                biased = refuted(self._errors(rivals, output, folds), self.loop.instruments[rows])
+            losses[:, biased & ~biased.all()] = np.inf
+        for k in np.argsort(
+            losses.mean(axis=0), kind="stable"
+        ):  # Two ways to one form would crowd out another form.
             form = tuple(self.trials[rivals[k]][b].fit.structure for b in folds), rivals[k][1] == "integrator"
             losses[:, k] = np.inf if form in seen and form[0][0].is_linear else losses[:, k]
             seen.add(form)
@@ -241,7 +277,7 @@ class _Race:
         radii = np.array([max(trial.radius for trial in self.trials[e].values()) for e in rivals])
         linear = np.array([self._heat(e).fit.structure.is_linear for e in rivals])
         integrator = np.array([kind == "integrator" for _, kind in rivals])
-        weights = weigh(losses, spans, radii, linear, integrator, self.one_step)
+        weights = weigh(losses, spans, radii, linear, integrator, self.loop.leaks)
         return {rivals[k]: weights[k] for k in np.argsort(-weights, kind="stable") if weights[k] > 0}
 
     def ensemble(self, entrants: list[Entrant], data: Experiments) -> Ensemble:

@@ -70,7 +70,11 @@ class Workshop:
             delays = tuple(delay + extra + stride for delay in self.timing.delays)
             shape = Timing(delays, (False,) * len(delays)).structure(1)
             start = stabilised(linear_fit(self.problem, shape))
-            fit = train(self.problem, replace(start, theta=best.theta) if len(best.theta) == len(start.theta) else start, 8)
+            fit = train(
+                self.problem,
+                replace(start, theta=best.theta) if len(best.theta) == len(start.theta) else start,
+                8,
+            )
             if mean_square(self.problem, fit) < mean_square(self.problem, best):
                 best, extra, stride = fit, extra + stride, 2 * stride
             else:
@@ -79,7 +83,7 @@ class Workshop:
 
     def folded(self) -> Fit:
         """A linear plant behind a sensor that cannot see its sign, of which no linear fit finds a trace."""
-        unfolded = replace(self.problem, data=unfold(self.problem.data), in_loop=False)
+        unfolded = replace(self.problem, data=unfold(self.problem.data))
         workshop = Workshop(unfolded, find_timing(unfolded), self.seed)
         fit = as_state_space(unfolded, workshop.linear(4))
         return train(
@@ -163,6 +167,8 @@ CANDIDATES = {
     "integrator": _linear(lambda w: w.integrator(), 2, (2, 2)),
     "fourth order": _linear(lambda w: w.linear(4, 6), 6, (5, 6), quick=False),
     "fourth order, one step": _linear(lambda w: w.one_step(4), 4, (5, 4)),
+    "short season": _linear(lambda w: w.one_step(14), 14, (15, 0)),
+    "long season": _linear(lambda w: w.one_step(54), 54, (55, 0)),
     "polynomial": Candidate(lambda w: w.polynomial(w.linear(2)), 2, (15, 2), quick=True),
     "long polynomial": Candidate(lambda w: w.polynomial(w.linear(4, 6)), 6, (17, 6)),
     "static network": Candidate(lambda w: w.network(w.static(), 4), 0, (9, 5), quick=True),
@@ -176,6 +182,7 @@ CANDIDATES = {
 
 
 NEED_INPUTS = ("first order, delayed", "folded")
+NEED_NO_INPUT = ("short season", "long season")  # months in a year; hours in two days, or weeks in a year
 
 
 def affordable(problem: Problem, timing: Timing, least: int) -> list[str]:
@@ -188,6 +195,8 @@ def affordable(problem: Problem, timing: Timing, least: int) -> list[str]:
         fits = np.dot(candidate.weights, (1, m)) <= min(
             samples / 3, MOST_WEIGHTS
         ) and 4 * memory <= typical_length(data)
-        if name == "static" or (room and fits and (m or (candidate.lags and name not in NEED_INPUTS))):
+        if name == "static" or (
+            room and fits and (name not in NEED_NO_INPUT if m else name not in NEED_INPUTS and candidate.lags)
+        ):
             names.append(name)
     return names

@@ -20,7 +20,7 @@ class Effort:
 
 
 EFFORTS = {
-    "quick": Effort(2_500, 2_500, 400, 1, 3e6, 0.5, 0, 1, 0, 160, every_kind=False),
+    "quick": Effort(2_500, 2_500, 400, 1, 3e6, 0.5, 1, 1, 0, 160, every_kind=False),
     "normal": Effort(5_000, 20_000, 1_200, 2, 1e8, 1.0, 2, 4, 16, 450),
     "thorough": Effort(15_000, 60_000, 3_000, 4, 3e9, 2.0, 4, 5, 32, 1_000),
 }

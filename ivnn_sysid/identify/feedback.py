@@ -5,15 +5,16 @@ That is slight where a set point made most of the inputs' moves. Where the distu
 unstable, only a model that comes with a noise model and is judged one step ahead is right.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy import special
 
 from ..data.arrays import Flags, Floats, Names, describe_column
 from ..data.experiments import Experiments
+from .reference import instruments_of, with_instrumented_inputs
 from .training import Problem
 
 MOST_ROWS = 4_000
@@ -24,7 +25,10 @@ BY_CHANCE = 1e-6  # the probability below which the outputs count as foretelling
 EXACT = 0.1  # a law leaves this share of what an input's own past leaves
 OFF_THE_LAW = 10  # times a law's usual residual
 FAINT = 1e-4  # of a signal's variance: detail below this is the sensor's, and no evidence
-MOSTLY = 0.5  # of an input's variance
+# The disturbances' share of an input from which a loop leaks: one that is certain, and one that is suspected.
+SOME, MOST = 0.35, 0.5
+JUMP = 4  # standard deviations
+TIED = 0.5  # the correlation of two signals' innovations
 EXPLOSION = 1e3  # growth over an experiment that only a controller can have prevented
 LONGEST_RESPONSE = 300
 
@@ -32,10 +36,31 @@ LONGEST_RESPONSE = 300
 @dataclass(frozen=True)
 class Loop:
     """`leaks` says that a fit needs a noise model. `at_once` marks the moving inputs that answer the outputs
-    within the sample, and so cannot also act within it."""
+    within the sample, and so cannot also act within it.
+
+    A loop is `possible` where none was found, but an input opposes an output within the sample.
+    With a reference, `instruments` are its lags, and `instrumented` the data with its share of the inputs.
+    """
 
     leaks: bool = False
     at_once: Flags | bool = False
+    possible: bool = False
+    instruments: Floats | None = None
+    instrumented: Experiments | None = None
+
+    @property
+    def note(self) -> str | None:
+        """What the user should know of it."""
+        if self.leaks:
+            return (
+                "The log was taken under feedback, so the plant was fitted with a model of its disturbances."
+            )
+        if self.possible:
+            return (
+                "An input opposes an output within the sample, and this was taken for the plant's doing. If a "
+                "controller set that input, the model is its inverse: give feedback=True. If not, give feedback=False."
+            )
+        return None
 
 
 def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names: Names | None) -> Loop:
@@ -50,24 +75,42 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
     problem, stated = Problem.of(data), feedback != "auto" or reference is not None
     m = problem.data.U.shape[1]
     if not (feedback and m):
-        return Loop()
+        return Loop(leaks=not m)  # with no input, disturbances move everything
+    if reference is not None and not reference.shape[1]:
+        _refuse("the reference is constant")
     table = _Lagged.of(problem.thinned(MOST_ROWS).data)
     if len(table.now) < 3 * table.past.shape[1]:
         return Loop(feedback != "auto", stated)
     laws = [_law(table, channel) for channel in range(m)]
     for channel in (channel for channel, law in enumerate(laws) if law is not None and law.blind):
-        raise ValueError(
-            f"This log was taken under feedback, with nothing else to move the input in "
-            f"{describe_column(int(problem.source[channel]), names)}: it follows exactly from the outputs. So "
-            "the log shows the controller, and cannot show the plant. Record one in which the set point moves "
-            "or a test signal is added to that input, by more than the disturbances, or in which the loop is "
-            "open. If no controller set that input, give feedback=False."
+        _refuse(
+            f"the input in {describe_column(int(problem.source[channel]), names)} follows exactly from the outputs",
+            " If no controller set that input, give feedback=False.",
         )
-    at_once = np.array([stated if law is None else law.at_once for law in laws])
-    answers = _foretold(table) | stated | np.array([law is not None for law in laws])
-    shares = _disturbances_shares(table, at_once)[answers] if answers.any() else np.zeros(1)
+    certain, foretold = np.array([law is not None for law in laws]), _foretold(table)
+    at_once = np.array([law is not None and law.at_once for law in laws])
+    unanswered, rougher, opposed = _mirrors(table)
+    at_once |= ~certain & (unanswered | (rougher & (foretold | stated)))
+    bars = np.where(certain | at_once | stated, SOME, np.where(foretold, MOST, np.inf))
+    driven = bars.min() < 1 and np.any(_disturbances_shares(table, at_once) > bars)
     explodes = table.open_loop_radius() > EXPLOSION ** (1 / data.lengths.max())
-    return Loop(bool(feedback != "auto" or shares.max() > MOSTLY or explodes), at_once)
+    loop = Loop(bool(feedback != "auto" or driven or explodes), at_once, bool(np.any(opposed & ~at_once)))
+    if reference is None or not loop.leaks:
+        return loop
+    instruments, answering = instruments_of(reference, data), data.moving_inputs
+    if m > 1 and (certain | foretold).any():
+        answering[answering] = certain | foretold
+    return replace(
+        loop, instruments=instruments, instrumented=with_instrumented_inputs(data, instruments, answering)
+    )
+
+
+def _refuse(cause: str, otherwise: str = "") -> NoReturn:
+    raise ValueError(
+        f"This log was taken under feedback, and only the disturbances moved the loop: {cause}. So it shows the "
+        "controller, and cannot show the plant. Record one in which the set point moves, or a test signal is "
+        f"added to the input, by more than the disturbances do; or one in open loop.{otherwise}"
+    )
 
 
 @dataclass(frozen=True)
@@ -108,6 +151,29 @@ class _Lagged:
         m, size = self.n_inputs, self.past.shape[1]
         weights = _regress(np.hstack([self.past, self.now[:, :m]]), self.outputs)[0][:size]
         return float(np.abs(np.linalg.eigvals(self.companion(np.pad(weights, ((0, 0), (m, 0)))))).max())
+
+
+def _mirrors(table: _Lagged) -> tuple[Flags, Flags, Flags]:
+    """Which inputs share an output's surprises within the sample, as a controller that is logged with noise does.
+
+    So does the input of a plant that acts at once. But that output also follows the input's largest jumps,
+    which in a loop are the set point's. And a plant smooths its input, where a controller smooths its error.
+    Returns the inputs whose jumps go unanswered, those with a rougher output, and those that also oppose it.
+    """
+    m, shocks = table.n_inputs, _regress(table.past, table.now)[1]
+    fresh = shocks.std(axis=0) / (table.now.std(axis=0) + 1e-300)
+    restless = (np.mean(table.now[:, :m] != table.past[:, 1 : 1 + m], axis=0) > 0.5) & (fresh[:m] > 0.1)
+    scores = shocks / (1.48 * np.median(np.abs(shocks), axis=0) + 1e-300)
+    usual = np.clip(scores, -2, 2)
+    correlation = usual[:, :m].T @ usual[:, m:] / len(usual)
+    tied = restless[:, None] & (np.abs(correlation) > TIED)
+    jumps = np.abs(scores[:, :m]) > JUMP
+    unanswered = (jumps.sum(axis=0)[:, None] > 1) & (
+        jumps.T @ np.abs(scores[:, m:]) < 1.5 * jumps.sum(axis=0)[:, None]
+    )
+    rougher = tied & (fresh[m:] > 0.8 * fresh[:m, None])
+    opposed = rougher & (correlation < 0) & (fresh[:m, None] < 0.9)  # no loop leaves its input white
+    return (tied & unanswered).any(axis=1), rougher.any(axis=1), opposed.any(axis=1)
 
 
 def _foretold(table: _Lagged) -> Flags:

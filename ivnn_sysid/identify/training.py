@@ -21,6 +21,7 @@ TOLERANCE = 4e-3  # two steps in a row that gain less than this share end the tr
 WARM_ITERATIONS = 4
 FIRST_NOISE = (0.9, 0.0, -0.5, 0.0)  # white noise on a slow disturbance
 NOISE_PENALTY = 1.0
+SLOWEST_ZERO = 0.97
 ROOM_LEFT = 0.3  # of the slowest pole's distance from the unit circle, after one step
 START_ROWS = 100
 ROWS_A_WEIGHT = 6  # in the sketch of the Jacobian, for a model that is not small
@@ -35,7 +36,7 @@ class Problem:
 
     `in_loop` says that the inputs answer the disturbances, so that only a fit with a noise model is unbiased.
     `at_rest` says that every experiment starts settled at zero. `patience` scales the iterations of
-    every training.
+    every training. Where the data are silent, the inputs' weights go to `leaning` times a draw from their prior.
     """
 
     data: Experiments
@@ -45,6 +46,7 @@ class Problem:
     in_loop: bool = False
     at_rest: bool = False
     patience: float = 1.0
+    leaning: float = 0.0
 
     @classmethod
     def of(cls, data: Experiments, in_loop: bool = False, rest: Floats | None = None) -> "Problem":
@@ -58,6 +60,10 @@ class Problem:
         U, Y = map(np.ascontiguousarray, np.split((signals - offset) / scale, [len(moving)], axis=1))
         source = np.r_[moving, np.arange(Y.shape[1])]
         return cls(Experiments(U, Y, data.edges), source, offset, scale, in_loop, rest is not None)
+
+    def standardised_inputs(self, U: Floats) -> Floats:
+        m = self.data.U.shape[1]
+        return np.ascontiguousarray((U[:, self.source[:m]] - self.offset[:m]) / self.scale[:m])
 
     def without(self, rows: Flags) -> "Problem":
         """Cut `rows` out. If the run went on through them, the outputs after them would show how they end."""
@@ -182,6 +188,7 @@ def train(
     if problem.at_rest:
         shape.split(penalty[:n])[0][:, 0] = np.inf
     free, anchor = np.flatnonzero(np.isfinite(penalty)), fit.histories
+    prior = np.r_[problem.leaning * _prior_draw(fit), np.zeros(len(noise))][free]
     count = max(int(np.count_nonzero(~np.isnan(targets))), 1)
     young = bool(shape.hidden) and not shape.split(fit.theta)[0][:, -1].any()
     sketch = max(count // (ROWS_A_WEIGHT * n), 1) if n > SMALL else 1
@@ -210,19 +217,21 @@ def train(
         variance, scale = worth * (total / count + NOISE_FLOOR), robust * np.sqrt(total / count + NOISE_FLOOR)
         decay = strength * penalty[free] * variance
         pull = 1e6 * count if problem.at_rest else HISTORY_PENALTY * variance
-        system = _NormalEquations(gram, own, free, decay, theta[free], histories - anchor, pull)
+        system = _NormalEquations(gram, own, free, decay, theta[free] - prior, histories - anchor, pull)
 
         # A pole that reached the unit circle in one step would stay there.
         now = pole_radius(shape, theta[:n]) if shape.latent else 1.0
         wall = 1 - ROOM_LEFT * (1 - now) if now < 1 else radius
 
         def prior_cost(theta: Floats, histories: Floats) -> float:
-            return float(decay @ theta[free] ** 2 + pull * np.sum((histories - anchor) ** 2))
+            return float(decay @ (theta[free] - prior) ** 2 + pull * np.sum((histories - anchor) ** 2))
 
         def step(damping: float) -> tuple[tuple[Floats, Floats], float]:
             change, shift = system.solve(damping)
             trial = theta.copy(), histories + shift
             trial[0][free] += change
+            if fit.noise is not None:
+                _keep_invertible(trial[0][n:].reshape(p, -1))
             if shape.latent:
                 _pull_poles_in(shape, trial[0][:n], wall)
             reached = evaluate(*trial, False)[0] + prior_cost(*trial)
@@ -237,9 +246,21 @@ def train(
     # Slow poles make a narrow valley, in which damped steps are so short that they pass for convergence.
     damping = 1e-8 if shape.is_linear else 1e-3
     start = np.r_[fit.theta, noise], fit.histories
-    theta, histories = levenberg_marquardt(linearise, start, math.ceil(iterations * problem.patience), damping)
+    theta, histories = levenberg_marquardt(
+        linearise, start, math.ceil(iterations * problem.patience), damping
+    )
     learnt = None if fit.noise is None else theta[n:].reshape(p, -1)
     return replace(fit, theta=theta[:n], histories=histories, noise=learnt)
+
+
+def _prior_draw(fit: Fit) -> Floats:
+    """Of the weights of the inputs, where they have a prior of any strength. It is the same for every fold."""
+    shape, draw = fit.structure, np.zeros(len(fit.theta))
+    inputs = 1 + np.flatnonzero(shape.channels < shape.n_inputs)
+    precision = shape.split(fit.penalty)[0][:, inputs]
+    normal = np.random.default_rng(len(draw)).normal(size=precision.shape)
+    shape.split(draw)[0][:, inputs] = np.where(precision >= 1, normal / np.sqrt(np.maximum(precision, 1)), 0)
+    return draw
 
 
 def moved(problem: Problem, fit: Fit) -> Fit:
@@ -260,6 +281,14 @@ def pole_radius(structure: Structure, theta: Floats) -> float:
     columns = (structure.lags[fed_back] - 1) * p + structure.channels[fed_back] - structure.n_inputs
     companion[:p, columns] = structure.split(theta)[0][:, 1 + fed_back]
     return float(np.abs(np.linalg.eigvals(companion)).max()) if np.isfinite(companion).all() else np.inf
+
+
+def _keep_invertible(noise: Floats) -> None:
+    """On a short stretch, a filter that explodes can be steered to fit. On any other it only explodes."""
+    for polynomials, sign, radius in ((noise[:, :2], -1, 1.0), (noise[:, 2:], 1, SLOWEST_ZERO)):
+        linear, constant = sign * polynomials.T
+        largest = np.abs(np.abs(linear) + np.sqrt(linear**2 - 4 * constant + 0j)) / 2
+        polynomials /= np.maximum(largest / radius, 1)[:, None] ** [1, 2]
 
 
 def _pull_poles_in(structure: Structure, theta: Floats, radius: float) -> None:

@@ -22,6 +22,7 @@ from .state_space import CLEARLY, HIDDEN, ITERATIONS, Form, StateSpaces, search
 from .training import Fit, Problem, finish, moved, pole_radius, residuals, train
 
 Kind = str | Form  # of model: one of the `CANDIDATES`, or a state space
+BY_REFERENCE: dict[Kind, int] = {"first order, by reference": 1, "second order, by reference": 2}
 LONGEST_RESPONSE = 20_000
 # With so many independent errors and outputs for each weight, a fit can hardly learn any row by heart.
 ERRORS_A_WEIGHT, OUTPUTS_A_WEIGHT = 4, 2
@@ -32,7 +33,8 @@ REFITTING = 8  # iterations
 class Trial:
     """`errors` (held-out rows, outputs) are those of a free run, or in a loop those of one step.
 
-    `trained` is their mean size on the `rows` of training. A typical experiment lasts `spans` of the response
+    `trained` is their mean size in training, on so many `rows`, and `rerun` on those rows in a run through
+    all the data, which may take another turn. A typical experiment lasts `spans` of the response
     time. A network is `pinned` if the data hold far more than its weights can.
     """
 
@@ -40,6 +42,7 @@ class Trial:
     recursion: Recursion
     errors: Floats
     trained: Floats
+    rerun: float
     rows: int
     spans: float
     pinned: bool
@@ -70,6 +73,7 @@ class Bench:
     timing: Timing
     effort: Effort
     seed: tuple[int, ...]
+    instrumented: Floats | None = None  # the reference's share of the inputs, standardised
     final: bool = False
 
     def for_finals(self) -> "Bench":
@@ -101,6 +105,8 @@ class Bench:
         with np.errstate(all="ignore"):  # a candidate may diverge; it then gets no weight
             if earlier is not None:
                 fit = train(self.problem, moved(self.problem, earlier.fit), REFITTING, robust=ROBUST)
+            elif kind in BY_REFERENCE:
+                fit = self._by_reference(BY_REFERENCE[kind])
             elif isinstance(kind, str):
                 fit = CANDIDATES[kind].build(self.workshop)
             elif kind.order <= self.spaces.subspace.highest_order:
@@ -108,6 +114,13 @@ class Bench:
             else:
                 return None
             return self._judge(fit)
+
+    def _by_reference(self, order: int) -> Fit:
+        """Fit the plant to the instrumented inputs, and then only its noise model to the real ones."""
+        assert self.instrumented is not None
+        whole = replace(self.whole, data=replace(self.whole.data, U=self.instrumented))
+        plant = replace(self, whole=whole).workshop.linear(order)
+        return train(self.problem, replace(plant, penalty=np.full(len(plant.theta), np.inf)), REFITTING)
 
     def search(self) -> dict[Kind, Trial]:
         """The state spaces that are worth a try."""
@@ -159,6 +172,7 @@ class Bench:
             recursion,
             np.where(np.isinf(errors).any(), np.inf, errors[self.held_out]),
             np.nanmean(np.abs(left), axis=0),
+            float(np.nanmean(np.abs(errors[~self.held_out]))),
             int(np.count_nonzero(~np.isnan(left))),
             length / time,
             bool(fit.structure.hidden) and self._pins(fit),

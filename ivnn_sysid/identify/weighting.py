@@ -47,7 +47,9 @@ def _log_size(errors: Floats, blocks: Ints) -> Floats:
     )  # a flat block is no feat
 
 
-def weigh(losses: Floats, spans: Floats, radii: Floats, linear: Flags, integrator: Flags, one_step: bool) -> Floats:
+def weigh(
+    losses: Floats, spans: Floats, radii: Floats, linear: Flags, integrator: Flags, one_step: bool
+) -> Floats:
     """Weights from the `criterion`, for candidates that see `spans` of their response times in an experiment.
 
     The centre is a weighted sum, so in the long run it is its least stable part, however light. So whether the

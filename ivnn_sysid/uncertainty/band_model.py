@@ -64,7 +64,10 @@ class BandModel:
         """
         if paper_coverage is None:
             own, correction = ensemble.kept and not correct_center, seed if correct_center else None
-            return cls._of(fit_forecaster(ensemble, data, own, warmup, correction_seed=correction, most_rows=most_rows), None)
+            return cls._of(
+                fit_forecaster(ensemble, data, own, warmup, correction_seed=correction, most_rows=most_rows),
+                None,
+            )
         lags = window_lags(ensemble.memory, data.U.shape[1] + data.Y.shape[1])
         held = fit_forecaster(ensemble, data, True, warmup, lags)
         paper, network = fit_paper_band(held.forecaster, data, paper_coverage, seed)

@@ -170,7 +170,9 @@ def _burg(series: Series) -> tuple[Floats, float]:
     )
 
 
-def fit_error_process(series: Series, transient: Transient, extent: float, time: float, most_rows: int = MOST_ROWS) -> ErrorProcess:
+def fit_error_process(
+    series: Series, transient: Transient, extent: float, time: float, most_rows: int = MOST_ROWS
+) -> ErrorProcess:
     """The most probable process. If a pure autoregression predicts better, a second search starts there.
 
     `time` is the plant's response time, and infinite if it does not settle.
