@@ -22,9 +22,9 @@ from .design.distillation import distil
 from .design.export import BandSystem, CenterSystem, as_control
 from .estimators.base import LEAST_SAMPLES, DynamicEstimator, draw_seed
 from .estimators.state_space import StateSpaceModel
-from .identify.automatic import MOST_INPUTS, choose_model, require_few_channels
+from .identify.automatic import choose_model, require_few_channels
 from .identify.effort import read_effort
-from .identify.feedback import find_loop
+from .identify.feedback import find_loop, warn_of_feedback
 from .network.shallow import IntervalNetwork
 from .numerics.parallel import Workers, workers
 from .online import Stream, as_band
@@ -78,8 +78,8 @@ class IntervalPredictor(DynamicEstimator):
     effort : {"quick", "normal", "thorough"}
         How much work goes into identifying a model.
     feedback : "auto" or bool
-        Whether a controller set the inputs. "auto" finds out from the log. ``True`` always fits the plant with
-        a noise model, and ``False`` never does.
+        Whether a controller set the inputs. "auto" finds out from the log. ``True`` always fits the plant
+        with a noise model, and ``False`` never does.
     random_state : int, optional
         The same value gives the same result, whatever `n_jobs` is.
     n_jobs : int, optional
@@ -138,8 +138,8 @@ class IntervalPredictor(DynamicEstimator):
         """Fit to inputs `X` and outputs `y`, or to a `Record`.
 
         A NaN in `y` is a missing measurement. A NaN in `X` ends one experiment and starts the next, as
-        does a change of label in `groups`. For a log taken under feedback, `reference` holds the set points or
-        test signals, one row for each row of `X`.
+        does a change of label in `groups`. For a log taken under feedback, `reference` holds the set
+        points or test signals, one row for each row of `X`.
         """
         if isinstance(self.model, Omitted):
             raise ValueError(
@@ -156,10 +156,14 @@ class IntervalPredictor(DynamicEstimator):
         dtypes = X.input_dtypes if isinstance(X, Record) else dtypes_of(X)
         context = Context(channels, data, self.operating_point, dtypes)
         limits = read_limits(self.output_limits, channels, data, self.coverage)
+        reference = read_reference(X, y, groups, reference)
         with workers(self.n_jobs, self.verbose) as pool:
-            ensemble, warmup, model = self._cross_fit(
-                context, read_reference(X, y, groups, reference), seed, pool
-            )
+            if self.model is None:
+                ensemble, warmup, model = self._identify(context, reference, seed, pool), None, None
+            else:
+                ensemble, warmup, model = self._cross_fit(context, seed, pool)
+                if not (ensemble.kept or isinstance(self.model, StateSpaceModel)):
+                    warn_of_feedback(data, self.feedback, reference, channels.input_names)
             self._require_data(data, ensemble.memory, warmup)
             paper = self.coverage if self.cv is None else None
             fitted = BandModel.fit(ensemble, data, warmup, seed, self.correct_center, paper, effort.errors)
@@ -170,8 +174,8 @@ class IntervalPredictor(DynamicEstimator):
         if self.model is None:
             for name in np.array(channels.output_labels)[fitted.no_better_than_mean]:
                 warnings.warn(
-                    f"The model of {name} is no better than its mean on held-out data. Either the inputs do not "
-                    "drive it, or they moved too little. The band allows for that.",
+                    f"The model of {name} is no better than its mean on held-out data. Either the inputs "
+                    "do not drive it, or they moved too little. The band allows for that.",
                     stacklevel=2,
                 )
         return self
@@ -187,51 +191,33 @@ class IntervalPredictor(DynamicEstimator):
     def _require_data(self, data: Experiments, memory: int, warmup: int | None = None) -> None:
         require_errors(require_samples(data, memory, self._least_samples, warmup), self.coverage)
 
-    def _cross_fit(
-        self, context: Context, reference: Floats | None, seed: int, pool: Workers
-    ) -> tuple[Ensemble, int | None, Any]:
-        """The ensemble, the warm-up that its model asks for, and that model as the user gets it."""
+    def _identify(self, context: Context, reference: Floats | None, seed: int, pool: Workers) -> Ensemble:
+        data, least = context.data, max(self._least_samples, errors_needed(self.coverage))
+        if self.operating_point is not None:
+            raise ValueError("operating_point is for a model of deviations, and model is None.")
+        self._require_data(data, 0)
+        require_few_channels(data)
+        loop = find_loop(data, self.feedback, reference, context.channels.input_names)
+        if loop.possible and not loop.leaks:
+            warnings.warn(str(loop.note), stacklevel=3)
+        folds, effort = self.cv or FOLDS_FOR_CHOICE, read_effort(self.effort)
+        ensemble = choose_model(data, loop, folds, effort, seed, pool, least)
+        return ensemble if self.cv else ensemble.in_sample()
+
+    def _cross_fit(self, context: Context, seed: int, pool: Workers) -> tuple[Ensemble, int | None, Any]:
+        """The ensemble round a given model, its warm-up, and that model as the user gets it."""
         data = context.data
-        if self.model is None:
-            if self.operating_point is not None:
-                raise ValueError("operating_point is for a model of deviations, and model is None.")
-            self._require_data(data, 0)
-            require_few_channels(data)
-            loop = find_loop(data, self.feedback, reference, context.channels.input_names)
-            if loop.possible and not loop.leaks:
-                warnings.warn(str(loop.note), stacklevel=3)
-            least = max(self._least_samples, errors_needed(self.coverage))
-            ensemble = choose_model(
-                data, loop, self.cv or FOLDS_FOR_CHOICE, read_effort(self.effort), seed, pool, least
-            )
-            return ensemble if self.cv else ensemble.in_sample(), None, None
         source = dispatch.adapt(self.model, context)
         trainable, fitted = source.trainable, source.fitted
         if fitted is not None:
             self._require_data(data, fitted.memory, source.warmup)
         elif trainable is not None:
             self._require_data(data, trainable.memory_needed(data.U.shape[1], data.Y.shape[1]))
-            if not isinstance(trainable, StateSpaceModel):  # which sees to it itself
-                self._check_loop(context, reference)
         if trainable is not None and self.cv is not None:
             ensemble = cross_fit(trainable, fitted, data, self.cv, seed, pool)
         else:
             ensemble = without_copies(source.center(data, seed), data, kept=fitted is not None)
         return ensemble, source.warmup, source.expose(ensemble.systems[0])
-
-    def _check_loop(self, context: Context, reference: Floats | None) -> None:
-        """A model of the user's choice has no noise model."""
-        data = context.data
-        if (
-            0 < data.U.shape[1] <= MOST_INPUTS
-            and find_loop(data, self.feedback, reference, context.channels.input_names).leaks
-        ):
-            warnings.warn(
-                "The log was taken under feedback, and a model that is fitted with no model of the disturbances "
-                "leans toward the controller's inverse. Its band holds only in that loop. Leave the choice to "
-                "IntervalPredictor(), or use a StateSpaceModel.",
-                stacklevel=4,
-            )
 
     def predict_interval(
         self,

@@ -20,8 +20,8 @@ from .reading import Reading, locating_far_values
 
 
 def run_fit(
-    logs: Sequence[Path], inputs: str, outputs: str, reference: str, reading: Reading, settings: dict[str, Any],
-    destination: Path, report: Path | None, say: Callable[[str], None],
+    logs: Sequence[Path], inputs: str, outputs: str, reference: str, reading: Reading,
+    settings: dict[str, Any], destination: Path, report: Path | None, say: Callable[[str], None],
 ) -> None:  # fmt: skip
     if not _listed(outputs):
         raise ValueError("--outputs names no column.")

@@ -11,7 +11,8 @@ from ..data.arrays import Floats, Ints
 from ..data.experiments import Experiments
 from ..identify.candidates import CANDIDATES, Workshop, affordable
 from ..identify.linear_search import Timing, find_timing, mean_square
-from ..identify.training import Fit, Problem, finish, pole_radius
+from ..identify.problem import Fit, Problem
+from ..identify.training import finish, pole_radius
 from ..systems.protocol import Dynamics
 from ..systems.recursion import Mixture, Recursion
 from ..uncertainty.forecaster import Forecaster

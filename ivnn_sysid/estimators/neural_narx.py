@@ -9,7 +9,8 @@ from ..data.arrays import Flags, check_count
 from ..data.blocks import validation_rows
 from ..data.experiments import Experiments
 from ..identify.growth import LINEAR_PENALTY, linear_fit
-from ..identify.training import Fit, Problem, finish, pole_radius, train
+from ..identify.problem import Fit, Problem
+from ..identify.training import finish, pole_radius, train
 from ..systems.ensemble import free_run_errors
 from ..systems.recursion import Mixture
 from ..systems.structure import Structure, lags_by_channel, window

@@ -12,6 +12,7 @@ from ..identify.candidates import MOST_WEIGHTS
 from ..identify.effort import EFFORTS
 from ..identify.feedback import find_loop
 from ..identify.linear_search import Timing, find_timing
+from ..identify.problem import Problem
 from ..identify.state_space import (
     CLEARLY,
     HIDDEN,
@@ -21,7 +22,7 @@ from ..identify.state_space import (
     StateSpaces,
     search,
 )
-from ..identify.training import Problem, finish
+from ..identify.training import finish
 from ..identify.trials import new_run_errors
 from ..systems.recursion import Mixture
 from .base import PointModel, draw_seed

@@ -26,7 +26,8 @@ from .linear_search import (
     one_step_fit,
     output_error_fit,
 )
-from .training import Fit, Problem, train
+from .problem import Fit, Problem
+from .training import train
 from .unfolding import unfold, with_fold
 
 ROBUST = 2.0  # standard deviations past which an error counts linearly, so that spikes do not steer the fit
@@ -82,7 +83,7 @@ class Workshop:
         return best
 
     def folded(self) -> Fit:
-        """A linear plant behind a sensor that cannot see its sign, of which no linear fit finds a trace."""
+        """A linear plant behind a sensor that cannot see its sign. No linear fit finds a trace of it."""
         unfolded = replace(self.problem, data=unfold(self.problem.data))
         workshop = Workshop(unfolded, find_timing(unfolded), self.seed)
         fit = as_state_space(unfolded, workshop.linear(4))
@@ -140,7 +141,7 @@ class Workshop:
 
 @dataclass(frozen=True)
 class Candidate:
-    """`weights` is roughly (so many, and so many more for each input). `quick` ones run at the least effort."""
+    """`weights` is about (so many, and so many more for each input). `quick` ones run at every effort."""
 
     build: Callable[[Workshop], Fit]
     lags: int

@@ -1,4 +1,4 @@
-"""How much work the automatic choice may do. It is counted and never timed, so that a seed gives one result."""
+"""How much work the automatic choice may do. It is counted, not timed, so that a seed gives one result."""
 
 from dataclasses import dataclass
 from typing import Any

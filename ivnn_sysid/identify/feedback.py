@@ -1,36 +1,26 @@
-"""Whether the inputs were set by a controller that answered the outputs' disturbances, and whether it matters.
+"""Whether a controller set the inputs in answer to the outputs' disturbances, and whether that matters.
 
-Such inputs hold the disturbances, so the model whose free run fits best leans toward the controller's inverse.
-That is slight where a set point made most of the inputs' moves. Where the disturbances did, or the plant is
-unstable, only a model that comes with a noise model and is judged one step ahead is right.
+Such inputs hold the disturbances, so the model whose free run fits best leans toward the controller's
+inverse. That is slight where a set point made most of the inputs' moves. Where the disturbances did, or the
+plant is unstable, only a model that comes with a noise model and is judged one step ahead is right.
 """
 
-from dataclasses import dataclass, replace
-from itertools import product
+import warnings
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
-from scipy import special
 
 from ..data.arrays import Flags, Floats, Names, describe_column
 from ..data.experiments import Experiments
+from .loop_evidence import Lagged, disturbances_shares, find_law, foretold, mirrors
+from .problem import Problem
 from .reference import instruments_of, with_instrumented_inputs
-from .training import Problem
 
 MOST_ROWS = 4_000
-MOST_LAGS, MOST_REGRESSORS = 12, 200
-LAW_LAGS = (1, 2, 4)
-ROWS_A_REGRESSOR = 15
-BY_CHANCE = 1e-6  # the probability below which the outputs count as foretelling an input
-EXACT = 0.1  # a law leaves this share of what an input's own past leaves
-OFF_THE_LAW = 10  # times a law's usual residual
-FAINT = 1e-4  # of a signal's variance: detail below this is the sensor's, and no evidence
 # The disturbances' share of an input from which a loop leaks: one that is certain, and one that is suspected.
 SOME, MOST = 0.35, 0.5
-JUMP = 4  # standard deviations
-TIED = 0.5  # the correlation of two signals' innovations
 EXPLOSION = 1e3  # growth over an experiment that only a controller can have prevented
-LONGEST_RESPONSE = 300
 
 
 @dataclass(frozen=True)
@@ -38,7 +28,7 @@ class Loop:
     """`leaks` says that a fit needs a noise model. `at_once` marks the moving inputs that answer the outputs
     within the sample, and so cannot also act within it.
 
-    A loop is `possible` where none was found, but an input opposes an output within the sample.
+    A loop is `possible` where none was found, but every input opposes an output within the sample.
     With a reference, `instruments` are its lags, and `instrumented` the data with its share of the inputs.
     """
 
@@ -57,8 +47,9 @@ class Loop:
             )
         if self.possible:
             return (
-                "An input opposes an output within the sample, and this was taken for the plant's doing. If a "
-                "controller set that input, the model is its inverse: give feedback=True. If not, give feedback=False."
+                "The input opposes an output within the sample, and this was taken for the plant's doing. If "
+                "a controller set it, the model is that controller's inverse: give feedback=True. If not, "
+                "give feedback=False."
             )
         return None
 
@@ -78,183 +69,49 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
         return Loop(leaks=not m)  # with no input, disturbances move everything
     if reference is not None and not reference.shape[1]:
         _refuse("the reference is constant")
-    table = _Lagged.of(problem.thinned(MOST_ROWS).data)
-    if len(table.now) < 3 * table.past.shape[1]:
+    table = Lagged.of(problem.thinned(MOST_ROWS).data)
+    if not table.suffices:
         return Loop(feedback != "auto", stated)
-    laws = [_law(table, channel) for channel in range(m)]
+    laws = [find_law(table, channel) for channel in range(m)]
     for channel in (channel for channel, law in enumerate(laws) if law is not None and law.blind):
+        column = describe_column(int(problem.source[channel]), names)
         _refuse(
-            f"the input in {describe_column(int(problem.source[channel]), names)} follows exactly from the outputs",
+            f"the input in {column} follows exactly from the outputs",
             " If no controller set that input, give feedback=False.",
         )
-    certain, foretold = np.array([law is not None for law in laws]), _foretold(table)
+    certain, suspected = np.array([law is not None for law in laws]), foretold(table)
     at_once = np.array([law is not None and law.at_once for law in laws])
-    unanswered, rougher, opposed = _mirrors(table)
-    at_once |= ~certain & (unanswered | (rougher & (foretold | stated)))
-    bars = np.where(certain | at_once | stated, SOME, np.where(foretold, MOST, np.inf))
-    driven = bars.min() < 1 and np.any(_disturbances_shares(table, at_once) > bars)
+    unanswered, rougher, opposed = mirrors(table)
+    at_once |= ~certain & (unanswered | (rougher & (suspected | stated)))
+    bars = np.where(certain | at_once | stated, SOME, np.where(suspected, MOST, np.inf))
+    driven = bars.min() < 1 and np.any(disturbances_shares(table, at_once) > bars)
     explodes = table.open_loop_radius() > EXPLOSION ** (1 / data.lengths.max())
-    loop = Loop(bool(feedback != "auto" or driven or explodes), at_once, bool(np.any(opposed & ~at_once)))
-    if reference is None or not loop.leaks:
-        return loop
+    if reference is None:
+        return Loop(bool(feedback != "auto" or driven or explodes), at_once, bool(np.all(opposed & ~at_once)))
     instruments, answering = instruments_of(reference, data), data.moving_inputs
-    if m > 1 and (certain | foretold).any():
-        answering[answering] = certain | foretold
-    return replace(
-        loop, instruments=instruments, instrumented=with_instrumented_inputs(data, instruments, answering)
-    )
+    if m > 1 and (certain | suspected).any():
+        answering[answering] = certain | suspected
+    instrumented = with_instrumented_inputs(data, instruments, answering)
+    driven = np.any((data.U - instrumented.U).var(axis=0)[answering] > SOME * data.U.var(axis=0)[answering])
+    if feedback != "auto" or driven or explodes:
+        return Loop(True, at_once, False, instruments, instrumented)
+    return Loop(False, at_once)
+
+
+def warn_of_feedback(data: Experiments, feedback: Any, reference: Floats | None, names: Names | None) -> None:
+    """For a model of the user's choice, which is fitted with no noise model."""
+    if data.U.shape[1] and find_loop(data, feedback, reference, names).leaks:
+        warnings.warn(
+            "The log was taken under feedback, and a model that is fitted with no model of the disturbances "
+            "leans toward the controller's inverse. Its band holds only in that loop. Leave the choice to "
+            "IntervalPredictor(), or use a StateSpaceModel.",
+            stacklevel=3,
+        )
 
 
 def _refuse(cause: str, otherwise: str = "") -> NoReturn:
     raise ValueError(
-        f"This log was taken under feedback, and only the disturbances moved the loop: {cause}. So it shows the "
-        "controller, and cannot show the plant. Record one in which the set point moves, or a test signal is "
-        f"added to the input, by more than the disturbances do; or one in open loop.{otherwise}"
+        f"This log was taken under feedback, and only the disturbances moved the loop: {cause}. So it shows "
+        "the controller, and cannot show the plant. Record one in which the set point moves, or a test "
+        f"signal is added to the input, by more than the disturbances do; or one in open loop.{otherwise}"
     )
-
-
-@dataclass(frozen=True)
-class _Lagged:
-    """Complete rows of [inputs, outputs]: `now`, and the `past` as [1, lag 1, lag 2, ...]."""
-
-    now: Floats
-    past: Floats
-    n_inputs: int
-
-    @classmethod
-    def of(cls, data: Experiments) -> "_Lagged":
-        now = np.hstack([data.U, data.Y])
-        width = now.shape[1]
-        most = min(len(data) // ROWS_A_REGRESSOR, MOST_REGRESSORS) // width
-        lags = int(np.clip(min(most, data.lengths.max() // 4), 2, MOST_LAGS))
-        past = data.lagged(now, np.tile(np.arange(width), lags), np.repeat(1 + np.arange(lags), width))
-        rows = ~np.isnan(np.hstack([now, past])).any(axis=1)
-        return cls(now[rows], np.column_stack([np.ones(len(now)), past])[rows], data.U.shape[1])
-
-    @property
-    def outputs(self) -> Floats:
-        return self.now[:, self.n_inputs :]
-
-    def history(self, signals: Any, lags: int = MOST_LAGS) -> Floats:
-        """The constant, and the past of some columns of `now`."""
-        width, column = self.now.shape[1], np.arange(self.past.shape[1]) - 1
-        return self.past[:, (column < 0) | ((column < lags * width) & np.isin(column % width, signals))]
-
-    def companion(self, weights: Floats) -> Floats:
-        """Of the autoregression whose `weights` map `past` to `now`."""
-        matrix = np.eye(len(weights) - 1, k=-weights.shape[1])
-        matrix[: weights.shape[1]] = weights[1:].T
-        return matrix
-
-    def open_loop_radius(self) -> float:
-        """The largest pole of the outputs' autoregression, with every input held."""
-        m, size = self.n_inputs, self.past.shape[1]
-        weights = _regress(np.hstack([self.past, self.now[:, :m]]), self.outputs)[0][:size]
-        return float(np.abs(np.linalg.eigvals(self.companion(np.pad(weights, ((0, 0), (m, 0)))))).max())
-
-
-def _mirrors(table: _Lagged) -> tuple[Flags, Flags, Flags]:
-    """Which inputs share an output's surprises within the sample, as a controller that is logged with noise does.
-
-    So does the input of a plant that acts at once. But that output also follows the input's largest jumps,
-    which in a loop are the set point's. And a plant smooths its input, where a controller smooths its error.
-    Returns the inputs whose jumps go unanswered, those with a rougher output, and those that also oppose it.
-    """
-    m, shocks = table.n_inputs, _regress(table.past, table.now)[1]
-    fresh = shocks.std(axis=0) / (table.now.std(axis=0) + 1e-300)
-    restless = (np.mean(table.now[:, :m] != table.past[:, 1 : 1 + m], axis=0) > 0.5) & (fresh[:m] > 0.1)
-    scores = shocks / (1.48 * np.median(np.abs(shocks), axis=0) + 1e-300)
-    usual = np.clip(scores, -2, 2)
-    correlation = usual[:, :m].T @ usual[:, m:] / len(usual)
-    tied = restless[:, None] & (np.abs(correlation) > TIED)
-    jumps = np.abs(scores[:, :m]) > JUMP
-    unanswered = (jumps.sum(axis=0)[:, None] > 1) & (
-        jumps.T @ np.abs(scores[:, m:]) < 1.5 * jumps.sum(axis=0)[:, None]
-    )
-    rougher = tied & (fresh[m:] > 0.8 * fresh[:m, None])
-    opposed = rougher & (correlation < 0) & (fresh[:m, None] < 0.9)  # no loop leaves its input white
-    return (tied & unanswered).any(axis=1), rougher.any(axis=1), opposed.any(axis=1)
-
-
-def _foretold(table: _Lagged) -> Flags:
-    """Granger's test: whether past outputs help to predict each input."""
-    U, own = table.now[:, : table.n_inputs], table.history(np.arange(table.n_inputs))
-    alone, joint = (
-        np.sum(_regress(design, U)[1] ** 2, axis=0) + FAINT * len(U) for design in (own, table.past)
-    )
-    added, freedom = table.past.shape[1] - own.shape[1], len(U) - table.past.shape[1]
-    return np.asarray(
-        special.fdtrc(added, freedom, np.maximum(alone / joint - 1, 0) * freedom / added) < BY_CHANCE
-    )
-
-
-@dataclass(frozen=True)
-class _Law:
-    at_once: bool
-    blind: bool
-
-
-def _law(table: _Lagged, channel: int) -> _Law | None:
-    """A linear controller gives its input exactly from the outputs, on all rows but the set point's moves."""
-    u = table.now[:, channel]
-    if np.mean(u == table.past[:, 1 + channel]) > 0.5:
-        return None
-    # The rows after a set point's jump would have the most say in a plain regression, so they start with none.
-    jumps = np.abs(np.diff(np.column_stack([u, table.history(channel, max(LAW_LAGS))[:, 1:]]))).max(axis=1)
-    calm = 1e-6 + (jumps <= np.median(jumps))
-    own = np.median(np.abs(_regress_robustly(table.history(channel), u, calm)[1]))
-    for at_once, lags in product((False, True), LAW_LAGS):
-        past = table.history([channel, *range(table.n_inputs, table.now.shape[1])], lags)
-        weights, residuals = _regress_robustly(np.hstack([past, table.outputs * at_once]), u, calm)
-        usual = np.median(np.abs(residuals))
-        if own > 1e-3 and usual < EXACT * own:
-            break
-    else:
-        return None
-    rounding = np.abs(weights).sum() * max(map(_resolution, table.now.T))
-    moved = np.count_nonzero(np.abs(residuals) > OFF_THE_LAW * usual + rounding) > lags
-    if moved or not at_once:
-        return _Law(bool(at_once), not moved)
-    # A plant that acts at once has such a law too. But a sensor has noise, a controller nearly always opposes
-    # the output, and no loop leaves its input white.
-    white = np.abs(u @ table.past[:, 1 + channel]) < 3 * np.sqrt(len(u))
-    opposes = weights[past.shape[1] :].sum() < 0
-    return _Law(True, True) if not white and (opposes or usual < rounding / 2) else None
-
-
-def _resolution(values: Floats) -> float:
-    return max(float(np.diff(np.unique(values)).min(initial=1.0)), 1e-9)
-
-
-def _disturbances_shares(table: _Lagged, at_once: Flags) -> Floats:
-    """Of each input's variance, or of its slow part's if that is more, by a joint autoregression."""
-    m, width = table.n_inputs, table.now.shape[1]
-    weights, shocks = _regress(table.past, table.now)
-    # Within a sample the free inputs move first, then the outputs, and then the inputs that answer them.
-    order = np.argsort(np.r_[2 * at_once, np.ones(width - m)], kind="stable")
-    covariance = shocks[:, order].T @ shocks[:, order] / len(shocks)
-    loop, states, pulses = table.companion(weights), np.zeros((len(weights) - 1, width)), []
-    states[np.ix_(order, order)] = np.linalg.cholesky(covariance + 1e-12 * np.eye(width))
-    for _ in range(min(LONGEST_RESPONSE, len(shocks) // 4)):
-        pulses.append(states[:m])
-        states = np.clip(loop @ states, -1e50, 1e50)
-    powers = np.sum(np.square([pulses, np.cumsum(pulses, axis=0)]), axis=1)
-    return np.asarray(np.max(powers[..., m:].sum(axis=2) / powers.sum(axis=2), axis=0))
-
-
-def _regress(
-    design: Floats, targets: Floats, weights: Floats | float = 1.0, ridge: float = FAINT
-) -> tuple[Floats, Floats]:
-    weighted = design.T * weights
-    gram = weighted @ design
-    solution = np.linalg.solve(gram + ridge * gram[0, 0] * np.eye(len(gram)), weighted @ targets)
-    return solution, targets - design @ solution
-
-
-def _regress_robustly(design: Floats, target: Floats, first_weights: Floats) -> tuple[Floats, Floats]:
-    """With Cauchy's weights, under which a few large residuals count for nothing."""
-    solution, residuals = _regress(design, target, first_weights, 1e-11)
-    for _ in range(12):
-        scale = np.median(np.abs(residuals)) + 1e-12
-        solution, residuals = _regress(design, target, 1 / (1 + (residuals / scale) ** 2), 1e-11)
-    return solution, residuals

@@ -11,7 +11,8 @@ from ..data.experiments import fill_gaps
 from ..numerics.statistics import correlation_time
 from ..systems.recursion import no_limits
 from ..systems.structure import Lagged, Structure, window
-from .training import Fit, Problem, errors, simulate
+from .problem import Fit, Problem
+from .training import errors, simulate
 
 LINEAR_PENALTY = 1e-3
 INPUT_PENALTY = 1.0

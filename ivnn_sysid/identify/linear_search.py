@@ -14,7 +14,8 @@ from ..data.step_tests import is_step_test
 from ..numerics.statistics import correlation_time
 from ..systems.structure import Structure, window
 from .growth import LINEAR_PENALTY, linear_fit, stabilised
-from .training import Fit, Problem, residuals, train
+from .problem import Fit, Problem
+from .training import residuals, train
 
 LONGEST_DEAD_TIME = 200
 SHORT_DELAY = 8  # samples: so much of an apparent dead time may be the lag of a high order

@@ -13,13 +13,14 @@ from ..numerics.statistics import correlation_time
 from ..systems.ensemble import Ensemble, free_run_errors
 from ..systems.instability import MARGINAL
 from ..systems.recursion import Mixture, Recursion
-from ..systems.steady_state import response_time
+from ..systems.steady_state import creeps, response_time
 from .candidates import CANDIDATES, ROBUST, Workshop
 from .effort import Effort
 from .growth import with_more_units
 from .linear_search import Timing
+from .problem import Fit, Problem
 from .state_space import CLEARLY, HIDDEN, ITERATIONS, Form, StateSpaces, search
-from .training import Fit, Problem, finish, moved, pole_radius, residuals, train
+from .training import finish, moved, pole_radius, residuals, train
 
 Kind = str | Form  # of model: one of the `CANDIDATES`, or a state space
 BY_REFERENCE: dict[Kind, int] = {"first order, by reference": 1, "second order, by reference": 2}
@@ -162,10 +163,22 @@ class Bench:
         return bool(count > slowness * weights)
 
     def _judge(self, fit: Fit) -> Trial:
-        data, recursion, length = self.data, finish(self.problem, fit), typical_length(self.data)
+        data, recursion, length = (
+            self.data,
+            finish(self.problem, fit),
+            min(typical_length(self.data), LONGEST_RESPONSE),
+        )
         model = Mixture.of(recursion)
         errors = new_run_errors(data, self.whole, fit, recursion)
-        time = response_time(Ensemble.alone(model, data), data.usual_inputs, min(length, LONGEST_RESPONSE))
+        alone = Ensemble.alone(model, data)
+        time = response_time(alone, data.usual_inputs, length)
+        # A slow mode can hardly show in a start, and yet take the steady state anywhere.
+        if min(pole_radius(fit.structure, fit.theta), 1) ** length > 0.01 and time < length:
+            time = (
+                length
+                if creeps(alone, data.U[np.linspace(0, len(data) - 1, 3).astype(int)], length)
+                else time
+            )
         left = residuals(self.problem, fit if self.whole.in_loop else replace(fit, noise=None))
         return Trial(
             fit,
@@ -180,7 +193,7 @@ class Bench:
 
 
 def new_run_errors(data: Experiments, whole: Problem, fit: Fit, recursion: Recursion) -> Floats:
-    """The standardised errors by which a fit is judged: of a free run through `data`, or in a loop of one step."""
+    """The standardised errors that judge a fit: of a free run through `data`, or in a loop of one step."""
     if whole.in_loop:
         return residuals(whole, moved(whole, fit))
     return free_run_errors(Mixture.of(recursion), data) / whole.scale[-data.Y.shape[1] :]

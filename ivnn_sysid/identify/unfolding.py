@@ -11,7 +11,8 @@ import numpy as np
 from ..data.blocks import typical_length
 from ..data.experiments import Experiments
 from .growth import with_network, with_unit_roles
-from .training import Fit, Problem, simulate
+from .problem import Fit, Problem
+from .training import simulate
 
 MOST_REGRESSORS = 60
 ROUNDS = 40

@@ -14,15 +14,18 @@ MOST_KEPT = 5
 LEAST_WEIGHT = 1e-3
 PLAINLY_SETTLES, DRIFTS = 4, 2  # response times in an experiment
 UNSTABLE_ODDS = 0.01
+DRIFTING_ODDS = 0.05  # in a free run, a mode that drifts can fit any slow disturbance
 NOT_RULED_OUT = 0.4  # in the logarithm of the error's changes
 
 
 def criterion(errors: Floats, blocks: Ints, sizes: Sequence[float], one_step: bool) -> tuple[Floats, float]:
     """The logarithm of each candidate's held-out error, plus what its `sizes` weights may gain by luck.
 
-    Row k of `errors` is candidate k's, and inf if it diverged. Also returns how many independent errors
-    the best one has. Blocks are joined by their geometric mean: the centre takes the median over folds, so
-    a candidate that goes astray in one of them is not as bad as its mean error.
+    Row k of `errors` is candidate k's, and inf if it diverged. The result has a row for the errors and one
+    for their changes, to be averaged. Also returns how many independent errors the best candidate has.
+
+    Blocks are joined by their geometric mean: the centre takes the median over folds, so a candidate that
+    goes astray in one of them is not as bad as its mean error.
     """
     sound, losses = ~np.isinf(errors).any(axis=1), np.full((2, len(errors)), np.inf)
     known = ~np.isnan(errors[sound]).any(axis=0)
@@ -52,15 +55,15 @@ def weigh(
 ) -> Floats:
     """Weights from the `criterion`, for candidates that see `spans` of their response times in an experiment.
 
-    The centre is a weighted sum, so in the long run it is its least stable part, however light. So whether the
-    plant explodes, integrates or settles is decided first, and the weights are shared within that answer.
+    The centre is a weighted sum, so in the long run it is its least stable part, however light. So whether
+    the plant explodes, integrates or settles is decided first, and the weights are shared within that answer.
     """
     loss, unstable = losses.mean(axis=0), radii > 1
     weights = np.exp((ONE_STEP_SHARPNESS if one_step else SHARPNESS) * (loss.min() - loss))
     weights[~unstable if UNSTABLE_ODDS * weights[unstable].sum() > weights[~unstable].sum() else unstable] = 0
-    if weights[spans > PLAINLY_SETTLES].sum() > weights.sum() / 2:
+    if weights[spans > PLAINLY_SETTLES].sum() > (0.5 if one_step else DRIFTING_ODDS) * weights.sum():
         weights[spans < DRIFTS] = 0
-    elif spans[linear][np.argmin(loss[linear])] < DRIFTS:
+    elif not (one_step or weights[unstable].any()) and spans[linear][np.argmin(loss[linear])] < DRIFTS:
         # On a random walk, a slow leak always fits the level better than none. Only the changes can tell.
         rival = integrator & (losses[1] < losses[1].min() + NOT_RULED_OUT)
         weights[rival] = np.maximum(weights[rival], weights.sum() / 2)

@@ -40,6 +40,13 @@ def response_time(ensemble: Ensemble, u: Floats, longest: int) -> float:
     return steps if steps <= len(gaps) else np.inf
 
 
+def creeps(ensemble: Ensemble, u: Floats, rows: int) -> bool:
+    """Whether a run under some row of `u` still moves after so many `rows`."""
+    states, U = _two_starts(ensemble, u)
+    levels = _run(ensemble, states, U, 5 * rows)[0].reshape(2 * len(u), 5, rows, -1).mean(axis=2)
+    return not np.abs(levels[:, -1] - levels[:, 1]).max() < SETTLED_ENOUGH
+
+
 def come_to_rest(ensemble: Ensemble, u: Floats, time: float) -> tuple[Floats, Flags]:
     """The steady state for each row of `u`, and whether runs from a low and a high start both reach it.
 

@@ -8,6 +8,7 @@ import numpy as np
 from ..data.arrays import Floats, Ints
 from ..data.blocks import warmup_length
 from ..data.experiments import Experiments
+from ..data.step_tests import is_step_test
 from ..network.shallow import Network
 from ..network.training import train_network
 from ..systems.ensemble import Ensemble
@@ -138,7 +139,7 @@ def fit_forecaster(
     window = Window(lags or int(np.clip(response.time, 2, LONGEST_WINDOW)), response.direct, p)
     moves = np.minimum(np.abs(response.steps), ensemble.extent)
     effects = UNKNOWN_SLOPE * np.hstack([moves[:, :2].max(axis=1), moves.max(axis=1)])
-    support = Support.of(data.U, effects).with_gaps_apart(GAP_STRETCH)
+    support = Support.of(data.U, effects).with_gaps_apart(GAP_STRETCH, pinned=not is_step_test(data))
     forecaster = Forecaster(
         ensemble,
         (ErrorProcess.white(),) * p,

@@ -40,9 +40,12 @@ class Support:
         bounds = np.array([hole for _, hole in holes]).reshape(-1, 2) + (axes @ (middle / extent))[:, None]
         return cls(axes / extent, bounds, np.max(np.abs(axes)[..., None] * effects, axis=1, initial=0.0))
 
-    def with_gaps_apart(self, effect: float) -> "Support":
-        """The same beyond the data. The gaps between them have only a last column, of this `effect`."""
-        beyond = np.isinf(self.bounds).any(axis=1, keepdims=True)
+    def with_gaps_apart(self, effect: float, pinned: bool) -> "Support":
+        """The same beyond the data. The gaps between them have only a last column, of this `effect`.
+
+        That is if the model is `pinned` there by both sides. One that had no chance to bend is not.
+        """
+        beyond = np.isinf(self.bounds).any(axis=1, keepdims=True) | (not pinned)
         return replace(self, effects=np.hstack([self.effects * beyond, effect * ~beyond]))
 
     def judge(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:

@@ -96,9 +96,9 @@ def test_a_true_integrator_outlasts_the_cancelled_one():
 @pytest.mark.parametrize(
     "system", [(s - 1.000001) / ((s - 1) * (s + 2)), 0.5 / (s - 1) / (1 + 0.5 / (s - 1))]
 )
-def test_a_pole_that_does_not_cancel_is_still_refused(system, form):
-    with pytest.raises(ValueError, match="diverge"):
-        IntervalPredictor(form(system), dt=DT).fit(U, response(1 / (s + 2)))
+def test_a_pole_that_does_not_cancel_is_known_to_be_unstable(system, form):
+    model = IntervalPredictor(form(system), dt=DT).fit(U, response(1 / (s + 2)))
+    assert model.forecaster_.growth > 0.49 * DT  # the poles are at 1 and 0.5
 
 
 @pytest.mark.parametrize("container", [list, tuple, lambda parts: [FrozenEstimator(part) for part in parts]])

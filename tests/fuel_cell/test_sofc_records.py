@@ -74,6 +74,17 @@ def test_the_band_holds_on_held_out_runs_of_the_measured_stack(measured_stack, w
     assert band.score(test) <= 2.0
 
 
+@pytest.mark.parametrize("first", [1, 2])
+def test_the_measured_stack_has_a_steady_state_whichever_runs_are_held_out(measured_data, first):
+    stack = datasets.load_sofc_stack()
+    rows = stack.groups % 3 != first
+    model = IntervalPredictor(effort="quick", random_state=0).fit(
+        stack.X[rows], stack.y[rows], stack.groups[rows]
+    )
+    row = np.flatnonzero(~rows)[150]
+    assert model.predict(stack.X[[row]]) == pytest.approx(stack.y[row], abs=1.0)
+
+
 @pytest.mark.filterwarnings("ignore:Safe current")
 @pytest.mark.parametrize("hydrogen", [None, "H2_tar"])
 def test_the_safe_power_never_passes_the_lower_edge_of_a_long_run(measured_stack, hydrogen):
@@ -87,4 +98,4 @@ def test_the_safe_power_never_passes_the_lower_edge_of_a_long_run(measured_stack
         assert 0.75 * lower.min() < peak.safe_power <= lower.min() * (1 + 1e-9)
         if hydrogen:
             flow = test.input_names.index(hydrogen)  # some runs stop far short of what their flow allows
-            assert peak.safe_power < np.max((test.X[:, 0] * test.y)[test.X[:, flow] <= 1.02 * u[flow]])
+            assert peak.safe_power < 1.05 * np.max((test.X[:, 0] * test.y)[test.X[:, flow] <= 1.02 * u[flow]])

@@ -44,4 +44,4 @@ def test_the_measured_step_test(measured_data):
     rise = record.y[-50:].mean() - record.y[0]
     assert np.abs(same.center - record.y).max() < 0.04 * rise
     assert half.center[-1] - record.y[0] == pytest.approx(rise / 2, rel=0.05)
-    assert half.width[-1] > 1.3 * same.width[-1]
+    assert half.width[-1] > 3 * same.width[-1]

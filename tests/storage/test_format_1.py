@@ -62,6 +62,7 @@ def test_nothing_stored_is_lost(old):
         plain = {
             key: value for key, value in old.dynamic.get_params(deep=False).items() if np.isscalar(value)
         }
+        assert (plain.pop("effort"), plain.pop("feedback")) == ("normal", "auto")
         assert plain.items() <= settings.items()
         data = manifest["objects"][banding["data"]["object"]]["fields"]
         np.testing.assert_array_equal(band.data.Y, arrays[data["Y"]["array"]])

@@ -27,13 +27,13 @@ def test_the_centre_weighs_medians_and_each_row_is_judged_by_members_that_have_n
     ensemble, outputs = ensemble_of([[0.75], [0.25]]), np.random.default_rng(0).normal(size=(5, 6, 1))
     by_kind, weights = outputs.reshape(5, 2, 3), np.array([0.75, 0.25])
     center = np.median(by_kind, axis=2) @ weights
-    distances = np.abs(by_kind - center[:, None, None])
+    distances, shares = np.abs(by_kind - center[:, None, None]), weights**0.5 / np.sum(weights**0.5)
     assert ensemble.center(outputs)[:, 0] == pytest.approx(center)
-    assert ensemble.spread(outputs, center[:, None])[:, 0] == pytest.approx(distances.mean(axis=2) @ weights)
+    assert ensemble.spread(outputs, center[:, None])[:, 0] == pytest.approx(distances.mean(axis=2) @ shares)
     expected = [np.nan, *(by_kind[1 + b, :, b] @ weights for b in range(3)), center[4]]
     np.testing.assert_allclose(ensemble.held_out(outputs, np.arange(5))[:, 0], expected)
     unseen = ensemble.unseen_spread(outputs, center[:, None], np.arange(5))[1:4, 0]
-    assert unseen == pytest.approx([distances[1 + b, :, b] @ weights for b in range(3)])
+    assert unseen == pytest.approx([distances[1 + b, :, b] @ shares for b in range(3)])
 
 
 def test_a_diverged_member_leaves_the_centre_and_widens_the_spread():

@@ -17,7 +17,7 @@ STRUCTURES = {
     "state space": Structure(1, 1, window([[1], [], [1], [1]]), hidden=2, seen=3, latent=2),
     "no input": Structure(0, 1, window([[1, 2]]), hidden=2, seen=2),
 }
-CLOSED_LOOP = np.array([0.0, 0.0, np.inf])
+TRUSTS = (0.5, 1.0, 0.8, 0.7)  # of the first error, and of one that comes 1, 2 or more rows after the last
 
 
 @pytest.fixture(params=STRUCTURES)
@@ -55,43 +55,61 @@ def explicit(model, theta, U, history, fed_back=None):
     return np.array(outputs)
 
 
-def evaluate(model, U, Y, history, loss):
-    edges = np.array([0, len(U)])
+def evaluate(model, U, Y, history, open_loop=False, robust=np.inf, noise=(), sketch=1):
+    p, edges = model.structure.n_outputs, np.array([0, len(U)])
+    loss = open_loop, robust, np.tile(TRUSTS, (p, 1)), np.zeros((0, p)), sketch
+    theta = np.r_[model.theta, noise]
     return kernels.evaluate(
-        model.structure.layout, model.theta, model.limits, U, Y, edges, history[None], loss, True
+        model.structure.layout, theta, model.limits, U, Y, edges, history[None], loss, True
     )
 
 
-@pytest.mark.parametrize(("open_loop", "rho"), [(False, 0.0), (False, 0.7), (True, 0.0)])
-def test_the_loss_and_its_jacobian(model, open_loop, rho):
+def innovations(errors, weights):
+    """Of an ARMA filter that takes a missing error to be what it expected."""
+    past, fresh, found, gap = [0.0, 0.0], [0.0, 0.0], [], 0
+    for error in errors:
+        expected = weights @ np.r_[past[:2], fresh[:2]]
+        trust = 0.0 if np.isnan(error) else TRUSTS[min(gap, len(TRUSTS) - 1)]
+        past.insert(0, error if trust else expected)
+        fresh.insert(0, trust**2 * (past[0] - expected))
+        found += [trust * (error - expected)] if trust else []
+        gap = 1 if trust else gap + (gap > 0)
+    return found
+
+
+@pytest.mark.parametrize("open_loop", [False, True])
+@pytest.mark.parametrize("noise", [(), (0.7, 0.1, -0.4, 0.2)])
+def test_the_loss_and_its_jacobian(model, open_loop, noise):
     U, Y, history = random_run(model.structure, kernels.ROWS_A_PRODUCT + 12)
-    Y[[0, 17, 18, 60], 0] = np.nan
-    # Whitening by the Cholesky factor of the errors' covariance. In open loop a gap adds up one-step errors.
-    whiteners = []
-    for rows in (np.flatnonzero(~np.isnan(column)) for column in Y.T):
-        if open_loop:
-            covariance = np.diag(np.diff(rows, prepend=rows[0] - 1))
-        else:
-            covariance = rho ** np.abs(rows[:, None] - rows) / (1 - rho**2)
-        whiteners.append((rows, np.linalg.inv(np.linalg.cholesky(covariance))))
+    Y[[0, 17, 18, 60], 0], noise = np.nan, np.tile(noise, Y.shape[1])
 
     def errors(point):
-        theta, start = np.split(point, [len(model.theta)])
+        theta, filters, start = np.split(point, np.cumsum([len(model.theta), len(noise)]))
         raw = Y - explicit(model, theta, U, start, Y if open_loop else None)
-        return np.concatenate([matrix @ raw[rows, o] for o, (rows, matrix) in enumerate(whiteners)])
+        filters = filters.reshape(-1, 4) if len(noise) else np.zeros((Y.shape[1], 4))
+        return np.concatenate([innovations(*pair) for pair in zip(raw.T, filters, strict=True)])
 
-    point = np.r_[model.theta, history]
+    point = np.r_[model.theta, noise, history]
     slopes = [(errors(point - step) - errors(point + step)) / 2e-6 for step in 1e-6 * np.eye(len(point))]
     both = np.column_stack([*slopes, errors(point)])
-    total, _, gram, _ = evaluate(model, U, Y, history, np.array([open_loop, rho, np.inf]))
+    total, _, residuals, gram, _ = evaluate(model, U, Y, history, open_loop, noise=noise)
     assert total == pytest.approx(np.sum(errors(point) ** 2))
+    np.testing.assert_allclose(residuals.T[~np.isnan(Y.T)], errors(point), atol=1e-10)
     np.testing.assert_allclose(gram, both.T @ both, atol=1e-5)
+
+
+def test_a_sketch_keeps_the_gradient_and_comes_near_the_curvature(model):
+    U, Y, history = random_run(model.structure, 8000)
+    exact, sketched = (evaluate(model, U, Y, history, sketch=rows)[3] for rows in (1, 4))
+    np.testing.assert_allclose(sketched[-1], exact[-1], atol=1e-8)
+    assert 1e-3 < np.linalg.norm((sketched - exact)[:-1, :-1]) / np.linalg.norm(exact[:-1, :-1]) < 0.15
 
 
 def test_the_robust_loss_is_pseudo_huber(model):
     U, Y, history = random_run(model.structure, 30)
     errors = Y - explicit(model, model.theta, U, history)
-    total = evaluate(model, U, Y, history, np.array([0.0, 0.0, 0.5]))[0]
+    errors[0] *= TRUSTS[0]
+    total = evaluate(model, U, Y, history, robust=0.5)[0]
     assert total == pytest.approx(np.sum(2 * 0.5**2 * (np.sqrt(1 + (errors / 0.5) ** 2) - 1)))
 
 

@@ -75,7 +75,7 @@ def test_the_first_steps_hold_after_any_warmup(sensor_noise, warmup):
 def test_the_band_of_an_integrator_holds_far_past_the_training_length(integrator_plant):
     coverages, widths = [], []
     for seed in range(20):
-        model = IntervalPredictor(random_state=seed).fit(*integrator_plant(seed, 500))
+        model = IntervalPredictor(effort="quick", random_state=seed).fit(*integrator_plant(seed, 500))
         u, y = integrator_plant(100 + seed, 2500)
         runs = [model.predict_interval(u[:n], y_init=y[:20]).coverage(y[:n]) for n in (500, 2500)]
         coverages.append(runs)

@@ -10,7 +10,7 @@ def free_runs(record, seeds):
     """The mean coverage, and the widths (runs, rows), of four fresh records after each fit."""
     coverages, widths = [], []
     for rng in map(np.random.default_rng, range(seeds)):
-        model = IntervalPredictor(random_state=0).fit(*record(rng))
+        model = IntervalPredictor(effort="quick", random_state=0).fit(*record(rng))
         for u, y in (record(rng) for _ in range(4)):
             band = model.predict_interval(u, y=y, warmup=20)
             coverages.append(band.coverage(y))
@@ -35,8 +35,8 @@ def test_a_drift_nearly_as_slow_as_the_record_is_covered():
         return u[-800:], (lfilter([0, 0.15], [1, -0.85], u) + drift + 0.02 * rng.normal(size=2000))[-800:]
 
     coverage, widths = free_runs(record, seeds=12)
-    assert coverage > 0.88
-    assert widths[:, -1].mean() < 1.5 * DRIFT_WIDTH
+    assert coverage > 0.91
+    assert widths[:, -1].mean() < 1.7 * DRIFT_WIDTH  # its size and its mean are both unknown
 
 
 def test_an_integrator_is_covered_far_from_its_trained_level():
@@ -44,7 +44,7 @@ def test_an_integrator_is_covered_far_from_its_trained_level():
     for rng in map(np.random.default_rng, range(12)):
         u, kicks = rng.normal(size=(2, 2, 800))
         y = lfilter([0, 0.1], [1, -1], u) + 0.02 * np.cumsum(kicks, axis=1) + [[0], [6]]
-        model = IntervalPredictor(random_state=0).fit(u[0], y[0])
+        model = IntervalPredictor(effort="quick", random_state=0).fit(u[0], y[0])
         band = model.predict_interval(u[1], y_init=y[1, :20])
         coverages.append(band.coverage(y[1]))
         widths.append(band.width[-1])

@@ -80,12 +80,11 @@ def test_a_stream_and_an_export_take_the_update_along(lag_predictor, changing_pl
     u, y = changing_plant(1, np.full(400, 1.3))
     model = pickle.loads(pickle.dumps(copy.copy(lag_predictor).update(Record(u[:300], y[:300]))))
     band, stream = model.predict_interval(u[300:], y_init=y[300:320]), model.stream(u[300:320], y[300:320])
-    assert (
-        band.coverage(y[300:])
-        > 0.8
-        > 0.5
-        > lag_predictor.predict_interval(u[300:], y_init=y[300:320]).coverage(y[300:])
+    later = changing_plant(2, np.full(1000, 1.3))
+    before, after = (
+        m.predict_interval(later[0], y_init=later[1][:20]).coverage(later[1]) for m in (lag_predictor, model)
     )
+    assert after > 0.85 > 0.6 > before
     exported = control.input_output_response(model.to_control(), np.arange(80), u[320:], stream.state)
     for upper in (exported.outputs[2], stream.forecast(u[320:]).upper, stream.step(u[320:]).upper):
         np.testing.assert_allclose(upper, band.upper[20:], rtol=0, atol=1e-9)

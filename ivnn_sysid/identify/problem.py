@@ -1,0 +1,100 @@
+"""What a training starts from: standardised data, and a model with its priors."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data.arrays import Flags, Floats, Ints
+from ..data.experiments import Experiments, fill_gaps, split_into_experiments
+from ..systems.recursion import no_limits
+from ..systems.structure import Structure
+
+FIRST_NOISE = (0.9, 0.0, -0.5, 0.0)  # white noise on a slow disturbance
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Standardised data: the inputs that move, and the outputs. `offset` and `scale` cover both.
+
+    `in_loop` says that the inputs answer the disturbances, so only a fit with a noise model is unbiased.
+    `at_rest` says that every experiment starts settled at zero. `patience` scales the iterations of
+    every training. Where the data are silent, the inputs' weights go to `leaning` times a draw of the prior.
+    """
+
+    data: Experiments
+    source: Ints
+    offset: Floats
+    scale: Floats
+    in_loop: bool = False
+    at_rest: bool = False
+    patience: float = 1.0
+    leaning: float = 0.0
+
+    @classmethod
+    def of(cls, data: Experiments, in_loop: bool = False, rest: Floats | None = None) -> "Problem":
+        """`rest` are the inputs and outputs at which the plant stood before each experiment, if known."""
+        moving = np.flatnonzero(data.moving_inputs)
+        signals = np.hstack([data.U[:, moving], data.Y])
+        offset, scale = np.nanmean(signals, axis=0), np.nanstd(signals, axis=0)
+        scale = np.where(scale > 1e-14 * np.abs(offset), scale, np.where(offset == 0, 1.0, np.abs(offset)))
+        if rest is not None:
+            offset = np.r_[rest[moving], rest[data.U.shape[1] :]]
+        U, Y = map(np.ascontiguousarray, np.split((signals - offset) / scale, [len(moving)], axis=1))
+        source = np.r_[moving, np.arange(Y.shape[1])]
+        return cls(Experiments(U, Y, data.edges), source, offset, scale, in_loop, rest is not None)
+
+    def standardised_inputs(self, U: Floats) -> Floats:
+        m = self.data.U.shape[1]
+        return np.ascontiguousarray((U[:, self.source[:m]] - self.offset[:m]) / self.scale[:m])
+
+    def without(self, rows: Flags) -> "Problem":
+        """Cut `rows` out. If the run went on through them, the outputs after them would show how they end."""
+        data = self.data
+        if self.at_rest:  # a piece would not start at rest
+            return replace(self, data=data.masked(rows))
+        labels = np.repeat(np.arange(len(data.lengths)), data.lengths) + len(data) * rows
+        return replace(self, data=split_into_experiments(data.U, data.masked(rows).Y, labels))
+
+    def thinned(self, most: int) -> "Problem":
+        """About so many measurements at most, in stretches from all over the data."""
+        rank, stretches = np.cumsum(~np.isnan(self.data.Y).all(axis=1)), int(np.clip(most // 1000, 3, 10))
+        return self if rank[-1] <= most else self.without((rank - 1) * stretches % rank[-1] >= most)
+
+    def regressors(self, structure: Structure) -> Floats:
+        """The measured values of the structure's lagged channels."""
+        return self.data.lagged(np.hstack([self.data.U, self.data.Y]), structure.channels, structure.lags)
+
+    def first_outputs(self) -> Floats:
+        blank = np.zeros(self.data.Y.shape[1])
+        if self.at_rest:
+            return np.tile(blank, (len(self.data.lengths), 1))
+        return np.array([fill_gaps(self.data.Y[span][:100], blank)[0] for span in self.data.spans])
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Weights in training. `penalty` is each weight's prior precision; inf fixes it where it is.
+
+    `noise` (outputs, 4) is an ARMA model of the errors, which is trained too. In `open_loop`, measurements
+    replace the fed-back outputs, so that the model may be unstable.
+    """
+
+    structure: Structure
+    theta: Floats
+    penalty: Floats
+    histories: Floats
+    limits: Floats
+    noise: Floats | None = None
+    open_loop: bool = False
+
+    @classmethod
+    def begin(cls, problem: Problem, structure: Structure, theta: Floats, penalty: Floats) -> "Fit":
+        first = np.pad(problem.first_outputs(), ((0, 0), (0, structure.latent)))
+        limits = no_limits(structure.n_inputs + structure.n_channels)
+        fit = cls(structure, theta, penalty, np.tile(first, structure.order), limits)
+        return fit.with_noise_model() if problem.in_loop else fit
+
+    def with_noise_model(self) -> "Fit":
+        if self.noise is not None:
+            return self
+        return replace(self, noise=np.tile(FIRST_NOISE, (self.structure.n_outputs, 1)))
