@@ -1,6 +1,7 @@
-"""The ten problems of the development set, read from the folder that IVNN_SYSID_DATA names."""
+"""The problems of the development set, read from the folder that IVNN_SYSID_DATA names."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,10 +17,14 @@ class Problem(NamedTuple):
     warmup: int  # outputs given at the start of each test experiment
 
 
-def _table(name, **options):
+def _path(name):
     if "IVNN_SYSID_DATA" not in os.environ:
         raise SystemExit("Set IVNN_SYSID_DATA to the folder of measured records (see datasets/README.md).")
-    return pd.read_csv(Path(os.environ["IVNN_SYSID_DATA"]).expanduser() / name, **options)
+    return Path(os.environ["IVNN_SYSID_DATA"]).expanduser() / name
+
+
+def _table(name, **options):
+    return pd.read_csv(_path(name), **options)
 
 
 def _numbers(name):
@@ -72,6 +77,22 @@ def _cell():
     return Problem(train, test, 10)
 
 
+def stored(name):
+    with np.load(_path(f"records/{name}.npz")) as file:
+        parts = [
+            _record(file[f"{part}_X"], file[f"{part}_y"], np.repeat(np.arange(len(lengths)), lengths))
+            for part in ("train", "test")
+            for lengths in [file[f"{part}_lengths"]]
+        ]
+        return Problem(*parts, int(file["warmup"]))
+
+
+STORED = (
+    "ball-beam", "ball-hoop", "battery", "bouc-wen", "buck-converter", "emps", "evaporator", "f16", "flutter",
+    "gas-furnace", "hydraulic-motor", "industrial-dryer", "power-plant", "race-car", "steering-mirror",
+    "wiener-hammerstein", "winding",
+)  # fmt: skip
+
 PROBLEMS = {
     "tanks": _tanks,
     "drives": _drives,
@@ -83,4 +104,4 @@ PROBLEMS = {
     "steam": lambda: _by_position(_numbers("daisy/steamgen.dat")[:5000], [1, 2, 3, 4], [5, 6, 7, 8], 3000),
     "heaters": lambda: _by_position(_table("tclab/apmonitor_mimo_1s.txt").to_numpy(), [1, 2], [3, 4], 420),
     "sofc-cell": _cell,
-}
+} | {name: partial(stored, name) for name in STORED}

@@ -1,18 +1,22 @@
-"""The defaults on the development set, beside the best of four recipes from other libraries.
+"""The automatic choice on the development set, beside the best peer's recorded figures.
 
-Usage: python benchmarks/suite.py [PROBLEM ...]. It prints the tables of docs/figures.md. The best recipe is
-picked by its test score, which favours the rivals.
+Usage: python benchmarks/suite.py [--effort EFFORT] [--time-rivals] [PROBLEM ...]. It prints the tables of
+docs/figures.md, which also says how peers.csv was measured.
 """
 
-import sys
+import argparse
 import time
+from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from records import PROBLEMS
 from rivals import rival_bands
 
 from ivnn_sysid import IntervalPredictor, datasets, metrics
 
+PEERS = pd.read_csv(Path(__file__).with_name("peers.csv"), index_col="problem")
 OTHER_RATES = {
     "80% asked, free run": {"coverage": 0.8},
     "99% asked, free run": {"coverage": 0.99},
@@ -31,45 +35,48 @@ def judge(y, spread, center, lower, upper):
     )
 
 
-def main(names):
-    IntervalPredictor().fit(
-        datasets.make_two_tanks(random_state=0)[0]
-    )  # compiles, or loads the compiled code
+def timed(job):
+    started = time.process_time()
+    return job(), time.process_time() - started
+
+
+def main(names, effort, time_rivals):
+    IntervalPredictor().fit(datasets.make_two_tanks()[0])  # compiles, or loads the compiled code
     print(
-        "| Problem | RMSE (rival) | Coverage (rival) | Score (rival) | Ratio | Best rival |\n"
-        + "|---" * 6
-        + "|"
+        "| Problem | RMSE (peer) | Coverage (peer) | Score (peer) | Ratio | Best peer |\n" + "|---" * 6 + "|"
     )
     rows, rates = [], {label: [] for label in OTHER_RATES}
     for name in names:
         train, test, warmup = problem = PROBLEMS[name]()
-        started = time.perf_counter()
-        model = IntervalPredictor(random_state=0).fit(train)
-        fitted = time.perf_counter()
-        recipes = list(rival_bands(problem))
-        seconds = fitted - started, time.perf_counter() - fitted
-        band = model.predict_interval(test, warmup=warmup)
-        y, spread = test.y[~band.warmup], train.y.std(axis=0)
-        ours = judge(y, spread, *(edge[~band.warmup] for edge in (band.center, band.lower, band.upper)))
-        theirs, rival = min(
-            ((judge(y, spread, *edges), label) for label, edges in recipes), key=lambda r: r[0][2]
-        )
-        rows.append((ours[1], ours[2] / theirs[2], *seconds))
-        cells = [
-            f"{a:{form}} ({b:{form}})" for a, b, form in zip(ours, theirs, (".3g", ".1%", ".3g"), strict=True)
-        ]
-        print("|", " | ".join([name, *cells, f"{rows[-1][1]:.2f}", rival]), "|", flush=True)
+        model, seconds = timed(partial(IntervalPredictor(effort=effort, random_state=0).fit, train))
+        rivals = timed(partial(list, rival_bands(problem)))[1] if time_rivals else 0
+        band, peer = model.predict_interval(test, warmup=warmup), PEERS.loc[name]
+        edges = (edge[~band.warmup] for edge in (band.center, band.lower, band.upper))
+        ours = judge(test.y[~band.warmup], train.y.std(axis=0), *edges)
+        rows.append((ours[1], ours[2] / peer["score"], seconds, rivals))
+        pairs = zip(ours, peer[["rmse", "coverage", "score"]], (".3g", ".1%", ".3g"), strict=True)
+        cells = [f"{a:{form}} ({b:{form}})" for a, b, form in pairs]
+        print("|", " | ".join([name, *cells, f"{rows[-1][1]:.2f}", peer["peer"]]), "|", flush=True)
         for label, options in OTHER_RATES.items():
-            band = model.predict_interval(test, **options, warmup=None if "horizon" in options else warmup)
-            rates[label].extend(band.coverage(test, per_output=True))
-    coverage, ratio, our_time, their_time = np.transpose(rows)
-    mean, ours, theirs = np.exp(np.log(ratio).mean()), our_time.sum(), their_time.sum()
+            if model.band_model_.n_errors >= 199:  # a 99% band needs so many
+                band = model.predict_interval(
+                    test, **options, warmup=None if "horizon" in options else warmup
+                )
+                rates[label].extend(band.coverage(test, per_output=True))
+    coverage, ratio, ours, theirs = np.transpose(rows)
     print(f"\nMedian coverage {np.median(coverage):.1%}; {np.sum(coverage >= 0.9)} at 90% or more")
-    print(f"Score over the best rival's: {mean:.2f} (geometric mean), {ratio.max():.2f} at worst")
-    print(f"Fitting: {ours:.0f} s against {theirs:.0f} s, a ratio of {ours / theirs:.2f}")
+    print(f"Score over the best peer's: {np.exp(np.log(ratio).mean()):.2f}, and {ratio.max():.2f} at worst")
+    print(f"Fitting: {ours.sum():.0f} s" + (f", and the rivals' {theirs.sum():.0f} s" if time_rivals else ""))
     for label, found in rates.items():
-        print(f"| {label} | {np.median(found):.1%} | {min(found):.1%} to {max(found):.1%} |")
+        if found:
+            print(
+                f"| {label} | {np.median(found):.1%} | {min(found):.1%} to {max(found):.1%} | {len(found)} |"
+            )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(PROBLEMS))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*", default=list(PROBLEMS))
+    parser.add_argument("--effort", default="normal")
+    parser.add_argument("--time-rivals", action="store_true", help="also tune sysidentpy and fastcan")
+    main(**vars(parser.parse_args()))

@@ -8,7 +8,6 @@ from ..data.arrays import check_count
 from ..data.blocks import validation_rows
 from ..data.experiments import Experiments
 from ..identify.automatic import ROWS_FOR_TIMING
-from ..identify.candidates import MOST_WEIGHTS
 from ..identify.effort import EFFORTS
 from ..identify.feedback import find_loop
 from ..identify.linear_search import Timing, find_timing
@@ -22,7 +21,7 @@ from ..identify.state_space import (
     StateSpaces,
     search,
 )
-from ..identify.training import finish
+from ..identify.training import MOST_WEIGHTS, finish
 from ..identify.trials import new_run_errors
 from ..systems.recursion import Mixture
 from .base import PointModel, draw_seed

@@ -20,18 +20,15 @@ from .growth import (
 from .linear_search import (
     Timing,
     clearly_better,
-    find_timing,
     longest_delay,
     mean_square,
     one_step_fit,
     output_error_fit,
 )
 from .problem import Fit, Problem
-from .training import train
-from .unfolding import unfold, with_fold
+from .training import MOST_WEIGHTS, ROBUST, train
+from .unfolding import folded
 
-ROBUST = 2.0  # standard deviations past which an error counts linearly, so that spikes do not steer the fit
-MOST_WEIGHTS = 1000
 SPARE_POLES = (0.8, 0.4)
 
 
@@ -81,15 +78,6 @@ class Workshop:
             else:
                 stride //= 4
         return best
-
-    def folded(self) -> Fit:
-        """A linear plant behind a sensor that cannot see its sign. No linear fit finds a trace of it."""
-        unfolded = replace(self.problem, data=unfold(self.problem.data))
-        workshop = Workshop(unfolded, find_timing(unfolded), self.seed)
-        fit = as_state_space(unfolded, workshop.linear(4))
-        return train(
-            self.problem, with_fold(self.problem, fit, np.random.default_rng(self.seed)), 50, robust=ROBUST
-        )
 
     def integrator(self) -> Fit:
         """The output's steps follow the inputs, and its level is never forgotten."""
@@ -178,7 +166,7 @@ CANDIDATES = {
     "two states": Candidate(lambda w: w.network(w.states(2), 6), 2, (45, 9)),
     "three states": Candidate(lambda w: w.network(w.states(3), 7), 3, (70, 11)),
     "three states, in blocks": Candidate(lambda w: w.network(w.states(3), 8, roles=(2, 3)), 3, (65, 12)),
-    "folded": Candidate(lambda w: w.folded(), 3, (65, 12), quick=True),
+    "folded": Candidate(lambda w: folded(w.problem, w.seed), 3, (65, 12), quick=True),
 }
 
 

@@ -96,11 +96,23 @@ class Race:
             for entrant in entrants
         ])  # fmt: skip
 
+    def _trained(self, entrants: list[Entrant], output: int, folds: Sequence[int]) -> Floats:
+        return np.array(
+            [[self.trials[e][b].trained[self._column(e, output)] for e in entrants] for b in folds]
+        )
+
     def _losses(self, entrants: list[Entrant], output: int, folds: Sequence[int]) -> tuple[Floats, float]:
         errors = self._errors(entrants, output, folds)
         blocks = np.concatenate([self.blocks[self.blocks == b] for b in folds])
         shapes = [self._heat(entrant).fit.structure for entrant in entrants]
-        return criterion(errors, blocks, [s.n_weights / s.n_outputs for s in shapes], self.loop.leaks)
+        trained = np.median(self._trained(entrants, output, folds), axis=0)
+        return criterion(
+            errors,
+            blocks,
+            np.fmin(trained, 1e3),
+            [s.n_weights / s.n_outputs for s in shapes],
+            self.loop.leaks,
+        )
 
     def survivors(self, entrants: list[Entrant], linear: list[Entrant], heats: list[int]) -> list[Entrant]:
         """Those that come near the best for some output, on a heat or in training, as far as the work allows.
@@ -111,7 +123,7 @@ class Race:
         for output in range(self.n_outputs):
             rivals = self._field([*linear, *entrants], output, heats)
             losses, independent = zip(*(self._losses(rivals, output, [b]) for b in heats), strict=True)
-            trained = [[self.trials[e][b].trained[self._column(e, output)] for e in rivals] for b in heats]
+            trained = self._trained(rivals, output, heats)
             views = np.nan_to_num(
                 [*np.mean(losses, axis=1), np.log(np.mean(trained, axis=0) + 1e-300)], nan=1e3, posinf=1e3
             )
@@ -169,20 +181,20 @@ class Race:
         """Of each candidate that is kept for one output, heaviest first."""
         folds = range(len(self.benches[0]))
         rivals = self._field(entrants, output, folds)
-        losses, seen = self._losses(rivals, output, folds)[0], set()
+        (losses, independent), seen = self._losses(rivals, output, folds), set()
         if self.loop.instruments is not None:
             rows = np.concatenate([np.flatnonzero(self.blocks == b) for b in folds])
             with np.errstate(all="ignore"):
                 biased = refuted(self._errors(rivals, output, folds), self.loop.instruments[rows])
             losses[:, biased & ~biased.all()] = np.inf
-        # Two ways to one linear form would crowd out another form.
-        for k in np.argsort(losses.mean(axis=0), kind="stable"):
-            form = tuple(self.trials[rivals[k]][b].fit.structure for b in folds), rivals[k][1] == "integrator"
-            losses[:, k] = np.inf if form in seen and form[0][0].is_linear else losses[:, k]
-            seen.add(form)
         spans = np.array([np.median([trial.spans for trial in self.trials[e].values()]) for e in rivals])
         radii = np.array([max(trial.radius for trial in self.trials[e].values()) for e in rivals])
         linear = np.array([self._heat(e).fit.structure.is_linear for e in rivals])
         integrator = np.array([kind == "integrator" for _, kind in rivals])
-        weights = weigh(losses, spans, radii, linear, integrator, self.loop.leaks)
+        # Two ways to one linear form would crowd out another form.
+        for k in (k for k in np.argsort(losses.mean(axis=0), kind="stable") if linear[k]):
+            form = *(self.trials[rivals[k]][b].fit.structure for b in folds), integrator[k], radii[k] > 1
+            losses[:, k] = np.inf if form in seen else losses[:, k]
+            seen.add(form)
+        weights = weigh(losses, spans, radii, linear, integrator, independent * self.loop.leaks)
         return {rivals[k]: weights[k] for k in np.argsort(-weights, kind="stable") if weights[k] > 0}

@@ -10,11 +10,10 @@ import numpy as np
 from ..data.arrays import Floats, Ints
 from ..data.blocks import typical_length
 from ..systems.structure import Structure, window
-from .candidates import MOST_WEIGHTS, ROBUST
 from .growth import LINEAR_PENALTY, with_more_units, with_network
 from .problem import Fit, Problem
 from .subspace import Subspace
-from .training import train
+from .training import MOST_WEIGHTS, ROBUST, train
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12, 18, 26)
 HIGHEST_WITH_NETWORK = 8

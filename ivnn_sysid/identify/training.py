@@ -16,6 +16,8 @@ from ..systems.start import StartPrior
 from ..systems.structure import Structure
 from .problem import Fit, Problem
 
+ROBUST = 2.0  # standard deviations past which an error counts linearly, so that spikes do not steer the fit
+MOST_WEIGHTS = 1000
 HISTORY_PENALTY = 4.0  # prior precision of the initial history, round the first measurement
 TOLERANCE = 4e-3  # two steps in a row that gain less than this share end the training
 WARM_ITERATIONS = 4

@@ -14,13 +14,13 @@ from ..systems.ensemble import Ensemble, free_run_errors
 from ..systems.instability import MARGINAL
 from ..systems.recursion import Mixture, Recursion
 from ..systems.steady_state import creeps, response_time
-from .candidates import CANDIDATES, ROBUST, Workshop
+from .candidates import CANDIDATES, Workshop
 from .effort import Effort
 from .growth import with_more_units
 from .linear_search import Timing
 from .problem import Fit, Problem
 from .state_space import CLEARLY, HIDDEN, ITERATIONS, Form, StateSpaces, search
-from .training import finish, moved, pole_radius, residuals, train
+from .training import ROBUST, finish, moved, pole_radius, residuals, train
 
 Kind = str | Form  # of model: one of the `CANDIDATES`, or a state space
 BY_REFERENCE: dict[Kind, int] = {"first order, by reference": 1, "second order, by reference": 2}

@@ -8,25 +8,45 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..data.arrays import Floats
 from ..data.blocks import typical_length
 from ..data.experiments import Experiments
-from .growth import with_network, with_unit_roles
+from .growth import linear_fit, with_network, with_unit_roles
+from .linear_search import Timing, find_timing
 from .problem import Fit, Problem
-from .training import simulate
+from .state_space import ITERATIONS, Form, StateSpaces
+from .training import ROBUST, simulate, train
 
 MOST_REGRESSORS = 60
 ROUNDS = 40
 MOST_ROWS = 3000
 FAINTEST = 1e-3  # of the strongest direction's variance
-UNITS = 6
+ORDER, UNITS = 4, 6
 
 
-def unfold(data: Experiments) -> Experiments:
-    """The same experiments, with the linear response whose size follows their one output best."""
+def folded(problem: Problem, seed: tuple[int, ...]) -> Fit:
+    """A linear state space with a fold on its one output."""
+    response, size = _unfold(problem.data)
+    signed = replace(problem, data=replace(problem.data, Y=response))
+    spaces = StateSpaces(signed, find_timing(signed).first_lags, seed)
+    if spaces.subspace.highest_order < ORDER:
+        return linear_fit(problem, Timing.at_once(problem.data.U.shape[1]).structure(0))
+    fit = spaces.build(Form(ORDER))
+    for _ in range(3):  # a few poles guess the signs better than the many lags did
+        Y = np.copysign(size, simulate(signed, fit)[:, :1])
+        signed = replace(problem, data=replace(problem.data, Y=Y / (np.nanstd(Y) + 1e-300)))
+        fit = train(signed, fit, 6, robust=1.0)
+    return train(problem, _with_fold(problem, fit, np.random.default_rng(seed)), ITERATIONS, robust=ROBUST)
+
+
+def _unfold(data: Experiments) -> tuple[Floats, Floats]:
+    """The linear response whose size follows the output best, and the output's distance from the fold."""
     m, y = data.U.shape[1], data.Y[:, 0]
     count = max(min(MOST_REGRESSORS // m, typical_length(data) // 8, len(data) // (10 * m)), 1)
     past = data.lagged(data.U, np.tile(np.arange(m), count), np.repeat(np.arange(count), m))
     rows = np.flatnonzero(~np.isnan(past).any(axis=1) & ~np.isnan(y))[:MOST_ROWS]
+    if len(rows) <= past.shape[1]:
+        return data.Y, data.Y - np.nanmin(y)
     basis, singular, _ = np.linalg.svd(past[rows] - past[rows].mean(axis=0), full_matrices=False)
     basis = basis[:, singular**2 >= FAINTEST * singular[0] ** 2]
     responses = basis @ np.linalg.eigh(basis.T * (y[rows] - y[rows].mean()) @ basis)[1]
@@ -36,13 +56,12 @@ def unfold(data: Experiments) -> Experiments:
     responses = np.tile(responses, 2)
     for _ in range(ROUNDS):
         responses = basis @ (basis.T @ np.copysign(sizes, responses))
-    response = responses[:, np.argmin(np.sum((np.abs(responses) - sizes) ** 2, axis=0))]
-    signed = np.full(data.Y.shape, np.nan)
-    signed[rows, 0] = response / (response.std() + 1e-300)
-    return replace(data, Y=signed)
+    best, signed = np.argmin(np.sum((np.abs(responses) - sizes) ** 2, axis=0)), np.full(data.Y.shape, np.nan)
+    signed[rows, 0] = responses[:, best] / (responses[:, best].std() + 1e-300)
+    return signed, data.Y - np.nanmin(y) if 2 * best < responses.shape[1] else np.nanmax(y) - data.Y
 
 
-def with_fold(problem: Problem, fit: Fit, rng: np.random.Generator) -> Fit:
+def _with_fold(problem: Problem, fit: Fit, rng: np.random.Generator) -> Fit:
     """Bend the output of a linear state space by units along it, so that it follows the problem's."""
     signed, y = simulate(problem, fit)[:, 0], problem.data.Y[:, 0]
     rows = np.isfinite(signed + y)
