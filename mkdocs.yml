@@ -50,6 +50,7 @@ nav:
       - docs/tutorials.md
   - From a log to a design:
       - docs/logs.md
+      - docs/feedback.md
       - docs/command-line.md
       - docs/saving.md
       - docs/control-design.md

@@ -1,4 +1,4 @@
-"""How the default fit's time grows with ten times the rows, inputs, outputs or experiments, on simulated data.
+"""How the default fit slows with ten times the rows, inputs, outputs or experiments, on simulated data.
 
 Usage: python benchmarks/scaling.py
 """

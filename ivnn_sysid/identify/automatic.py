@@ -22,6 +22,7 @@ from .trials import BY_REFERENCE, Bench
 
 MOST_INPUTS, MOST_OUTPUTS = 100, 50
 ROWS_FOR_TIMING = 6_000
+TRIMMED = 0.25  # of the kinds' weight, at each end
 LINEAR_FAILS = 0.55  # the best linear model's mean error, where that of a constant is about 0.8
 
 
@@ -116,4 +117,4 @@ def _ensemble(race: Race, entrants: list[Entrant], data: Experiments) -> Ensembl
     for entrant in shared:
         rows.append([kept.get(entrant, 0.0) for kept in weights])
         members += [Mixture.of(race.trials[entrant][b].recursion) for b in folds]
-    return Ensemble(tuple(members), np.array(rows), race.blocks, *data.output_range)
+    return Ensemble(tuple(members), np.array(rows), race.blocks, *data.output_range, trimmed=TRIMMED)

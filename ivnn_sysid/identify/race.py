@@ -96,23 +96,11 @@ class Race:
             for entrant in entrants
         ])  # fmt: skip
 
-    def _trained(self, entrants: list[Entrant], output: int, folds: Sequence[int]) -> Floats:
-        return np.array(
-            [[self.trials[e][b].trained[self._column(e, output)] for e in entrants] for b in folds]
-        )
-
     def _losses(self, entrants: list[Entrant], output: int, folds: Sequence[int]) -> tuple[Floats, float]:
         errors = self._errors(entrants, output, folds)
         blocks = np.concatenate([self.blocks[self.blocks == b] for b in folds])
         shapes = [self._heat(entrant).fit.structure for entrant in entrants]
-        trained = np.median(self._trained(entrants, output, folds), axis=0)
-        return criterion(
-            errors,
-            blocks,
-            np.fmin(trained, 1e3),
-            [s.n_weights / s.n_outputs for s in shapes],
-            self.loop.leaks,
-        )
+        return criterion(errors, blocks, [s.n_weights / s.n_outputs for s in shapes], self.loop.leaks)
 
     def survivors(self, entrants: list[Entrant], linear: list[Entrant], heats: list[int]) -> list[Entrant]:
         """Those that come near the best for some output, on a heat or in training, as far as the work allows.
@@ -123,7 +111,7 @@ class Race:
         for output in range(self.n_outputs):
             rivals = self._field([*linear, *entrants], output, heats)
             losses, independent = zip(*(self._losses(rivals, output, [b]) for b in heats), strict=True)
-            trained = self._trained(rivals, output, heats)
+            trained = [[self.trials[e][b].trained[self._column(e, output)] for e in rivals] for b in heats]
             views = np.nan_to_num(
                 [*np.mean(losses, axis=1), np.log(np.mean(trained, axis=0) + 1e-300)], nan=1e3, posinf=1e3
             )

@@ -167,12 +167,14 @@ def train(
 
 
 def _prior_draw(fit: Fit) -> Floats:
-    """Of the inputs' weights, where they have a prior of any strength. It is the same for every fold."""
+    """Of a linear model's input weights, where they have a prior of any strength."""
     shape, draw = fit.structure, np.zeros(len(fit.theta))
     inputs = 1 + np.flatnonzero(shape.channels < shape.n_inputs)
     precision = shape.split(fit.penalty)[0][:, inputs]
     normal = np.random.default_rng(len(draw)).normal(size=precision.shape)
-    shape.split(draw)[0][:, inputs] = np.where(precision >= 1, normal / np.sqrt(np.maximum(precision, 1)), 0)
+    shape.split(draw)[0][:, inputs] = np.where(
+        (precision >= 1) & shape.is_linear, normal / np.sqrt(np.maximum(precision, 1)), 0
+    )
     return draw
 
 

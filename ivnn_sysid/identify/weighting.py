@@ -8,29 +8,25 @@ from ..data.arrays import Flags, Floats, Ints
 from ..numerics.statistics import correlation_time
 
 LUCK = 0.3  # what a model with e times the weights gains by chance on one independent error
-TRAINING_SHARE = 0.2
 SHARPNESS = 6  # a candidate's weight falls with this power of its error
 ONE_STEP_SHARPNESS = 64  # most of a one-step error is noise, which all candidates share
 MOST_KEPT = 5
 LEAST_WEIGHT = 1e-3
 PLAINLY_SETTLES, DRIFTS = 4, 2  # response times in an experiment
-CLEARLY_UNSTABLE = 4.6  # the logarithm of the odds
+# An unstable model must lower the error by a tenth, and win by odds of 100 to 1. Both are logarithms.
+CLEARLY_UNSTABLE, UNSTABLE_ODDS = 0.1, 4.6
 DRIFTING_ODDS = 0.05  # in a free run, a mode that drifts can fit any slow disturbance
 NOT_RULED_OUT = 0.4  # in the logarithm of the error's changes
 
 
-def criterion(
-    errors: Floats, blocks: Ints, trained: Floats, sizes: Sequence[float], one_step: bool
-) -> tuple[Floats, float]:
+def criterion(errors: Floats, blocks: Ints, sizes: Sequence[float], one_step: bool) -> tuple[Floats, float]:
     """The logarithm of each candidate's held-out error, plus what its `sizes` weights may gain by luck.
 
     Row k of `errors` is candidate k's, and inf if it diverged. The result has a row for the errors and one
     for their changes, to be averaged. Also returns how many independent errors the best candidate has.
 
     Blocks are joined by their geometric mean: the centre takes the median over folds, so a candidate that
-    goes astray in one of them is not as bad as its mean error. A held-out block may also be the only one of
-    its kind, on which all candidates fail alike, though most folds have seen it. So the error with which each
-    was `trained` has a small share, as in Efron's .632 estimate.
+    goes astray in one of them is not as bad as its mean error.
     """
     sound, losses = ~np.isinf(errors).any(axis=1), np.full((2, len(errors)), np.inf)
     known = ~np.isnan(errors[sound]).any(axis=0)
@@ -45,8 +41,6 @@ def criterion(
     if within.any() and not one_step:
         views.append(((errors[:, step:] - errors[:, :-step])[:, within], blocks[step:][within]))
     losses[:, sound] = [_log_size(*view) for view in views]
-    if not one_step:
-        losses[:, sound] += TRAINING_SHARE * (np.log(trained[sound] + 1e-300) - losses[:, sound])
     return losses + LUCK * np.log(sizes) / np.sqrt(independent), independent
 
 
@@ -68,14 +62,15 @@ def weigh(
     """
     loss, unstable, one_step = losses.mean(axis=0), radii > 1, innovations > 0
     gain = loss[~unstable].min() - loss[unstable].min(initial=np.inf)
-    loss[unstable != (gain * max(innovations / 2, SHARPNESS) > CLEARLY_UNSTABLE)] = np.inf
+    clearly = gain > max(CLEARLY_UNSTABLE, UNSTABLE_ODDS / max(innovations / 2, SHARPNESS))
+    loss[unstable != clearly] = np.inf
     weights = np.exp((ONE_STEP_SHARPNESS if one_step else SHARPNESS) * (loss.min() - loss))
     if weights[spans > PLAINLY_SETTLES].sum() > (0.5 if one_step else DRIFTING_ODDS) * weights.sum():
         weights[spans < DRIFTS] = 0
     elif not (one_step or weights[unstable].any()) and spans[linear][np.argmin(loss[linear])] < DRIFTS:
         # On a random walk, a slow leak always fits the level better than none. Only the changes can tell.
         rival = integrator & (losses[1] < losses[1].min() + NOT_RULED_OUT)
-        weights[rival] = np.maximum(weights[rival], weights.sum() / 2)
+        weights[rival] = np.maximum(weights[rival], weights[~rival].sum())
     weights[np.argsort(-weights, kind="stable")[MOST_KEPT:]] = 0
     weights[weights < LEAST_WEIGHT * weights.sum()] = 0
     return np.asarray(weights / weights.sum())

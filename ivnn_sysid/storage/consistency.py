@@ -145,6 +145,7 @@ def _ensemble(part: Any) -> None:
     require(len(part.members) == part.folds * len(part.weights), "an ensemble has the wrong size")
     require(part.nominal is not None or part.members, "an ensemble is empty")
     _within(part.weights, 0, 1 + 1e-9, "ensemble.weights")
+    _within(part.trimmed, 0, 0.45, "ensemble.trimmed")
     _within(part.blocks, -1, 2**40, "ensemble.blocks")
     _finite(part, "middle", "extent")
     require((part.extent > 0).all(), "the training range is empty")

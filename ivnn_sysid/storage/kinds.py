@@ -124,7 +124,7 @@ KINDS = {
     "ensemble": Kind(
         "systems.ensemble.Ensemble",
         "members:system* weights:f[k,p] blocks:i[t] middle:f[p] extent:f[p] nominal:system? optimism:f[p]? "
-        "notes:str*",
+        "notes:str* trimmed:float",
     ),
     "error_process": Kind("uncertainty.error_process.ErrorProcess", "mean:float model:state_space"),
     "state_space": Kind(

@@ -15,6 +15,8 @@ from .recursion import Mixture
 RUNAWAY = 10  # output ranges from the data: a copy that goes there in training is left out
 DIVERGED = 1e6  # output ranges from the data: a prediction that goes there is refused
 OVERFLOW = 1e60
+# In the spread, no member counts as further off than both: times the typical distance, and in ranges.
+ASTRAY, PLAUSIBLE = 10.0, 0.03
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,9 @@ class Ensemble:
     """One member for each kind of model and each fold, kind by kind. Fold b has not seen block b.
 
     The centre is the `nominal` model if there is one. Otherwise it is the sum over kinds of `weights`
-    (kinds, outputs) times the median over folds, since a single fit sometimes goes astray. A nominal model
-    that came fitted has `optimism`: for each output, the share of the members' optimism that applies to it.
+    (kinds, outputs) times the median over folds, since a single fit sometimes goes astray. So may a whole
+    kind, and the share `trimmed` of the weight is left out at each end of that sum. A nominal model that came
+    fitted has `optimism`: for each output, the share of the members' optimism that applies to it.
     `middle` and `extent` describe each output's trained range.
     """
 
@@ -35,6 +38,7 @@ class Ensemble:
     nominal: System | None = None
     optimism: Floats | None = None
     notes: tuple[str, ...] = ()
+    trimmed: float = 0.0
 
     @classmethod
     def alone(cls, system: System, data: Experiments) -> "Ensemble":
@@ -124,7 +128,8 @@ class Ensemble:
 
     def _members_center(self, outputs: Floats) -> Floats:
         rows = np.ascontiguousarray(outputs).reshape(-1, *outputs.shape[-2:])
-        return _weighted_medians(rows, self.weights, self.folds).reshape(*outputs.shape[:-2], self.n_outputs)
+        kinds = _medians(rows, len(self.weights), self.folds)
+        return _trimmed_sums(kinds, self.weights, self.trimmed).reshape(*outputs.shape[:-2], self.n_outputs)
 
     def pivot(self, outputs: Floats, center: Floats) -> Floats:
         """What the members scatter round. A kept model's bias is no disagreement among its copies."""
@@ -133,7 +138,7 @@ class Ensemble:
     def spread(self, outputs: Floats, center: Floats) -> Floats:
         """The members' mean distance (time, outputs) from the pivot."""
         pivot = np.ascontiguousarray(self.pivot(outputs, center))
-        return _mean_distances(outputs, pivot, self.probabilities, self.middle, self.extent)
+        return _mean_distances(outputs, pivot, self.probabilities, self.middle, self.extent, ASTRAY)
 
     def unseen_spread(self, outputs: Floats, center: Floats, rows: Ints) -> Floats:
         """For training `rows`, the spread of those members that have not seen each."""
@@ -143,7 +148,7 @@ class Ensemble:
                 self.folds * self.probabilities * (np.arange(len(self.members)) % self.folds == fold)[:, None]
             )
             at = self.blocks[rows] == fold
-            spread[at] = _mean_distances(outputs[at], pivot[at], chances, self.middle, self.extent)
+            spread[at] = _mean_distances(outputs[at], pivot[at], chances, self.middle, self.extent, np.inf)
         return spread
 
     def unseen(self, outputs: Floats) -> Floats:
@@ -158,7 +163,10 @@ class Ensemble:
             np.abs(members - self.middle) < DIVERGED * self.extent, members, self.middle + 2 * self.extent
         )
         by_kind = members.reshape(len(outputs), len(self.weights), folds, self.n_outputs)
-        by_fold = np.einsum("tkfo,ko->tfo", by_kind, self.weights)
+        kinds = by_kind.transpose(0, 2, 1, 3).reshape(len(outputs) * folds, *self.weights.shape).copy()
+        by_fold = _trimmed_sums(kinds, self.weights, self.trimmed).reshape(
+            len(outputs), folds, self.n_outputs
+        )
         if self.optimism is not None and folds:
             others = (by_fold.sum(axis=1, keepdims=True) - by_fold) / (folds - 1)
             by_fold = center[:, None] + self.optimism * (by_fold - others)
@@ -195,14 +203,13 @@ def free_run_errors(system: System, data: Experiments) -> Floats:
 
 
 @compiled
-def _weighted_medians(outputs: Floats, weights: Floats, folds: int) -> Floats:
+def _medians(outputs: Floats, kinds: int, folds: int) -> Floats:
+    """Over the folds of each kind that have not diverged."""
     length, systems, p = outputs.shape
-    center, ranked, first = np.zeros((length, p)), np.empty(folds), systems - len(weights) * folds
+    medians, ranked, first = np.empty((length, kinds, p)), np.empty(folds), systems - kinds * folds
     for t in range(length):
         for o in range(p):
-            for kind in range(len(weights)):
-                if weights[kind, o] == 0:
-                    continue
+            for kind in range(kinds):
                 count = 0
                 for k in range(first + kind * folds, first + (kind + 1) * folds):
                     value, at = outputs[t, k, o], count
@@ -212,22 +219,53 @@ def _weighted_medians(outputs: Floats, weights: Floats, folds: int) -> Floats:
                             at -= 1
                         ranked[at] = value
                         count += 1
-                median = 0.5 * (ranked[(count - 1) // 2] + ranked[count // 2]) if count else np.nan
-                center[t, o] += weights[kind, o] * median
-    return center
+                medians[t, kind, o] = (
+                    0.5 * (ranked[(count - 1) // 2] + ranked[count // 2]) if count else np.nan
+                )
+    return medians
+
+
+@compiled
+def _trimmed_sums(values: Floats, weights: Floats, trimmed: float) -> Floats:
+    length, kinds, p = values.shape
+    sums = np.zeros((length, p))
+    for t in range(length):
+        for o in range(p):
+            for k in range(kinds):
+                share, below = weights[k, o], 0.0
+                if trimmed:
+                    for other in range(kinds):
+                        lower = values[t, other, o] < values[t, k, o]
+                        tied = values[t, other, o] == values[t, k, o] and other < k
+                        below += weights[other, o] if lower or tied else 0.0
+                    share = (min(below + share, 1 - trimmed) - max(below, trimmed)) / (1 - 2 * trimmed)
+                if share > 0:
+                    sums[t, o] += share * values[t, k, o]
+    return sums
 
 
 @compiled
 def _mean_distances(
-    outputs: Floats, pivot: Floats, probabilities: Floats, middle: Floats, extent: Floats
+    outputs: Floats, pivot: Floats, probabilities: Floats, middle: Floats, extent: Floats, astray: float
 ) -> Floats:
-    """One member that diverges counts as two ranges away, or twice as far as the pivot is from the data."""
+    """One member that diverges counts as two ranges away, or twice as far as the pivot is from the data.
+
+    A few that are `astray` times the geometric mean have run away, and count for less.
+    """
     length, systems, p = outputs.shape
-    spread, first = np.zeros((length, p)), systems - len(probabilities)
+    spread, first, distances = (
+        np.zeros((length, p)),
+        systems - len(probabilities),
+        np.empty(len(probabilities)),
+    )
     for t in range(length):
         for o in range(p):
-            farthest = 2 * max(extent[o], abs(pivot[t, o] - middle[o]))
+            farthest, typical = 2 * max(extent[o], abs(pivot[t, o] - middle[o])), 0.0
             for k in range(len(probabilities)):
                 distance = abs(outputs[t, first + k, o] - pivot[t, o])
-                spread[t, o] += probabilities[k, o] * (distance if distance < farthest else farthest)
+                distances[k] = distance if distance < farthest else farthest
+                typical += probabilities[k, o] * np.log(distances[k] + 1e-9 * extent[o])
+            farthest = max(astray * np.exp(typical), PLAUSIBLE * extent[o])
+            for k in range(len(probabilities)):
+                spread[t, o] += probabilities[k, o] * min(distances[k], farthest)
     return spread

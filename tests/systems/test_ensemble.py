@@ -36,6 +36,15 @@ def test_the_centre_weighs_medians_and_each_row_is_judged_by_members_that_have_n
     assert unseen == pytest.approx([distances[1 + b, :, b] @ shares for b in range(3)])
 
 
+def test_a_light_kind_that_runs_away_leaves_the_centre_and_counts_for_less():
+    ensemble = ensemble_of([[0.4], [0.4], [0.2]], trimmed=0.25)
+    outputs = np.repeat([0.01, 0.02, 90.0], 3)[None, :, None]
+    center = ensemble.center(outputs)
+    assert center[0, 0] == pytest.approx((0.15 * 0.01 + 0.35 * 0.02) / 0.5)
+    assert ensemble.held_out(outputs, np.array([1])) == pytest.approx(center)
+    assert 0.3 < ensemble.spread(outputs, center)[0, 0] < 0.5  # a quarter of the members at 3% of the range
+
+
 def test_a_diverged_member_leaves_the_centre_and_widens_the_spread():
     ensemble, outputs = ensemble_of([[1.0]]), np.array([[[1.0], [3.0], [np.nan]]])
     assert ensemble.center(outputs) == 2
