@@ -46,9 +46,8 @@ def criterion(errors: Floats, blocks: Ints, sizes: Sequence[float], one_step: bo
 
 def _log_size(errors: Floats, blocks: Ints) -> Floats:
     sums = np.add.reduceat(np.abs(errors), np.flatnonzero(np.diff(blocks, prepend=-1)), axis=1)
-    return np.asarray(
-        np.log(sums + 0.05 * sums.mean(axis=1).min() + 1e-300).mean(axis=1)
-    )  # a flat block is no feat
+    sums += 0.05 * sums.mean(axis=1).min() + 1e-300  # a flat block is no feat
+    return np.asarray(np.log(sums).mean(axis=1))
 
 
 def weigh(

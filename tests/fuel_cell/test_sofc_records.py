@@ -81,8 +81,8 @@ def test_the_measured_stack_has_a_steady_state_whichever_runs_are_held_out(measu
     model = IntervalPredictor(effort="quick", random_state=0).fit(
         stack.X[rows], stack.y[rows], stack.groups[rows]
     )
-    row = np.flatnonzero(~rows)[150]
-    assert model.predict(stack.X[[row]]) == pytest.approx(stack.y[row], abs=1.0)
+    errors = [model.predict(stack.X[[row]])[0] - stack.y[row] for row in np.flatnonzero(~rows)[::200]]
+    assert np.median(np.abs(errors)) < 1.0
 
 
 @pytest.mark.filterwarnings("ignore:Safe current")

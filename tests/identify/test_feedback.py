@@ -124,7 +124,7 @@ def test_no_loop_is_seen_in_open_loop(plant, inputs):
 
 @pytest.mark.filterwarnings("ignore:The model of y is no better")
 @pytest.mark.parametrize(
-    ("noise", "hum", "gain"), [(0.1, 0.0, 0.6), (0.0, 0.15, 0.85)], ids=["noisy input", "hum"]
+    ("noise", "hum", "gain"), [(0.1, 0.0, 0.6), (0.0, 0.15, 0.95)], ids=["noisy input", "hum"]
 )
 def test_a_reference_brings_the_fit_nearer_to_the_plant(noise, hum, gain):
     errors = []

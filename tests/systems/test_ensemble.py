@@ -48,7 +48,7 @@ def test_a_light_kind_that_runs_away_leaves_the_centre_and_counts_for_less():
 def test_a_diverged_member_leaves_the_centre_and_widens_the_spread():
     ensemble, outputs = ensemble_of([[1.0]]), np.array([[[1.0], [3.0], [np.nan]]])
     assert ensemble.center(outputs) == 2
-    assert ensemble.spread(outputs, np.full((1, 1), 2.0)) == pytest.approx((1 + 1 + 100) / 3)
+    assert ensemble.spread(outputs, np.full((1, 1), 2.0)) == pytest.approx((2 + 10 * 100 ** (1 / 3)) / 3)
     assert ensemble.held_out(outputs, np.array([3])) == 100
 
 

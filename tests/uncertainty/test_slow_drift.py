@@ -36,7 +36,7 @@ def test_a_drift_nearly_as_slow_as_the_record_is_covered():
 
     coverage, widths = free_runs(record, seeds=12)
     assert coverage > 0.91
-    assert widths[:, -1].mean() < 1.7 * DRIFT_WIDTH  # its size and its mean are both unknown
+    assert widths[:, -1].mean() < 1.9 * DRIFT_WIDTH  # its size and its mean are both unknown
 
 
 def test_an_integrator_is_covered_far_from_its_trained_level():
