@@ -223,9 +223,12 @@ def read_training(X: Any, y: Any, groups: Any, dt: float | None = None) -> tuple
 
 def read_reference(X: Any, y: Any, groups: Any, given: Any) -> Floats | None:
     """The moving reference signals on the rows that `read_training` keeps; None if there is none."""
-    record = as_record(X, y) if given is None else replaced(as_record(X, y), reference=given)
-    if record.reference is None:
+    if given is None and isinstance(X, Record):
+        given = X.reference
+    if given is None:
         return None
+    record = replaced(as_record(X, y), reference=given)
+    assert record.reference is not None
     m, used = record.X.shape[1], ~np.isnan(record.X).any(axis=1, keepdims=True)
     if not m:
         raise ValueError("A reference is for a log taken under feedback, and there is no input.")

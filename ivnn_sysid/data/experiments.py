@@ -67,6 +67,11 @@ class Experiments:
         rows = np.arange(len(self))[:, None] - lags
         return np.where(self.age[:, None] >= lags, signals[np.maximum(rows, 0), columns], np.nan)
 
+    def history(self, signals: Floats, lags: Ints) -> Floats:
+        """As `lagged`, for all columns at the first of the `lags`, then all at the next, and so on."""
+        width = signals.shape[1]
+        return self.lagged(signals, np.tile(np.arange(width), len(lags)), np.repeat(lags, width))
+
 
 def middle_and_extent(values: Floats) -> tuple[Floats, Floats]:
     """Of each column's range. One that never moves has its own size as its extent."""

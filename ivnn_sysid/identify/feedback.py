@@ -83,10 +83,10 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
     at_once = np.array([law is not None and law.at_once for law in laws])
     unanswered, rougher, opposed = mirrors(table)
     at_once |= ~certain & (unanswered | (rougher & (suspected | stated)))
-    bars = np.where(certain | at_once | stated, SOME, np.where(suspected, MOST, np.inf))
-    driven = bars.min() < 1 and np.any(disturbances_shares(table, at_once) > bars)
     explodes = table.open_loop_radius() > EXPLOSION ** (1 / data.lengths.max())
     if reference is None:
+        bars = np.where(certain | at_once | stated, SOME, np.where(suspected, MOST, np.inf))
+        driven = bars.min() < 1 and np.any(disturbances_shares(table, at_once) > bars)
         return Loop(bool(feedback != "auto" or driven or explodes), at_once, bool(np.all(opposed & ~at_once)))
     instruments, answering = instruments_of(reference, data), data.moving_inputs
     if m > 1 and (certain | suspected).any():

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 from ..data.arrays import Flags, Floats, Ints
 from ..data.blocks import typical_length
-from ..data.experiments import fill_gaps
+from ..data.experiments import Experiments, fill_gaps
 from ..data.step_tests import is_step_test
 from ..numerics.statistics import correlation_time
 from ..systems.structure import Structure, window
@@ -92,6 +92,11 @@ def output_error_fit(problem: Problem, structure: Structure) -> Fit:
     return best
 
 
+def low_passed(data: Experiments, moves: Floats, pole: float) -> Floats:
+    """`moves` behind a first-order lag, which each experiment starts at zero."""
+    return np.vstack([lfilter([1 - pole], [1, -pole], moves[span], axis=0) for span in data.spans])
+
+
 def _two_lags(problem: Problem, structure: Structure) -> Fit:
     """The best pair of parallel lags on a grid. One-step fits miss a step's slow tail."""
     data, m = problem.data, structure.n_inputs
@@ -100,12 +105,7 @@ def _two_lags(problem: Problem, structure: Structure) -> Fit:
     first = data.U[np.arange(len(data)) - data.age] * (not problem.at_rest)
     moves = np.nan_to_num(data.lagged(data.U, np.arange(m), np.array(delays)) - first)
     known = ~np.isnan(data.Y[:, 0])
-    lagged = [
-        (first + np.vstack([lfilter([1 - pole], [1, -pole], moves[span], axis=0) for span in data.spans]))[
-            known
-        ]
-        for pole in poles
-    ]
+    lagged = [(first + low_passed(data, moves, pole))[known] for pole in poles]
 
     def solve(pair: tuple[int, int]) -> tuple[float, Floats]:
         design, y = (
@@ -236,8 +236,8 @@ def _acts_at_once(problem: Problem) -> Flags:
     """
     m = problem.data.U.shape[1]
     delayed, direct = Timing((1,) * m, (False,) * m), Timing.at_once(m)
-    without, _ = _cost(problem, delayed)
-    fit = _usual_fit(problem, direct)
+    late_fit, fit = _usual_fit(problem, delayed), _usual_fit(problem, direct)
+    without = mean_square(problem, late_fit)
     one_step = linear_fit(problem, direct.structure(4))
     jumps = one_step.theta[1:][one_step.structure.lags == 0]
     regressors = np.column_stack([np.ones(len(problem.data)), problem.regressors(one_step.structure)])
@@ -250,7 +250,7 @@ def _acts_at_once(problem: Problem) -> Flags:
     growth = (
         jumps**2 / np.diag(inverse)[1:][one_step.structure.lags == 0] / (misses[rows] @ misses[rows] + 1e-12)
     )
-    plant = _usual_fit(problem, delayed) if problem.in_loop else fit
+    plant = late_fit if problem.in_loop else fit
     gains = np.array([plant.theta[1:][plant.structure.channels == channel].sum() for channel in range(m)])
     helps = np.log(without / (mean_square(problem, fit) + 1e-300) + 1e-300)
     clear = growth > max(0.05, 25 / rows.sum())

@@ -36,7 +36,7 @@ class Lagged:
         width = now.shape[1]
         most = min(len(data) // ROWS_A_REGRESSOR, MOST_REGRESSORS) // width
         lags = int(np.clip(min(most, data.lengths.max() // 4), 2, MOST_LAGS))
-        past = data.lagged(now, np.tile(np.arange(width), lags), np.repeat(1 + np.arange(lags), width))
+        past = data.history(now, 1 + np.arange(lags))
         rows = ~np.isnan(np.hstack([now, past])).any(axis=1)
         return cls(now[rows], np.column_stack([np.ones(len(now)), past])[rows], data.U.shape[1])
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import special
-from scipy.signal import lfilter
 
 from ..data.arrays import Flags, Floats
 from ..data.blocks import typical_length
 from ..data.experiments import Experiments
+from .linear_search import low_passed
 
 LAGS = 7  # of different time constants
 REFUTED = 0.01  # the probability below which errors count as following the reference
@@ -22,16 +22,8 @@ def instruments_of(reference: Floats, data: Experiments) -> Floats:
     """A constant, and the reference behind lags from none to a twentieth of an experiment."""
     signals = (reference - reference.mean(axis=0)) / reference.std(axis=0)
     poles = 1 - 1 / np.geomspace(1, max(typical_length(data) / 20, 4), LAGS)
-    lagged = [
-        np.vstack(
-            [
-                (first := signals[span.start])
-                + lfilter([1 - pole], [1, -pole], signals[span] - first, axis=0)
-                for span in data.spans
-            ]
-        )
-        for pole in poles
-    ]
+    first = signals[np.arange(len(data)) - data.age]
+    lagged = [first + low_passed(data, signals - first, pole) for pole in poles]
     return np.column_stack([np.ones(len(data)), *lagged])
 
 

@@ -40,7 +40,7 @@ class Subspace:
         near = maximum_filter1d(~np.isnan(data.Y), 2 * BRIDGED + 1, axis=0)
         outputs = np.where(near, fill_gaps(data.Y, np.zeros(p)), np.nan)
         signals = np.hstack([data.lagged(data.U, np.arange(m), delays), outputs])
-        history = data.lagged(signals, np.tile(np.arange(width), past), np.repeat(1 + np.arange(past), width))
+        history = data.history(signals, 1 + np.arange(past))
         rows = np.flatnonzero(~np.isnan(history).any(axis=1) & ~np.isnan(signals).any(axis=1))
         if len(rows) <= 2 * width:
             return cls(np.zeros((0, 0)), signals[:0], rows[:0], m)

@@ -64,9 +64,8 @@ def _trusts(fit: Fit, noise: Floats | None) -> Floats:
 
 
 def errors(problem: Problem, fit: Fit) -> Floats:
-    """Free-run errors; NaN where there is no measurement, and inf where the run has diverged."""
-    outputs = simulate(problem, fit)[:, : fit.structure.n_outputs]
-    return _targets(problem, fit.structure) - np.where(np.abs(outputs) < 1e100, outputs, np.inf)
+    """The `residuals` with no noise model."""
+    return residuals(problem, replace(fit, noise=None))
 
 
 def _targets(problem: Problem, structure: Structure) -> Floats:
@@ -247,11 +246,10 @@ def finish(problem: Problem, fit: Fit) -> Recursion:
     """Freeze a fit, with a prior for the start of new runs that is learnt from its own free run."""
     data, shape = problem.data, fit.structure
     channels = simulate(problem, fit)
-    lags = np.repeat(np.arange(1, shape.order + 1), shape.n_channels)
-    history = data.lagged(channels, np.tile(np.arange(shape.n_channels), shape.order), lags)
+    history = data.history(channels, 1 + np.arange(shape.order))
     present = np.hstack([data.U, data.Y])
     rows = (np.abs(np.hstack([history, present, channels])) < 1e6).all(axis=1)
-    misses = np.nan_to_num(residuals(problem, replace(fit, noise=None)))
+    misses = np.nan_to_num(errors(problem, fit))
     noise = np.sum(misses[rows] ** 2, axis=0) / max(rows.sum(), 1)
     # One transient has no row at rest, though that is where it began, and where a new run is likely to.
     at_rest = (0, len(data) // 3 * problem.at_rest), (0, 0)

@@ -156,8 +156,9 @@ class Bench:
                 best = grown
         return replace(best, pinned=True)
 
-    def _pins(self, fit: Fit) -> bool:
-        left, Y, weights = residuals(self.problem, fit), self.problem.data.Y, fit.structure.n_weights
+    def _pins(self, left: Floats, weights: int) -> bool:
+        """`left` are a network's residuals in training."""
+        Y = self.problem.data.Y
         slowness = max(ERRORS_A_WEIGHT * correlation_time(left), OUTPUTS_A_WEIGHT * correlation_time(Y))
         count = np.count_nonzero(np.isfinite(left)) * self._rows(final=True) / self._rows(self.final)
         return bool(count > slowness * weights)
@@ -188,7 +189,7 @@ class Bench:
             float(np.nanmean(np.abs(errors[~self.held_out]))),
             int(np.count_nonzero(~np.isnan(left))),
             length / time,
-            bool(fit.structure.hidden) and self._pins(fit),
+            bool(fit.structure.hidden) and self._pins(left, fit.structure.n_weights),
         )
 
 

@@ -43,7 +43,7 @@ def _unfold(data: Experiments) -> tuple[Floats, Floats]:
     """The linear response whose size follows the output best, and the output's distance from the fold."""
     m, y = data.U.shape[1], data.Y[:, 0]
     count = max(min(MOST_REGRESSORS // m, typical_length(data) // 8, len(data) // (10 * m)), 1)
-    past = data.lagged(data.U, np.tile(np.arange(m), count), np.repeat(np.arange(count), m))
+    past = data.history(data.U, np.arange(count))
     rows = np.flatnonzero(~np.isnan(past).any(axis=1) & ~np.isnan(y))[:MOST_ROWS]
     if len(rows) <= past.shape[1]:
         return data.Y, data.Y - np.nanmin(y)
