@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 
 from .adapters import dispatch
 from .adapters.control_systems import own_sample_time
@@ -161,9 +162,7 @@ class IntervalPredictor(DynamicEstimator):
             if self.model is None:
                 ensemble, warmup, model = self._identify(context, reference, seed, pool), None, None
             else:
-                ensemble, warmup, model = self._cross_fit(context, seed, pool)
-                if not (ensemble.kept or isinstance(self.model, StateSpaceModel)):
-                    warn_of_feedback(data, self.feedback, reference, channels.input_names)
+                ensemble, warmup, model = self._cross_fit(context, reference, seed, pool)
             self._require_data(data, ensemble.memory, warmup)
             paper = self.coverage if self.cv is None else None
             fitted = BandModel.fit(ensemble, data, warmup, seed, self.correct_center, paper, effort.errors)
@@ -204,10 +203,16 @@ class IntervalPredictor(DynamicEstimator):
         ensemble = choose_model(data, loop, folds, effort, seed, pool, least)
         return ensemble if self.cv else ensemble.in_sample()
 
-    def _cross_fit(self, context: Context, seed: int, pool: Workers) -> tuple[Ensemble, int | None, Any]:
+    def _cross_fit(
+        self, context: Context, reference: Floats | None, seed: int, pool: Workers
+    ) -> tuple[Ensemble, int | None, Any]:
         """The ensemble round a given model, its warm-up, and that model as the user gets it."""
-        data = context.data
-        source = dispatch.adapt(self.model, context)
+        data, names, model = context.data, context.channels.input_names, self.model
+        heeds_loops = isinstance(model, StateSpaceModel)
+        stated = self.feedback != "auto" or reference is not None
+        if heeds_loops and stated and model.feedback == "auto" and not model.__sklearn_is_fitted__():
+            model = clone(model).set_params(feedback=find_loop(data, self.feedback, reference, names).leaks)
+        source = dispatch.adapt(model, context)
         trainable, fitted = source.trainable, source.fitted
         if fitted is not None:
             self._require_data(data, fitted.memory, source.warmup)
@@ -217,6 +222,8 @@ class IntervalPredictor(DynamicEstimator):
             ensemble = cross_fit(trainable, fitted, data, self.cv, seed, pool)
         else:
             ensemble = without_copies(source.center(data, seed), data, kept=fitted is not None)
+        if not (ensemble.kept or heeds_loops):
+            warn_of_feedback(data, self.feedback, reference, names)
         return ensemble, source.warmup, source.expose(ensemble.systems[0])
 
     def predict_interval(

@@ -8,13 +8,14 @@ from ..data.arrays import Flags, Floats, Ints
 from ..numerics.statistics import correlation_time
 
 LUCK = 0.3  # what a model with e times the weights gains by chance on one independent error
-SHARPNESS = 6  # a candidate's weight falls with this power of its error
+SHARPNESS = 2  # a candidate's weight falls with this power of its error, as for independent forecasts
 ONE_STEP_SHARPNESS = 64  # most of a one-step error is noise, which all candidates share
 MOST_KEPT = 5
 LEAST_WEIGHT = 1e-3
 PLAINLY_SETTLES, DRIFTS = 4, 2  # response times in an experiment
 # An unstable model must lower the error by a tenth, and win by odds of 100 to 1. Both are logarithms.
 CLEARLY_UNSTABLE, UNSTABLE_ODDS = 0.1, 4.6
+FEWEST_INNOVATIONS = 12  # what the errors of a free run are taken to be worth against those odds
 DRIFTING_ODDS = 0.05  # in a free run, a mode that drifts can fit any slow disturbance
 NOT_RULED_OUT = 0.4  # in the logarithm of the error's changes
 
@@ -61,7 +62,7 @@ def weigh(
     """
     loss, unstable, one_step = losses.mean(axis=0), radii > 1, innovations > 0
     gain = loss[~unstable].min() - loss[unstable].min(initial=np.inf)
-    clearly = gain > max(CLEARLY_UNSTABLE, UNSTABLE_ODDS / max(innovations / 2, SHARPNESS))
+    clearly = gain > max(CLEARLY_UNSTABLE, 2 * UNSTABLE_ODDS / max(innovations, FEWEST_INNOVATIONS))
     loss[unstable != clearly] = np.inf
     weights = np.exp((ONE_STEP_SHARPNESS if one_step else SHARPNESS) * (loss.min() - loss))
     if weights[spans > PLAINLY_SETTLES].sum() > (0.5 if one_step else DRIFTING_ODDS) * weights.sum():

@@ -15,8 +15,7 @@ from .recursion import Mixture
 RUNAWAY = 10  # output ranges from the data: a copy that goes there in training is left out
 DIVERGED = 1e6  # output ranges from the data: a prediction that goes there is refused
 OVERFLOW = 1e60
-# In the spread, no member counts as further off than both: times the typical distance, and in ranges.
-ASTRAY, PLAUSIBLE = 10.0, 0.03
+AS_MEAN_DISTANCE = 4 / 3  # for a normal scatter, the mean distance over its power mean of order 1/4
 
 
 @dataclass(frozen=True)
@@ -136,20 +135,9 @@ class Ensemble:
         return self._members_center(outputs) if self.kept and self.members else center
 
     def spread(self, outputs: Floats, center: Floats) -> Floats:
-        """The members' mean distance (time, outputs) from the pivot."""
+        """The members' typical distance (time, outputs) from the pivot."""
         pivot = np.ascontiguousarray(self.pivot(outputs, center))
-        return _mean_distances(outputs, pivot, self.probabilities, self.middle, self.extent, ASTRAY)
-
-    def unseen_spread(self, outputs: Floats, center: Floats, rows: Ints) -> Floats:
-        """For training `rows`, the spread of those members that have not seen each."""
-        spread, pivot = self.spread(outputs, center), self.pivot(outputs, center)
-        for fold in range(self.folds):
-            chances = (
-                self.folds * self.probabilities * (np.arange(len(self.members)) % self.folds == fold)[:, None]
-            )
-            at = self.blocks[rows] == fold
-            spread[at] = _mean_distances(outputs[at], pivot[at], chances, self.middle, self.extent, np.inf)
-        return spread
+        return _typical_distances(outputs, pivot, self.probabilities, self.middle, self.extent)
 
     def unseen(self, outputs: Floats) -> Floats:
         """Predictions (time, folds + 1, outputs): b owes nothing to block b, and the last is the centre.
@@ -245,27 +233,20 @@ def _trimmed_sums(values: Floats, weights: Floats, trimmed: float) -> Floats:
 
 
 @compiled
-def _mean_distances(
-    outputs: Floats, pivot: Floats, probabilities: Floats, middle: Floats, extent: Floats, astray: float
+def _typical_distances(
+    outputs: Floats, pivot: Floats, probabilities: Floats, middle: Floats, extent: Floats
 ) -> Floats:
-    """One member that diverges counts as two ranges away, or twice as far as the pivot is from the data.
+    """A power mean of low order, which heeds many members that disagree more than a few that run away.
 
-    A few that are `astray` times the geometric mean have run away, and count for less.
+    One that diverges counts as two ranges away, or twice as far as the pivot is from the data.
     """
     length, systems, p = outputs.shape
-    spread, first, distances = (
-        np.zeros((length, p)),
-        systems - len(probabilities),
-        np.empty(len(probabilities)),
-    )
+    spread, first = np.empty((length, p)), systems - len(probabilities)
     for t in range(length):
         for o in range(p):
-            farthest, typical = 2 * max(extent[o], abs(pivot[t, o] - middle[o])), 0.0
+            farthest, total = 2 * max(extent[o], abs(pivot[t, o] - middle[o])), 0.0
             for k in range(len(probabilities)):
                 distance = abs(outputs[t, first + k, o] - pivot[t, o])
-                distances[k] = distance if distance < farthest else farthest
-                typical += probabilities[k, o] * np.log(distances[k] + 1e-9 * extent[o])
-            farthest = max(astray * np.exp(typical), PLAUSIBLE * extent[o])
-            for k in range(len(probabilities)):
-                spread[t, o] += probabilities[k, o] * min(distances[k], farthest)
+                total += probabilities[k, o] * np.sqrt(np.sqrt(distance if distance < farthest else farthest))
+            spread[t, o] = AS_MEAN_DISTANCE * total**4
     return spread

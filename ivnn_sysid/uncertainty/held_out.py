@@ -23,9 +23,6 @@ from .window import Window
 LONGEST_WINDOW = 20
 GAP_STRETCH = 1.2  # in a gap a model is pinned on both sides, so the band only stretches: by 67% at most
 UNKNOWN_SLOPE = 0.18  # the share of a signal's effect that a model may get wrong outside the data
-# On new data no member has seen the row, and here most have. Those that have not give the spread that a new
-# event of this kind would show. They also make the error, so they count in part, and one copy not at all.
-UNSEEN_SHARE = 0.4
 CORRECTION_UNITS = 5
 CORRECTION_ROWS = 5000
 
@@ -118,8 +115,6 @@ class HeldOut:
             parts += [(f.outputs, f.middle, f.variance) for f in forecasts]
         outputs, middle, variance = map(np.concatenate, zip(*parts, strict=True))
         predicted, spread = ensemble.held_out(outputs, self.rows), ensemble.spread(outputs, middle)
-        if ensemble.nominal is None:
-            spread += UNSEEN_SHARE * (ensemble.unseen_spread(outputs, middle, self.rows) - spread)
         # A member that learns noise by heart strays from the others by the very error, which no spread could
         # foretell on new data. The row before tells of the members, and not of this row's noise.
         spread = np.where((np.diff(self.rows, prepend=-2) == 1)[:, None], np.roll(spread, 1, axis=0), spread)

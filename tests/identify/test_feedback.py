@@ -92,6 +92,13 @@ def test_a_state_space_finds_the_plant_too():
     assert np.median(errors) < 0.35
 
 
+def test_a_state_space_is_told_what_its_predictor_knows_of_the_loop():
+    u, y, r = regulated(0, 0.0)
+    assert IntervalPredictor(StateSpaceModel(1, 0), feedback=False).fit(u, y).model_.feedback is False
+    with pytest.raises(ValueError, match="reference is constant"):
+        IntervalPredictor(StateSpaceModel(1, 0)).fit(u, y, reference=r)
+
+
 def test_a_controller_that_is_logged_with_noise_is_found_by_its_set_point():
     u, y, _ = regulated(1, 0.3)
     loop = loop_in(u + np.random.default_rng(0).normal(0, 0.02, len(u)), y)
