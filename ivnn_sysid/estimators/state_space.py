@@ -14,9 +14,9 @@ from ..identify.linear_search import Timing, find_timing
 from ..identify.problem import Problem
 from ..identify.state_space import (
     CLEARLY,
-    HIDDEN,
     ORDERS,
     SAMPLES_A_WEIGHT,
+    UNITS,
     Form,
     StateSpaces,
     search,
@@ -38,7 +38,8 @@ class StateSpaceModel(PointModel):
     order : int or "auto"
         The number of states. "auto" tries up to 26, and up to 8 with a network.
     hidden : int or "auto"
-        The number of tanh units; 0 for a linear model. "auto" takes 8 if they clearly help, and else none.
+        The number of tanh units; 0 for a linear model. "auto" takes 8 if they clearly help, or 4 if the data
+        are too few for 8.
     feedback : "auto" or bool
         As in `IntervalPredictor`. The model is always stable or integrating.
     random_state : int, optional
@@ -113,7 +114,7 @@ class StateSpaceModel(PointModel):
                 lambda form: part.affords(form) and whole.affords(form),
                 lambda form: error(part, form, checked),
                 ORDERS if order is None else (order,),
-                HIDDEN if hidden is None else hidden,
+                UNITS if hidden is None else (hidden,),
             )
             errors = {form: found for form, found in errors.items() if hidden in (None, form.hidden)}
             if not errors:

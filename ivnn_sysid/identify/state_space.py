@@ -18,6 +18,7 @@ from .training import MOST_WEIGHTS, ROBUST, train
 ORDERS = (1, 2, 3, 4, 6, 8, 12, 18, 26)
 HIGHEST_WITH_NETWORK = 8
 HIDDEN = 8
+UNITS = (HIDDEN, HIDDEN // 2)
 ITERATIONS = 50
 SAMPLES_A_WEIGHT = 3
 CLEARLY = 0.9  # times the error
@@ -91,13 +92,14 @@ def search(
     affords: Callable[[Form], bool],
     error: Callable[[Form], float],
     orders: Sequence[int] = ORDERS,
-    hidden: int = HIDDEN,
+    hidden: Sequence[int] = UNITS,
     rungs: int = 4,
     observed: bool = True,
 ) -> dict[Form, float]:
     """Try higher orders for as long as they lower the held-out `error`: linear, and then with a network.
 
-    Networks get `rungs` orders at most. Their two ways to start fail on different plants, so each has both.
+    Networks get `rungs` orders at most, each with the first number of `hidden` units that it affords.
+    Their two ways to start fail on different plants, so each has both.
     """
     errors: dict[Form, float] = {}
 
@@ -110,13 +112,13 @@ def search(
                 break
 
     climb([[Form(order)] for order in orders], 3)
-    if not errors or not hidden:
+    if not errors or not any(hidden):
         return errors
     # A nonlinear plant often needs more states than its best linear model.
     linear = min(errors.values())
     least = min(form.order for form, found in errors.items() if CLEARLY * found <= linear)
     higher = [order for order in orders if least <= order <= max(HIGHEST_WITH_NETWORK, orders[0])]
-    ladder = [[Form(order, hidden, start) for start in (False, True)[: 1 + observed]] for order in higher]
-    ladder = [forms for forms in ladder if affords(forms[0])]
+    sizes = [(order, next((units for units in hidden if affords(Form(order, units))), 0)) for order in higher]
+    ladder = [[Form(*size, start) for start in (False, True)[: 1 + observed]] for size in sizes if size[1]]
     climb(ladder[:rungs] if rungs > 1 else ladder[:3][-1:], 1)
     return errors
