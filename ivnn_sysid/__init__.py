@@ -6,6 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import analysis, datasets, fuel_cell, metrics, plants
     from .band import Band
+    from .design.alarm import Alarm
+    from .design.responses import BodeBand
+    from .design.closed_loop import ClosedLoop
+    from .design.margins import Margins
+    from .design.ranges import Range
+    from .design.responses import StepBand
+    from .design.plant import UncertainPlant
     from .data import Record
     from .estimators.gaussian_narx import GaussianProcessNARX
     from .estimators.grey_box import GreyBox
@@ -22,17 +29,24 @@ if TYPE_CHECKING:
     from .storage import load
 
 __all__ = [
+    "Alarm",
     "Band",
+    "BodeBand",
+    "ClosedLoop",
     "Curve",
     "GaussianProcessNARX",
     "GreyBox",
     "Interval",
     "IntervalNetworkRegressor",
     "IntervalPredictor",
+    "Margins",
     "NeuralNARX",
+    "Range",
     "Record",
     "RegressorNARX",
     "StateSpaceModel",
+    "StepBand",
+    "UncertainPlant",
     "WhiteBox",
     "analysis",
     "datasets",
@@ -46,17 +60,24 @@ __all__ = [
 
 # Names load on first use, so that a script pays only for the libraries that it needs.
 _HOMES = {
+    "Alarm": "design.alarm",
     "Band": "band",
+    "BodeBand": "design.responses",
+    "ClosedLoop": "design.closed_loop",
     "Curve": "identify.physics.curve",
     "GaussianProcessNARX": "estimators.gaussian_narx",
     "GreyBox": "estimators.grey_box",
     "Interval": "interval",
     "IntervalNetworkRegressor": "estimators.interval_regressor",
     "IntervalPredictor": "predictor",
+    "Margins": "design.margins",
     "NeuralNARX": "estimators.neural_narx",
+    "Range": "design.ranges",
     "Record": "data",
     "RegressorNARX": "estimators.regressor_narx",
     "StateSpaceModel": "estimators.state_space",
+    "StepBand": "design.responses",
+    "UncertainPlant": "design.plant",
     "WhiteBox": "estimators.white_box",
     "load": "storage",
     "read_log": "logs",

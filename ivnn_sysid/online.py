@@ -9,9 +9,9 @@ import numpy as np
 from .band import Band
 from .data.arrays import Flags, Floats
 from .data.channels import Channels
-from .data.far_values import quiet_limits
 from .data.record import Record, allows_far
 from .design.export import StateLayout
+from .design.signals import SampleReader, as_rows
 from .uncertainty.adaptation import Adapter
 from .uncertainty.band_model import BandModel
 from .uncertainty.forecaster import Forecast, State
@@ -41,8 +41,7 @@ class Stream:
         self, model: BandModel, channels: Channels, coverage: float, u_init: Any, y_init: Any, adapt: bool
     ) -> None:
         self._model, self._channels, self._coverage = model, channels, coverage
-        self._input_limits = quiet_limits(channels.seen_inputs, channels.n_inputs).T.tolist()
-        self._output_limits = quiet_limits(channels.seen_outputs, channels.n_outputs).T.tolist()
+        self._reader = SampleReader(channels)
         U, Y = _read_warmup(channels, u_init, y_init)
         self._warmup: tuple[Floats | None, Floats] = U, Y
         self._run: Run | None = None
@@ -57,7 +56,7 @@ class Stream:
         Several rows at once give the same as one step for each. A sample that is refused, such as a
         logger's -9999, leaves the stream as it was: repeat the step without that measurement.
         """
-        U, Y = self._read_rows(u, y)
+        U, Y = self._reader.rows(u, y)
         edges = self._calibrated(self._running(U[0], Y[0]).advance(U, Y))
         if self._adapter is not None:
             edges = Edges.joined(
@@ -78,7 +77,7 @@ class Stream:
 
     def forecast(self, U: Any = None, *, steps: int | None = None) -> Band:
         """The band for planned inputs, starting at the next sample. The stream stays where it is."""
-        U = self._read_rows(U, None)[0] if steps is None else self._channels.inputs(U, "U", steps)
+        U = self._reader.rows(U, None)[0] if steps is None else self._channels.inputs(U, "U", steps)
         forecasts = free_run(self._model.forecaster, self._state(U[0]), U, 0)
         return self._band(self._free_run_steering().apply(self._calibrated(forecasts)))
 
@@ -121,23 +120,6 @@ class Stream:
             self._run, run.row = run, 0
         return self._run
 
-    def _read_rows(self, u: Any, y: Any) -> tuple[Floats, Floats]:
-        channels = self._channels
-        U, Y = _plain_sample(u, self._input_limits), _plain_sample(y, self._output_limits)
-        if Y is None and y is not None:
-            Y = channels.outputs(y, allow_far=allows_far(u))
-        if U is None:
-            U = channels.inputs(_as_rows(u, channels.n_inputs), "u", 1 if Y is None else len(Y))
-        elif len(channels.moving) < channels.n_inputs:
-            channels.refuse_moved(U, "u")
-        if Y is None:
-            Y = np.full((len(U), channels.n_outputs), np.nan)
-        if len(Y) != len(U) or not len(U):
-            raise ValueError(
-                f"u has {len(U)} rows and y has {len(Y)}. Give one or more, and as many of each."
-            )
-        return U, Y
-
     def _calibrated(self, forecasts: Iterable[tuple[slice, Forecast]]) -> Edges:
         return Edges.joined([self._model.edges(forecast, self._coverage) for _, forecast in forecasts])
 
@@ -166,28 +148,10 @@ def as_band(edges: Edges, warmup: Flags, coverage: float, channels: Channels) ->
     )
 
 
-def _plain_sample(values: Any, limits: list[list[float]]) -> Floats | None:
-    """One ordinary row, for what a loop nearly always passes; None for all that needs the full checks."""
-    count = len(limits)
-    if isinstance(values, float):
-        return np.array([[values]]) if count == 1 and limits[0][0] < values < limits[0][1] else None
-    if type(values) is np.ndarray and values.shape == (count,) and values.dtype == np.float64:
-        ordinary = all(low < value < high for value, (low, high) in zip(values.tolist(), limits, strict=True))
-        return values.reshape(1, count).copy() if ordinary else None
-    return None
-
-
-def _as_rows(u: Any, count: int) -> Any:
-    """With several inputs, a 1-D array or a Series is one sample."""
-    if u is None or isinstance(u, Record) or np.ndim(u) == 2 or (np.ndim(u) == 1 and count == 1):
-        return u
-    return u.to_frame().T if hasattr(u, "to_frame") else np.reshape(u, (1, -1))
-
-
 def _read_warmup(channels: Channels, u_init: Any, y_init: Any) -> tuple[Floats | None, Floats]:
     if y_init is None and isinstance(u_init, Record) and u_init.n_outputs:
         y_init = u_init
-    U = None if u_init is None else channels.inputs(_as_rows(u_init, channels.n_inputs), "u_init")
+    U = None if u_init is None else channels.inputs(as_rows(u_init, channels.n_inputs), "u_init")
     if y_init is None:
         return U, np.full((0 if U is None else len(U), channels.n_outputs), np.nan)
     Y = channels.outputs(y_init, "y_init", allows_far(u_init))

@@ -19,8 +19,12 @@ from .data.dtypes import dtypes_of
 from .data.experiments import Experiments
 from .data.limits import read_limits, require_within
 from .data.record import Record
+from .design.alarm import Alarm
+from .design.closed_loop import ClosedLoop, close_loop
 from .design.distillation import distil
 from .design.export import BandSystem, CenterSystem, as_control
+from .design.plant import UncertainPlant
+from .design.signals import read_point
 from .estimators.base import LEAST_SAMPLES, DynamicEstimator, draw_seed
 from .estimators.state_space import StateSpaceModel
 from .identify.automatic import choose_model, require_few_channels
@@ -237,14 +241,16 @@ class IntervalPredictor(DynamicEstimator):
         steps: int | None = None,
         groups: Any = None,
         coverage: float | None = None,
+        simultaneous: bool = False,
     ) -> Band:
         """Predict a `Band`, one row for each row of `X`.
 
-        The arguments are those of `predict`. `coverage` asks for another rate, with no refit.
+        The arguments are those of `predict`. `coverage` asks for another rate, with no refit. With
+        `simultaneous`, it is the probability that a whole run stays inside, on all outputs.
         """
         query = self._query(X, y_init, y, warmup, horizon, steps, groups)
         rate, channels = self._rate(coverage), self.channels_
-        return as_band(*self.band_model_.answer(query, rate), rate, channels)
+        return as_band(*self.band_model_.answer(query, rate, simultaneous), rate, channels)
 
     def sample(
         self,
@@ -332,6 +338,76 @@ class IntervalPredictor(DynamicEstimator):
         self._require_fitted()
         return Stream(self.band_model_, self.channels_, self._rate(None), u_init, y_init, adapt)
 
+    def linearize(self, u0: Any, y0: Any = None) -> UncertainPlant:
+        """The plausible linear plants at an operating point, as an `UncertainPlant`.
+
+        Parameters
+        ----------
+        u0 : number, sequence or mapping
+            Each input's value, in order or by name.
+        y0 : number, sequence or mapping, optional
+            Each output's value, for a plant with no steady state or with several.
+
+        Examples
+        --------
+        >>> from ivnn_sysid import datasets
+        >>> train, _ = datasets.make_two_tanks(random_state=0)
+        >>> plant = IntervalPredictor(random_state=0).fit(train).linearize(3.0)
+        >>> step = plant.step()
+        >>> bool(0 < step.lower[-1] < step.upper[-1])
+        True
+        """
+        self._require_fitted()
+        point = read_point(self.channels_, u0, y0)
+        with workers(None):
+            plant = UncertainPlant.at(self.band_model_, self.channels_, *point, self._rate(None))
+        for note in plant.notes:
+            warnings.warn(note, stacklevel=2)
+        return plant
+
+    def closed_loop(
+        self, controller: Any, r: Any, *, n: int = 200, random_state: Any = None, hold: Any = None
+    ) -> ClosedLoop:
+        """Run `n` plausible plants in a loop, each with its own disturbances.
+
+        The loop starts settled at ``r[0]``.
+
+        Parameters
+        ----------
+        controller : python-control system, number or matrix
+            From ``r − y`` to the inputs. It may be nonlinear, as one that saturates is.
+        r : array-like of shape (samples,) or (samples, outputs)
+            The set points.
+        hold : mapping, optional
+            By name, the constant value of each input that the controller does not set.
+
+        Examples
+        --------
+        >>> import control
+        >>> from ivnn_sysid import datasets
+        >>> train, _ = datasets.make_two_tanks(random_state=0)
+        >>> model = IntervalPredictor(random_state=0).fit(train)
+        >>> pi = control.tf([0.2, -0.195], [1, -1], train.dt)
+        >>> loop = model.closed_loop(pi, np.repeat([5.0, 6.0], 300), random_state=0)
+        >>> bool(loop.outputs.lower[-1] < 6 < loop.outputs.upper[-1]), loop.diverged
+        (True, 0.0)
+        """
+        self._require_fitted()
+        rng, n = np.random.default_rng(draw_seed(random_state)), check_count(n, "n", 1)
+        with workers(None):
+            loop = close_loop(self.band_model_, self.channels_, controller, r, hold, n, self._rate(None), rng)
+        if loop.diverged:
+            warnings.warn(f"The loop diverged in {loop.diverged:.1%} of the runs.", stacklevel=2)
+        return loop
+
+    def alarm(self, false_alarm_every: Any) -> Alarm:
+        """An `Alarm` that is raised when the plant changes.
+
+        `false_alarm_every` is the least mean time between false alarms: a number of samples, or a timedelta.
+        """
+        self._require_fitted()
+        return Alarm(self.band_model_, self.channels_, false_alarm_every)
+
     def to_control(
         self, dt: float | None = None, *, bounds: bool = True, coverage: float | None = None
     ) -> Any:
@@ -344,7 +420,7 @@ class IntervalPredictor(DynamicEstimator):
         bounds : bool
             If true, the outputs are ``y``, ``y_lower`` and ``y_upper``, after your own names. Start it
             from ``stream(...).state`` or from where an earlier simulation ended. If false, it is the centre
-            alone, as one compact model for `find_operating_point`, `linearize` and `feedback`.
+            alone, as compact as it can be without disagreeing, for `find_operating_point`, `linearize` and `feedback`.
         coverage : float, optional
             Another rate than the predictor's.
         """
@@ -366,9 +442,10 @@ class IntervalPredictor(DynamicEstimator):
         return rate
 
     def summary(self) -> str:
-        """The data, the chosen model, its held-out error and the band's usual width, as text."""
+        """The data, the plant at its usual inputs, the chosen model and its band, as text."""
         self._require_fitted()
-        return summarise(self.band_model_, self.channels_, self._rate(None), self._recipe.cv)
+        with workers(None):
+            return summarise(self.band_model_, self.channels_, self._rate(None), self._recipe.cv)
 
     def __getstate__(self) -> dict[str, Any]:
         # python-control's linear systems do not pickle.

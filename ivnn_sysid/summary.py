@@ -1,5 +1,8 @@
 """A fit in words."""
 
+from itertools import repeat
+from .data.arrays import Floats
+from .design.plant import UncertainPlant
 from collections import defaultdict
 
 import numpy as np
@@ -39,23 +42,21 @@ def describe_errors(ensemble: Ensemble, cv: int | None) -> str:
 def summarise(model: BandModel, channels: Channels, coverage: float, cv: int | None) -> str:
     data, ensemble = model.data, model.forecaster.ensemble
     rate = f", dt = {channels.dt:g}" if channels.dt else ""
+    source = f" of {channels.source}" if channels.source else ""
     amount = f"{counted(len(data), 'sample')} in {counted(len(data.lengths), 'experiment')}"
     lines = [
-        f"{100 * coverage:g}% band from {amount}{rate}.",
+        f"{100 * coverage:g}% band from {amount}{source}{rate}.",
         f"It rests on {describe_errors(ensemble, cv)}.",
         *ensemble.notes,
     ]
     if model.forecaster.correction is not None:
         lines.append("The centre includes a correction network.")
-    for name, values, resting in zip(channels.input_labels, data.U.T, channels.resting, strict=True):
-        trained = f"trained from {values.min():.4g} to {values.max():.4g}"
-        lines.append(
-            f"Input {name}: "
-            + (trained if np.isnan(resting) else f"never moved from {resting:g}, and must not")
-        )
-    for output, name in enumerate(channels.output_labels):
-        values = data.Y[:, output]
-        lines.append(f"Output {name}: trained from {np.nanmin(values):.4g} to {np.nanmax(values):.4g}")
+    input_units, output_units = (units or repeat("") for units in (channels.input_units, channels.output_units))
+    for name, unit, values, resting in zip(channels.input_labels, input_units, data.U.T, channels.resting, strict=False):
+        moved = _trained(values, unit) if np.isnan(resting) else f"never moved from {resting:g}, and must not"
+        lines.append(f"Input {name}: {moved}")
+    for output, (name, unit) in enumerate(zip(channels.output_labels, output_units, strict=False)):
+        lines.append(f"Output {name}: {_trained(data.Y[:, output], unit)}")
         lines += [f"  {line}" for line in _output_lines(model, output, coverage)]
     if model.updates:
         lines.append("Updates steer the band. The widths above are from before that.")
@@ -66,7 +67,23 @@ def summarise(model: BandModel, channels: Channels, coverage: float, cv: int | N
         )
     elif not model.forecaster.settles:
         lines.append("The data show no steady state, so a free run needs y_init.")
+    if channels.n_inputs:
+        plant = usual_plant(model, channels, coverage)
+        lines.append(plant if isinstance(plant, str) else plant.summary())
     return "\n".join(lines)
+
+
+def usual_plant(model: BandModel, channels: Channels, coverage: float) -> UncertainPlant | str:
+    """At the log's median inputs; or why there is none."""
+    y0 = None if model.forecaster.settles else np.nanmedian(model.data.Y, axis=0)
+    try:
+        return UncertainPlant.at(model, channels, model.data.usual_inputs, y0, coverage)
+    except ValueError as error:
+        return f"The plant is not described at its median inputs. {error}"
+
+
+def _trained(values: Floats, unit: str) -> str:
+    return f"trained from {np.nanmin(values):.4g} to {np.nanmax(values):.4g} {unit}".rstrip()
 
 
 def _output_lines(model: BandModel, output: int, coverage: float) -> list[str]:

@@ -14,12 +14,17 @@ STIFF = 1e3  # a norm of A·dt; expm's error in the slow modes is about this tim
 TAYLOR_TERMS = 18  # 1/18! is below the rounding unit
 
 
-def discrete_matrices(system: Any, dt: float | None) -> Matrices:
-    """A, B, C and D. With `dt` the system is continuous, and its inputs are held for that long."""
-    fraction = hasattr(system, "den")
-    matrices = _realised(system, dt) if fraction else (system.A, system.B, system.C, system.D)
+def own_matrices(system: Any, dt: float | None) -> Matrices:
+    """A, B, C and D in the system's own time. `dt` is the time scale of a continuous one."""
+    matrices = _realised(system, dt) if hasattr(system, "den") else (system.A, system.B, system.C, system.D)
     _require_real(*matrices)
     A, B, C, D = (np.array(matrix, dtype=float) for matrix in matrices)
+    return A, B, C, D
+
+
+def discrete_matrices(system: Any, dt: float | None) -> Matrices:
+    """With `dt` the system is continuous, and its inputs are held for that long."""
+    A, B, C, D = own_matrices(system, dt)
     n, m = B.shape
     if n > MAX_STATES:
         raise ValueError(f"The system has {n} states, past the limit of {MAX_STATES}. Reduce its order.")
@@ -30,7 +35,7 @@ def discrete_matrices(system: Any, dt: float | None) -> Matrices:
         if not np.isfinite(held).all():
             raise ValueError("The system is unstable: its state overflows within one sample.")
         A, B, C = held[:n, :n], held[:n, n:], C * scale
-    if not fraction:
+    if not hasattr(system, "den"):
         A, B, C = without_hidden_growth(A, B, C)
     return np.ascontiguousarray(A), np.ascontiguousarray(B), np.ascontiguousarray(C), np.ascontiguousarray(D)
 

@@ -111,7 +111,13 @@ def _joined(records: Sequence[Record], units: Sequence[str]) -> Record:
     names = ["X", "y"] + ["reference"] * (records[0].reference is not None)
     columns = {name: np.concatenate([getattr(record, name) for record in records]) for name in names}
     groups = np.repeat(np.arange(len(lengths)), lengths)
-    m = records[0].X.shape[1]
+    m, source = records[0].X.shape[1], ", ".join(str(record.source) for record in records)
     return replaced(
-        records[0], **columns, groups=groups, time=None, input_units=units[:m], output_units=units[m:]
+        records[0],
+        **columns,
+        groups=groups,
+        time=None,
+        input_units=units[:m],
+        output_units=units[m:],
+        source=source,
     )

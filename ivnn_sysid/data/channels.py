@@ -44,6 +44,7 @@ class Channels:
     output_units: Names | None = None
     seen_inputs: Floats | None = None  # from `seen_ranges`
     seen_outputs: Floats | None = None
+    source: str | None = None
 
     @property
     def n_inputs(self) -> int:
@@ -217,6 +218,7 @@ def read_training(X: Any, y: Any, groups: Any, dt: float | None = None) -> tuple
         output_units=record.output_units,
         seen_inputs=seen_ranges(U),
         seen_outputs=seen_ranges(Y),
+        source=record.source,
     )
     return channels, replace(data, dt=rate)
 

@@ -22,6 +22,7 @@ _ARGUMENTS = (
     "output_units",
     "allow_far",
     "reference",
+    "source",
 )
 
 
@@ -54,6 +55,8 @@ class Record:
         that is absurdly far from all others.
     reference : array-like of shape (samples,) or (samples, signals), optional
         For a log taken under feedback, the set points or test signals. They are kept as a 2-D array.
+    source : str, optional
+        Where the data came from, for a model's summary and report. `read_log` gives the file's name.
 
     Examples
     --------
@@ -77,6 +80,7 @@ class Record:
         output_units: Sequence[str] | None = None,
         allow_far: bool = False,
         reference: Any = None,
+        source: str | None = None,
     ) -> None:
         if X is None and y is None:
             raise ValueError("A record needs X, y or both.")
@@ -105,6 +109,7 @@ class Record:
                 "They must be the same samples."
             )
         self.note, self.allow_far = note, bool(allow_far)
+        self.source = None if source is None else str(source)
 
     @property
     def n_outputs(self) -> int:

@@ -1,5 +1,8 @@
 """One compact model that behaves like an ensemble's centre, for linear design."""
 
+from collections.abc import Iterator
+from .center import Center, Examination, agrees
+from ..data.experiments import fill_gaps
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -31,17 +34,32 @@ SECTION_ORDER = 5
 
 
 def distil(forecaster: Forecaster, data: Experiments, errors: Floats) -> Dynamics:
-    """For each output, the simplest model that follows the centre closely, or else the closest."""
+    """For each output, the simplest model that follows the centre closely, or else the closest.
+
+    Each must agree with the centre in steady state and in frequency response. Where none does, the result is
+    the centre itself, with all its states.
+    """
+    center, ensemble = Center(forecaster, data.U.shape[1]), forecaster.ensemble
+    if not data.U.shape[1]:
+        return center
     tolerance = np.minimum(
         CLOSE_ENOUGH * np.sqrt(np.nanmean(errors**2, axis=0)), CLOSE_AT_MOST * np.nanstd(data.Y, axis=0)
     )
+    examination, students = Examination.of(forecaster, data), []
     with np.errstate(all="ignore"):
-        lessons = _lessons(forecaster, data)
-        students = [
-            _unstable_member(forecaster, o)
-            or _student(Problem.of(lessons.output(o)), forecaster, tolerance[o]).for_outputs(np.array([o]))
-            for o in range(len(tolerance))
-        ]
+        lessons, (levels, responses) = _lessons(center, data), examination.take(center, ensemble.middle)
+
+        def passes(student: Recursion, o: int) -> bool:
+            own = examination.take(Mixture.of(student), ensemble.middle[[o]])
+            extent = ensemble.extent[o] if forecaster.settles else np.inf
+            return agrees((own[0][:, 0], own[1][..., 0]), (levels[:, o], responses[..., o]), examination.omega, extent)
+
+        for o in range(len(tolerance)):
+            candidates = _students(Problem.of(lessons.output(o)), forecaster, tolerance[o])
+            passed = (student.for_outputs(np.array([o])) for student in candidates if passes(student, o))
+            if (student := _unstable_member(forecaster, o) or next(passed, None)) is None:
+                return center
+            students.append(student)
     return _with_short_delays(students, data)
 
 
@@ -61,9 +79,9 @@ def _unstable_member(forecaster: Forecaster, output: int) -> Recursion | None:
     return part if radius > 1 else None
 
 
-def _lessons(forecaster: Forecaster, data: Experiments) -> Experiments:
+def _lessons(teacher: Center, data: Experiments) -> Experiments:
     """The centre's runs on the training inputs, and on steps between them, which show its steady states."""
-    rows = np.arange(min(len(data), MAX_ROWS))
+    forecaster, rows = teacher.forecaster, np.arange(min(len(data), MAX_ROWS))
     if len(data) > MAX_ROWS:  # ten stretches from all over the record
         rows = (
             np.linspace(0, len(data) - MAX_ROWS // 10, 10).astype(int)[:, None] + rows[: MAX_ROWS // 10]
@@ -75,13 +93,10 @@ def _lessons(forecaster: Forecaster, data: Experiments) -> Experiments:
         levels[rng.permutation(max(len(holds), len(levels)))[: len(holds)] % len(levels)], holds, axis=0
     )
     U = np.vstack([data.U[np.zeros(forecaster.ensemble.memory, dtype=int)], data.U[rows], steps])
-    ensemble = forecaster.ensemble
-    (outputs,), _ = ensemble.run(ensemble.start(data.U[None, :1], data.Y[None, :1])[1], U[None])
-    center = np.ascontiguousarray(ensemble.center(outputs))
-    spread = ensemble.spread(outputs, center)
-    if forecaster.correction is not None:
-        history = np.tile(np.r_[U[0], center[0]], (forecaster.window.lags, 1))
-        center = center + forecaster.correction(forecaster.window.slide(history, U, center))
+    ensemble, first = forecaster.ensemble, (data.U[None, :1], fill_gaps(data.Y, forecaster.ensemble.middle)[None, :1])
+    (outputs,), _ = ensemble.run(ensemble.start(*first)[1], U[None])
+    (center,), _ = teacher.run(teacher.start(*first)[1], U[None])
+    spread = ensemble.spread(outputs, ensemble.center(outputs))
     # Where the members disagree or leave the data, the centre has nothing to teach.
     usual = np.quantile(spread[: len(rows)], 0.95, axis=0)
     known = (spread <= 2 * usual) & (np.abs(center - ensemble.middle) < 0.6 * ensemble.extent)
@@ -89,20 +104,22 @@ def _lessons(forecaster: Forecaster, data: Experiments) -> Experiments:
     return Experiments(U, np.where(known, center, np.nan), np.array([0, len(U)]))
 
 
-def _student(problem: Problem, forecaster: Forecaster, tolerance: float) -> Recursion:
+def _students(problem: Problem, forecaster: Forecaster, tolerance: float) -> Iterator[Recursion]:
+    """Those within the `tolerance`, simplest first; and then the others, closest first."""
     found, direct = find_timing(problem), forecaster.window.direct[problem.source[:-1]]
     timing = Timing(
         found.delays, tuple(bool(d and delay == 1) for d, delay in zip(direct, found.delays, strict=True))
     )
     workshop = Workshop(problem, timing, (0,))
     fits: list[tuple[float, Fit]] = []
-    for name in (name for name in STUDENTS if name in affordable(problem, timing, 0)):
+    for rank, name in enumerate(name for name in STUDENTS if name in affordable(problem, timing, 0)):
         fit = CANDIDATES[name].build(workshop)
         error = np.sqrt(mean_square(problem, fit)) * problem.scale[-1]
-        fits.append((error * 1.03 ** len(fits), fit))  # a larger model must be clearly closer
         if error <= tolerance:
-            return finish(problem, fit)
-    return finish(problem, min(fits, key=lambda entry: entry[0])[1])
+            yield finish(problem, fit)
+        elif np.isfinite(error):
+            fits.append((error * 1.03**rank, fit))  # a larger model must be clearly closer
+    yield from (finish(problem, fit) for _, fit in sorted(fits, key=lambda entry: entry[0]))
 
 
 @dataclass(frozen=True)

@@ -124,7 +124,7 @@ def as_control(functions: BandSystem | CenterSystem, channels: Channels, dt: flo
 
     suffixes = ("", "_lower", "_upper") if isinstance(functions, BandSystem) else ("",)
     inputs = tuple(channels.input_labels[index] for index in channels.moving)
-    names = _signal_names(
+    names = signal_names(
         inputs + tuple(name + suffix for name in channels.output_labels for suffix in suffixes)
     )
     update = functions.update if functions.n_states else None
@@ -134,7 +134,7 @@ def as_control(functions: BandSystem | CenterSystem, channels: Channels, dt: flo
     )  # fmt: skip
 
 
-def _signal_names(labels: Names) -> list[str]:
+def signal_names(labels: Names) -> list[str]:
     """To python-control a dot joins a system to its signal, and a leading minus is a gain."""
     names: list[str] = []
     for label in labels:

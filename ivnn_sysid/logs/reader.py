@@ -131,6 +131,7 @@ def read_log(
         input_units=rows.units[:m],
         output_units=rows.units[len(ins) :],
         reference=references if len(ins) > m else None,
+        source=path.name,
     )
 
 

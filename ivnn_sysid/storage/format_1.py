@@ -27,7 +27,9 @@ PLAIN = (
     "residual_filter", "scaling", "state_prior", "static_model", "support", "window",
 )  # fmt: skip
 ADDED: dict[str, Fields] = {
-    "channels": dict.fromkeys(("groups_name", "input_units", "output_units", "seen_inputs", "seen_outputs")),
+    "channels": dict.fromkeys(
+        ("groups_name", "input_units", "output_units", "seen_inputs", "seen_outputs", "source")
+    ),
     "interval_network": {"offset": None},
     "interval_predictor": {"output_limits": None, "effort": "normal", "feedback": "auto"},
     "recipe": {"input_dtypes": None},

@@ -105,7 +105,7 @@ KINDS = {
         "data.channels.Channels",
         "resting:f[m] n_outputs:int flat:bool input_names:str*? output_names:str*? dt:float? owner:str "
         "time_name:str? groups_name:str? input_units:str*? output_units:str*? seen_inputs:f[3,m]? "
-        "seen_outputs:f[3,p]?",
+        "seen_outputs:f[3,p]? source:str?",
     ),
     "experiments": Kind("data.experiments.Experiments", "U:f[t,m] Y:f[t,p] edges:i[e] dt:float?"),
     "update": Kind("uncertainty.band_model.Update", "U:f[t,m] Y:f[t,p]"),

@@ -29,20 +29,20 @@ def check_signals(system: Any, channels: Channels) -> None:
                 f"The system has {counted(len(labels), kind)} {labels}, but {table} has "
                 f"{counted(count, 'column')}. Give one column for each {kind}, with time down the rows."
             )
-        if _misplaced(names or (), labels):
+        if misplaced(names or (), labels):
             raise ValueError(
                 f"{table} has the columns {list(names or ())}, but the system's {kind}s are {labels}. "
                 "Put the columns in the system's order."
             )
 
 
-def _misplaced(names: Names, labels: list[str]) -> bool:
+def misplaced(names: Names, labels: list[str]) -> bool:
     return any(name in labels and name != label for name, label in zip(names, labels, strict=False))
 
 
 def integration_time(system: Any, dt: float | None) -> float | None:
     """The time over which a continuous system is integrated for each sample; None for a discrete one."""
-    if system.dt is None and not _is_static(system):
+    if system.dt is None and not is_static(system):
         raise ValueError(
             "The system has dt=None, which python-control takes as continuous in some functions and as "
             "discrete in others. Build it with dt=0 if it is continuous, or else with its sample time."
@@ -50,7 +50,7 @@ def integration_time(system: Any, dt: float | None) -> float | None:
     if system.dt is None or system.dt is True:
         return None
     if system.dt == 0:
-        if dt is None and not _is_static(system):
+        if dt is None and not is_static(system):
             raise ValueError(
                 "A continuous system needs the sample time of the data: use IntervalPredictor(system, "
                 "dt=...), or fit to a Record that has dt. If the system is meant to be discrete, build it "
@@ -65,7 +65,7 @@ def integration_time(system: Any, dt: float | None) -> float | None:
     return None
 
 
-def _is_static(system: Any) -> bool:
+def is_static(system: Any) -> bool:
     if hasattr(system, "den"):
         return all(len(den) == 1 for row in system.den for den in row)
     return bool(system.nstates == 0)

@@ -5,10 +5,10 @@ import numpy as np
 from ..data.arrays import Floats
 from ..data.experiments import Experiments
 from .ensemble import Ensemble
+from .linearisation import linearised, state_sizes
 from .protocol import System
 
 PLACES = 8
-NUDGE = 1e-6  # of a state's size
 MARGINAL = 1e-4  # so far outside the unit circle, rounding can put the poles of a double integrator
 
 
@@ -30,14 +30,10 @@ def _least_radius(system: System, U: Floats, Y: Floats) -> float:
     states, n = system.start(U, Y)[1], system.n_states
     if not n or not np.isfinite(states).all():
         return 0.0
-    sizes = np.abs(states).max(axis=0)
-    nudges, least = NUDGE * np.where(sizes > 1e-6 * sizes.max(), sizes, sizes.max() or 1.0), np.inf
-    for state, u in zip(states, U[:, -1:], strict=True):
-        after = system.run(state + np.vstack([np.diag(nudges), -np.diag(nudges)]), np.tile(u, (2 * n, 1, 1)))[
-            1
-        ]
-        jacobian = (after[:n] - after[n:]) / (2 * nudges)
-        least = min(least, np.abs(np.linalg.eigvals(jacobian)).max() if np.isfinite(jacobian).all() else 0.0)
+    sizes, least = state_sizes(states), np.inf
+    for state, u in zip(states, U[:, -1], strict=True):
+        linear = linearised(system, state, u, sizes, np.zeros(len(u)))
+        least = min(least, linear.radius if np.isfinite(linear.A).all() else 0.0)
         if least <= 1:
             break
     return float(least)

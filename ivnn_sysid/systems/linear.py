@@ -1,10 +1,12 @@
 """A linear state space as plain arrays, with a compiled recursion."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.linalg import schur
 
-from ..data.arrays import Floats
+from ..data.arrays import Complexes, Flags, Floats, Ints
 from ..numerics.compiling import compiled
 
 
@@ -20,9 +22,46 @@ class Linear:
     y0: Floats
     name = "linear python-control system"
 
+    @classmethod
+    def of(cls, A: Floats, B: Floats, C: Floats, D: Floats) -> "Linear":
+        """Of deviations from zero."""
+        A, B, C, D = (np.ascontiguousarray(matrix, dtype=float) for matrix in (A, B, C, D))
+        return cls(A, B, C, D, np.zeros(B.shape[1]), np.zeros(len(C)))
+
     @property
     def n_states(self) -> int:
         return len(self.A)
+
+    @cached_property
+    def poles(self) -> Complexes:
+        return np.linalg.eigvals(self.A).astype(complex)
+
+    @property
+    def radius(self) -> float:
+        return float(np.abs(self.poles).max(initial=0.0))
+
+    def frequency_response(self, omega: Floats) -> Complexes:
+        """(frequencies, outputs, inputs), at `omega` in radians a sample."""
+        if not self.n_states:
+            return np.tile(self.D.astype(complex), (len(omega), 1, 1))
+        T, turn = schur(self.A, output="complex")
+        z, B = np.exp(1j * omega)[:, None], turn.conj().T @ self.B
+        states = np.zeros((self.n_states, len(omega), B.shape[1]), dtype=complex)
+        for row in reversed(range(self.n_states)):
+            states[row] = (B[row] + np.tensordot(T[row, row + 1 :], states[row + 1 :], 1)) / (z - T[row, row])
+        return np.asarray(np.tensordot(self.C @ turn, states, 1).transpose(1, 0, 2) + self.D)
+
+    def step_response(self, length: int) -> Floats:
+        """(time, outputs, inputs)."""
+        m = self.B.shape[1]
+        steps = np.repeat(np.eye(m)[:, None], length, axis=1)
+        return _run(self.A, self.B, self.C, self.D, np.zeros((m, self.n_states)), steps)[0].transpose(1, 2, 0)
+
+    def between(self, outputs: Ints | Flags, inputs: Ints) -> "Linear":
+        """Those channels alone, without the states that no path joins to both ends."""
+        B, C, links = self.B[:, inputs], self.C[outputs], self.A != 0
+        kept = _reached(links, B.any(axis=1)) & _reached(links.T, C.any(axis=0))
+        return Linear.of(self.A[np.ix_(kept, kept)], B[kept], C[:, kept], self.D[outputs][:, inputs])
 
     def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
         outputs, after = _run(self.A, self.B, self.C, self.D, np.array(states, order="C"), U - self.u0)
@@ -32,6 +71,12 @@ class Linear:
         at_rest = np.zeros((self.n_states, *U.shape[1:]))
         slopes = _run(self.A, self.B, self.C, self.D, np.eye(self.n_states), at_rest)[0]
         return self.run(states, U)[0], np.broadcast_to(slopes, (len(states), *slopes.shape))
+
+
+def _reached(links: Flags, reached: Flags) -> Flags:
+    while (further := reached | links[:, reached].any(axis=1)).sum() > reached.sum():
+        reached = further
+    return reached
 
 
 @compiled

@@ -10,6 +10,7 @@ from ..data.blocks import LATER_BLOCK
 from ..data.experiments import Experiments
 from ..data.query import Query
 from ..systems.ensemble import Ensemble
+from .crossings import whole_run_score
 from .envelope import Envelope, reach
 from .error_process import MOST_ROWS
 from .forecaster import Forecast, Forecaster
@@ -99,9 +100,14 @@ class BandModel:
         )
         return np.asarray(levels & ~moves & bool(self.data.U.shape[1]) & (not self.forecaster.growth))
 
-    def answer(self, query: Query, coverage: float) -> tuple[Edges, Flags]:
+    def answer(self, query: Query, coverage: float, simultaneous: bool = False) -> tuple[Edges, Flags]:
         """The band, and which of its rows are warm-up."""
-        edges, warmup = self._calibrated(query, coverage)
+        if simultaneous and (coverage == 1 or self.paper is not None):
+            raise ValueError(
+                "simultaneous=True needs a coverage below 1.0, and held-out errors, which cv=None does not give."
+            )
+        score = whole_run_score(self.forecaster, query, coverage) if simultaneous else None
+        edges, warmup = self._calibrated(query, coverage, score)
         edges = self.steered(edges, query.warmup, query.horizon, coverage)
         repeat_warmup(self.forecaster, query, edges.center, warmup)
         edges.lower[warmup] = edges.upper[warmup] = edges.center[warmup]
@@ -123,13 +129,18 @@ class BandModel:
             outside |= (forecast.lead > self.data.lengths.max()).any(axis=1)
         return terms, outside | run.outside
 
-    def edges(self, forecast: Forecast, coverage: float) -> Edges:
-        """The calibrated band, before any steering."""
+    def edges(self, forecast: Forecast, coverage: float, score: float | None = None) -> Edges:
+        """The calibrated band, before any steering. A normal `score` takes the place of the coverage's."""
         (terms, outside), run = self.terms(forecast), forecast.simulation
         if self.paper is not None and forecast.free:
             bounds = self.paper.bounds(run.center, run.windows, coverage)
             return Edges(forecast.center, bounds.lower, bounds.upper, forecast.lead, outside)
-        below, above = reach(terms, self.envelope.at(coverage)[:, None])
+        factors = (
+            self.envelope.at(coverage)
+            if score is None
+            else self.envelope.factors(np.full(terms.shape[2], score))
+        )
+        below, above = reach(terms, factors[:, None])
         return Edges(
             forecast.center, forecast.middle - below, forecast.middle + above, forecast.lead, outside
         )
@@ -156,7 +167,7 @@ class BandModel:
             upper=np.where(late, free.upper, result.upper),
         )
 
-    def _calibrated(self, query: Query, coverage: float) -> tuple[Edges, Flags]:
+    def _calibrated(self, query: Query, coverage: float, score: float | None = None) -> tuple[Edges, Flags]:
         rows = len(query.U)
         center, lower, upper, lead = np.full((4, rows, self.data.Y.shape[1]), np.nan)
         whole, warmup = (
@@ -164,7 +175,7 @@ class BandModel:
             np.ones(rows, dtype=bool),
         )
         for at, forecast in forecasts(self.forecaster, query):
-            piece, warmup[at] = self.edges(forecast, coverage), False
+            piece, warmup[at] = self.edges(forecast, coverage, score), False
             for name in Edges.__slots__:
                 getattr(whole, name)[at] = getattr(piece, name)
         return whole, warmup

@@ -1,5 +1,7 @@
 """Plausible measured runs: one member of the ensemble, plus one path of the error process."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..data.arrays import Floats
@@ -22,10 +24,30 @@ def sample_runs(model: BandModel, query: Query, n: int, coverage: float, rng: np
     Member and path make a standard normal score, which the calibration turns into a distance, as it does
     for an edge. So the runs have the held-out errors' scale and tails.
     """
-    forecaster, p = model.forecaster, model.data.Y.shape[1]
-    if n * len(query.U) * p > MAX_VALUES:
-        raise ValueError(f"{n:,} runs of {len(query.U):,} rows are past the limit of {MAX_VALUES:,} values.")
+    p = model.data.Y.shape[1]
+    require_few_values(n, len(query.U), p)
     runs, warmup = np.zeros((n, len(query.U), p)), np.ones(len(query.U), dtype=bool)
+    for rows, _, piece in sampled_pieces(model, query, n, coverage, rng):
+        runs[:, rows], warmup[rows] = piece, False
+    given = runs.mean(axis=0)
+    repeat_warmup(model.forecaster, query, given, warmup)
+    runs[:, warmup] = given[warmup]
+    return runs if model.limits is None else np.clip(runs, model.limits[0], model.limits[1], out=runs)
+
+
+def require_few_values(n: int, rows: int, channels: int) -> None:
+    if n * rows * channels > MAX_VALUES:
+        raise ValueError(f"{n:,} runs of {rows:,} rows are past the limit of {MAX_VALUES:,} values.")
+
+
+def sampled_pieces(
+    model: BandModel, query: Query, n: int, coverage: float, rng: np.random.Generator, apart: bool = True
+) -> Iterator[tuple[slice, Forecast, Floats]]:
+    """The runs after their warm-up, with each piece's rows and forecast.
+
+    Unless the members lie `apart`, their share of the scatter is left out, for a caller that runs them.
+    """
+    forecaster, p = model.forecaster, model.data.Y.shape[1]
     steering, mixing = model.steering(query.warmup, None, coverage), square_root(model.envelope.correlation)
     places, rows_at_once = rng.random(n), max(VALUES_AT_ONCE // (n * p), 16)
     for span in (span for span in query.spans if span.stop - span.start > query.warmup):
@@ -44,18 +66,17 @@ def sample_runs(model: BandModel, query: Query, n: int, coverage: float, rng: np
             terms = model.terms(forecast)[0][:, None]
             deviation = reach(terms, model.envelope.factors(np.full((1, 1, p), NORMAL_95))).mean(axis=0)[0]
             members, share = _member_scores(model, forecast, places, deviation / NORMAL_95)
-            scores = share * members + np.sqrt(1 - share**2) * scores
+            scores = apart * share * members + np.sqrt(1 - share**2) * scores
             below, above = reach(terms, model.envelope.factors(np.abs(scores)))
             distances = np.where(scores > 0, above, -below)
             # Updates, and the paper's band, move and stretch the runs as they do the edges.
             (below,), (above,) = reach(terms, model.envelope.at(coverage)[:, None, None])
             edges = steering.apply(model.edges(forecast, coverage))
-            runs[:, rows] = edges.lower + (distances + below) * (edges.upper - edges.lower) / (below + above)
-            warmup[rows] = False
-    given = runs.mean(axis=0)
-    repeat_warmup(forecaster, query, given, warmup)
-    runs[:, warmup] = given[warmup]
-    return runs if model.limits is None else np.clip(runs, model.limits[0], model.limits[1], out=runs)
+            yield (
+                rows,
+                forecast,
+                edges.lower + (distances + below) * (edges.upper - edges.lower) / (below + above),
+            )
 
 
 def _member_scores(

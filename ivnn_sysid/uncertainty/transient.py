@@ -32,6 +32,11 @@ class Transient:
     unknown: Floats
 
     @classmethod
+    def none(cls) -> "Transient":
+        empty = np.zeros((0, 0))
+        return cls(empty, np.zeros(0), empty, empty, empty, np.zeros(0))
+
+    @classmethod
     def of(cls, response: Response, output: int, extent: float) -> "Transient":
         """A realisation of the free responses, by their singular vectors' invariance under a shift."""
         steps, dead = response.steps[..., output], response.dead_times[:, output]
@@ -39,7 +44,7 @@ class Transient:
         first = max(int(dead[np.argmax(power)]) - 1, 0) if len(dead) else 0
         free, misses = response.free[:, first:, output], response.misses[:, first:, output]
         if not np.abs(free).max(initial=0.0) > 1e-9 * extent:
-            return cls(none := np.zeros((0, 0)), np.zeros(0), none, none, none, np.zeros(0))
+            return cls.none()
         _, singular, basis = np.linalg.svd(free, full_matrices=False)
         basis = basis[: min(np.count_nonzero(singular > VISIBLE * singular[0]), MOST_MODES)].T
         A, turn = schur(np.linalg.lstsq(basis[:-1], basis[1:], rcond=1e-6)[0])

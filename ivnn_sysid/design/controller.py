@@ -1,0 +1,120 @@
+"""A user's controller, checked against the plant's channels and rate."""
+
+from typing import Any
+
+import numpy as np
+from scipy.signal import cont2discrete
+
+from ..adapters.control_realisation import own_matrices
+from ..data.arrays import Floats
+from ..data.channels import same_rate
+from ..data.record import counted
+from ..systems.control_checks import is_static, misplaced
+from ..systems.control_copies import SystemCopy, is_system
+from ..systems.control_stepping import Stepper
+from ..systems.equations import Equations
+from ..systems.linear import Linear
+from .export import signal_names
+from .signals import Signals
+
+PROBES = 24
+
+
+def read_controller(
+    controller: Any, outputs: Signals, inputs: Signals, dt: float | None, sizes: Floats | None = None
+) -> Linear | Equations:
+    """From the errors of the plant's `outputs` to its `inputs`. A continuous one is sampled by Tustin's rule.
+
+    It may be nonlinear if the usual `sizes` of the errors are given.
+    """
+    import control
+
+    if not is_system(controller):
+        controller = control.ss([], [], [], _gain(controller, len(outputs) * (len(outputs) == len(inputs))))
+    if isinstance(controller, control.FrequencyResponseData):
+        raise TypeError("The controller is a frequency response. Give a TransferFunction or a StateSpace.")
+    _check_channels(controller, outputs, inputs)
+    continuous = _is_continuous(controller, dt)
+    if isinstance(controller, control.LTI):
+        matrices = own_matrices(controller, dt if continuous else None)
+        return Linear.of(*(cont2discrete(matrices, dt, "bilinear")[:4] if continuous else matrices))
+    if sizes is None:
+        raise TypeError(
+            "Margins are those of a linear controller. Give it without its saturation, or through "
+            "control.linearize. To see what the saturation does, use closed_loop."
+        )
+    stepper, rng = Stepper(SystemCopy.of(controller), dt if continuous else None), np.random.default_rng(0)
+    stepper.check_equations(np.zeros(stepper.n_states), np.zeros(len(sizes)))
+    decades = np.geomspace(1e-2, 1e3, PROBES)[:, None]
+    X, E = (
+        rng.normal(size=(PROBES, stepper.n_states)) * decades,
+        rng.normal(size=(PROBES, len(sizes))) * sizes,
+    )
+    stepper = stepper.with_batches(X, E).converged(X, E, 1 + np.abs(X) + sizes.max() * (dt or 1.0))
+    return Equations(stepper, np.zeros(len(outputs)), np.zeros(len(inputs)))
+
+
+def _gain(given: Any, square: int) -> Floats:
+    try:
+        gain = np.asarray(given, dtype=float)
+    except (TypeError, ValueError):
+        gain = np.array(np.nan)
+    if gain.ndim > 2 or not np.isfinite(gain).all():
+        raise TypeError(
+            f"The controller must be a python-control system, a number or a matrix, not {given!r}."
+        )
+    return np.atleast_2d(gain) if gain.ndim else gain * np.eye(square or 1)
+
+
+def _check_channels(controller: Any, outputs: Signals, inputs: Signals) -> None:
+    if None in (controller.ninputs, controller.noutputs) or (
+        hasattr(controller, "updfcn") and controller.nstates is None
+    ):
+        raise ValueError(
+            "The controller does not say how many signals it has. Give inputs=, outputs= and states= to control.nlsys."
+        )
+    if (controller.ninputs, controller.noutputs) != (len(outputs), len(inputs)):
+        raise ValueError(
+            f"The controller has {counted(controller.ninputs, 'input')} and {counted(controller.noutputs, 'output')}, "
+            f"but it must map the errors r − y of {list(outputs.names)} to {list(inputs.names)}. To leave "
+            "channels out, index the plant as plant[outputs, inputs], or give closed_loop hold=."
+        )
+    for signals, labels in ((outputs, controller.input_labels), (inputs, controller.output_labels)):
+        if misplaced(tuple(signal_names(signals.names)), labels):
+            raise ValueError(
+                f"The controller has the channels {labels}, but the plant's order is {list(signals.names)}."
+            )
+
+
+def _is_continuous(controller: Any, dt: float | None) -> bool:
+    if is_static(controller) or controller.dt is True:
+        return False
+    if controller.dt is None:
+        raise ValueError(
+            "The controller has dt=None. Build it with its sample time, or with dt=0 if it is continuous."
+        )
+    if dt is None and controller.dt != 1:
+        raise ValueError(
+            "The model does not know its sample time, so the controller must be discrete with dt=1 or dt=True. "
+            "Otherwise fit with dt=, or to a Record that has one."
+        )
+    if controller.dt and not same_rate(controller.dt, dt or 1.0):
+        raise ValueError(
+            f"The controller's sample time is {controller.dt:g}, but the model was fitted at {dt:g}. Give a "
+            "continuous controller or one at that rate, or fit again with read_log(dt=...) at the controller's."
+        )
+    return not controller.dt
+
+
+def loop_of(plant: Linear, controller: Linear) -> Linear:
+    """From the set points to the outputs, under u = controller(r − y)."""
+    (p, m), n, k = plant.D.shape, plant.n_states, controller.n_states
+    # u and y from (the plant's states, the controller's, r)
+    u = np.linalg.solve(
+        np.eye(m) + controller.D @ plant.D, np.hstack([-controller.D @ plant.C, controller.C, controller.D])
+    )
+    y = np.pad(plant.C, ((0, 0), (0, k + p))) + plant.D @ u
+    update = np.vstack([plant.B @ u, controller.B @ (np.eye(p, n + k + p, n + k) - y)])
+    update[:n, :n] += plant.A
+    update[n:, n : n + k] += controller.A
+    return Linear.of(update[:, : n + k], update[:, n + k :], y[:, : n + k], y[:, n + k :])

@@ -1,0 +1,154 @@
+"""The ensemble's members at one operating point, each with its linearisation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_discrete_are
+
+from ..data.arrays import Complexes, Floats, Ints
+from ..data.experiments import Experiments
+from ..systems.linear import Linear
+from ..systems.linearisation import linearised, state_sizes
+from ..systems.protocol import System
+from ..systems.steady_state import come_to_rest
+from ..uncertainty.forecaster import Forecaster
+
+PLACES = 16  # in the data, at which the states' sizes are taken
+UNSEEN_GROWTH = 3.0  # e-folds over the longest experiment, by which a plant that integrates may explode
+GENTLE = 1e-4  # an observer that trusts the inputs so much does little more than mirror the unstable poles
+FREQUENCIES = 240
+MOST_CHANNELS = 20
+
+
+@dataclass(frozen=True)
+class Member:
+    """A system at `state`. What is added to its outputs also moves its states, by `observer`.
+
+    That is zero unless the plant is unstable, where no error can be added to the output alone.
+    """
+
+    system: System
+    state: Floats
+    linear: Linear
+    observer: Floats
+
+    @cached_property
+    def with_error_inputs(self) -> Linear:
+        """The linearisation, with what is added to each output as a further input."""
+        own = self.linear
+        return Linear.of(
+            own.A, np.hstack([own.B, self.observer]), own.C, np.hstack([own.D, np.eye(len(own.C))])
+        )
+
+
+@dataclass(frozen=True)
+class Members:
+    """`probabilities` is (members, outputs). `y0` is the output at the inputs `u0`. `given` is the
+    linearisation of a model that the user gave."""
+
+    members: tuple[Member, ...]
+    probabilities: Floats
+    u0: Floats
+    y0: Floats
+    given: Linear | None
+
+    @classmethod
+    def at(cls, forecaster: Forecaster, data: Experiments, u0: Floats, y0: Floats | None) -> "Members":
+        """With no `y0`, at the steady state. Members that are no plausible plant there are left out."""
+        ensemble = forecaster.ensemble
+        if max(data.moving_inputs.sum(), ensemble.n_outputs) > MOST_CHANNELS:
+            raise ValueError(f"A design is limited to {MOST_CHANNELS} inputs and as many outputs. Fit fewer.")
+        states, y0 = _states_at(forecaster, u0, y0)
+        count = len(ensemble.members) or 1
+        chances = ensemble.probabilities if ensemble.members else np.ones((1, len(y0)))
+        systems = _linearised_systems(forecaster, data, states, u0)
+        drift = 0.0 if forecaster.settles else UNSEEN_GROWTH / data.lengths.max()
+        kept = {
+            k: member
+            for k, member in enumerate(systems[-count:])
+            if member is not None and member.linear.radius < np.exp(3 * forecaster.growth + drift)
+        }
+        chances = chances[list(kept)]
+        if chances.sum(axis=0).min() < 0.5:
+            raise ValueError(
+                "The model is unstable or undefined at this operating point, though not in the data. "
+                "Choose a point that the log visited."
+            )
+        given = systems[0].linear if ensemble.nominal is not None and systems[0] is not None else None
+        return cls(tuple(kept.values()), chances / chances.sum(axis=0), u0, y0, given)
+
+    @cached_property
+    def omega(self) -> Floats:
+        return frequency_grid([member.linear for member in self.members])
+
+    @cached_property
+    def responses(self) -> Complexes:
+        """(members, frequencies, outputs, inputs), at `omega`."""
+        return np.array([member.linear.frequency_response(self.omega) for member in self.members])
+
+    @cached_property
+    def typical(self) -> Ints:
+        """For each output, the member whose frequency response is nearest to all the others."""
+        some = self.responses[:, :: 1 + len(self.omega) // 50]
+        sizes = np.sum(self.probabilities[:, None] * np.linalg.norm(some, axis=-1), axis=0) + 1e-300
+        distances = [
+            np.sum(self.probabilities * np.mean(np.linalg.norm(some - own, axis=-1) / sizes, axis=1), axis=0)
+            for own in some
+        ]
+        return np.asarray(np.argmin(np.where(self.probabilities > 0, distances, np.inf), axis=0))
+
+
+def _states_at(forecaster: Forecaster, u0: Floats, y0: Floats | None) -> tuple[Floats, Floats]:
+    """The ensemble's states at rest, or after a constant `y0`; and its output there."""
+    ensemble = forecaster.ensemble
+    if y0 is not None:
+        rows = 1 if forecaster.growth else ensemble.memory + 1
+        return ensemble.start(np.tile(u0, (1, rows, 1)), np.tile(y0, (1, rows, 1)))[1][0], y0
+    if forecaster.settles:
+        states, found = come_to_rest(ensemble, u0[None], forecaster.time)
+        if found[0]:
+            return states[0], ensemble.center(ensemble.run(states, u0[None, None].copy())[0])[0, 0]
+    raise ValueError(
+        "The model has no steady state at these inputs: it integrates, is unstable, oscillates or has "
+        "several. Give the outputs of the operating point as y0."
+    )
+
+
+def _linearised_systems(
+    forecaster: Forecaster, data: Experiments, states: Floats, u0: Floats
+) -> list[Member | None]:
+    """Each of the ensemble's systems, at its part of `states`; None where it is undefined."""
+    ensemble, members = forecaster.ensemble, list[Member | None]()
+    measured = np.flatnonzero(~np.isnan(data.Y).all(axis=1))
+    rows = measured[np.linspace(0, len(measured) - 1, PLACES).astype(int), None]
+    sizes, ranges = ensemble.start(data.U[rows], data.Y[rows])[1], np.ptp(data.U, axis=0) * data.moving_inputs
+    first = 0
+    for system in ensemble.systems:
+        own = slice(first, first := first + system.n_states)
+        linear = linearised(system, states[own], u0, state_sizes(sizes[:, own]), ranges)
+        if not all(np.isfinite(matrix).all() for matrix in (linear.A, linear.B, linear.C, linear.D)):
+            members.append(None)
+            continue
+        observer = np.zeros(linear.C.T.shape)
+        if forecaster.growth and linear.radius > 1:
+            observer = _observer(linear, ranges[ranges > 0], ensemble.extent)
+        members.append(Member(system, states[own], linear, observer))
+    return members
+
+
+def _observer(linear: Linear, ranges: Floats, extent: Floats) -> Floats:
+    A, C, B, R = linear.A, linear.C, linear.B * ranges, np.diag(extent**2)
+    P = solve_discrete_are(A.T, C.T, GENTLE * B @ B.T, R)
+    return np.asarray(np.linalg.solve(C @ P @ C.T + R, C @ P @ A.T).T)
+
+
+def frequency_grid(systems: list[Linear]) -> Floats:
+    """Radians a sample, up to π: from well below the slowest pole, and fine enough for peaks and delays."""
+    poles = np.concatenate([system.poles for system in systems])
+    slowest = np.abs(1 - poles).clip(1e-4).min(initial=1.0)
+    sharp = poles[(poles.imag > 0) & (np.abs(1 - np.abs(poles)) < 0.05 * np.angle(poles))]
+    peaks = np.unique(np.round(np.log(np.angle(sharp)[:, None] * np.linspace(0.94, 1.06, 25)) * 300)) / 300
+    even = np.linspace(0, np.pi, 60 + 4 * max(system.n_states for system in systems))[1:]
+    rising = np.geomspace(slowest / 30, np.pi, FREQUENCIES)[:-1]
+    return np.unique(np.r_[rising, even[even > 20 * even[0]], np.exp(peaks[peaks < np.log(np.pi)])])

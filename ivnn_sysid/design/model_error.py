@@ -1,0 +1,173 @@
+"""What the log still allows of each member's error: a linear filter of the inputs, with its posterior.
+
+    measured output = a member's run + Δ(inputs) + the error process
+
+A priori Δ is as large as the plant's own response at every frequency. The member's errors, whitened by
+the error process, then correct it where the log speaks, and leave the doubt where it is silent.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag, solve_triangular
+
+from ..data.arrays import Complexes, Floats, Ints
+from ..data.experiments import Experiments
+from ..numerics.kalman import RESTART
+from ..systems.ensemble import RUNAWAY
+from ..systems.linear import Linear
+from ..uncertainty.error_process import ErrorProcess, Series, fit_error_process
+from ..uncertainty.forecaster import Forecaster
+from ..uncertainty.transient import Transient
+from .basis import orthonormal_filters
+from .members import Member, Members
+
+SPACING = 3.0  # between the time constants of the filters
+SLOWEST = 3.0  # response times
+EARLIEST = 0.6  # of the dead time
+MOST_MODES = 26
+MOST_ROWS, STRETCHES = 40_000, 4
+OVERLOOKED = 0.1  # of an output's deviation: what an input may do to it that no member has found
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Of one output's weights: normal, with `means` (members, weights) and the covariance root'root."""
+
+    means: Floats
+    root: Floats
+
+    def draw(self, members: Ints, rng: np.random.Generator) -> Floats:
+        return np.asarray(
+            self.means[members] + rng.standard_normal((len(members), len(self.root))) @ self.root
+        )
+
+
+@dataclass(frozen=True)
+class ModelError:
+    """Δ is a weighted sum of the outputs of `filters`, which see the inputs less `u0`, and a last weight alone.
+
+    `probabilities` (members, outputs) leave out the members that run away in the data.
+    """
+
+    filters: Linear
+    posteriors: tuple[Posterior, ...]
+    probabilities: Floats
+    processes: tuple[ErrorProcess, ...]
+
+    @classmethod
+    def of(cls, members: Members, forecaster: Forecaster, whole: Experiments) -> "ModelError":
+        data, moving, extent = _some_rows(whole), whole.moving_inputs, forecaster.ensemble.extent
+        banks = _banks(members, forecaster, whole)
+        filters = Linear.of(*(block_diag(*(getattr(bank, name) for bank in banks)) for name in "ABCD"))
+        design = np.vstack(
+            [_filtered(filters, (data.U[span] - members.u0)[:, moving]) for span in data.spans]
+        )
+        errors = np.stack([_errors(member, data, forecaster) for member in members.members], axis=1)
+        chances = members.probabilities * ~(np.abs(errors) > RUNAWAY * extent).any(axis=0)
+        if not chances.any(axis=0).all():
+            raise ValueError("The model diverges on its own training data, so it shows no plausible plant.")
+        posteriors, processes = [], list(forecaster.processes)
+        envelopes = _envelopes(
+            members, forecaster, whole.U[:, moving].std(axis=0), np.nanstd(whole.Y, axis=0)
+        )
+        responses = [bank.frequency_response(members.omega)[..., 0] for bank in banks]
+        for o, used in enumerate(chances.T > 0):
+            own = np.where(used, errors[..., o], 0.0)
+            if forecaster.growth:
+                series = Series(own[:, [np.argmax(chances[:, o])]], np.zeros(len(data), np.int64), data.age)
+                processes[o] = fit_error_process(series, Transient.none(), extent[o], 1.0)
+            roots = [_prior_root(r, members.omega, envelopes[:, o, i]) for i, r in enumerate(responses)]
+            prior = block_diag(*roots, extent[o])
+            posteriors.append(_posterior(design, own, processes[o], data.age, prior))
+        return cls(filters, tuple(posteriors), chances / chances.sum(axis=0), tuple(processes))
+
+
+def _some_rows(data: Experiments) -> Experiments:
+    if len(data) <= MOST_ROWS:
+        return data
+    length, pieces = MOST_ROWS // STRETCHES, []
+    for first in np.linspace(0, len(data) - length, STRETCHES).astype(int):
+        pieces += [slice(max(s.start, first), min(s.stop, first + length)) for s in data.spans]
+    return data.select([piece for piece in pieces if piece.stop > piece.start])
+
+
+def _banks(members: Members, forecaster: Forecaster, data: Experiments) -> list[Linear]:
+    """For each input: time constants from none to beyond the plant's, and the plant's own modes twice.
+
+    A mode that moves a little adds a term in which it is doubled.
+    """
+    slowest, inputs = SLOWEST * forecaster.time, np.arange(data.moving_inputs.sum())
+    lags = np.exp(-1 / np.geomspace(1, slowest, 1 + round(np.log(slowest) / np.log(SPACING))))
+    rows = [members.members[k].linear.between(np.array([o]), inputs) for o, k in enumerate(members.typical)]
+    poles = np.r_[0, lags, np.tile(_resonances(rows, len(data)), 2)]
+    length = forecaster.ensemble.memory + 2
+    felt = np.hstack([row.step_response(length) != 0 for row in rows]).any(axis=1)
+    first_lags = np.where(felt.any(axis=0), felt.argmax(axis=0), 1)
+    return [orthonormal_filters(poles, int(np.ceil(EARLIEST * lag))) for lag in first_lags]
+
+
+def _resonances(systems: list[Linear], rows: int) -> Complexes:
+    """One pole of each pair that real lags cannot stand for, made to fade within the log."""
+    poles = np.unique(np.concatenate([system.poles for system in systems]).round(9))
+    poles = poles[(poles.imag > 0) & (1 - np.abs(poles) < np.minimum(np.angle(poles), 1) / 2)]
+    poles = np.where(np.abs(poles) > 1, 1 / poles.conj(), poles)
+    poles = poles / np.maximum(np.abs(poles) / np.exp(-1 / rows), 1)
+    return np.asarray(poles[np.argsort(-np.abs(poles))][:MOST_MODES])
+
+
+def _filtered(filters: Linear, U: Floats) -> Floats:
+    """With a last column of ones. Earlier inputs are taken to equal the first."""
+    state = np.linalg.solve(np.eye(filters.n_states) - filters.A, filters.B @ U[0])
+    return np.column_stack([filters.run(state[None], np.ascontiguousarray(U[None]))[0][0], np.ones(len(U))])
+
+
+def _errors(member: Member, data: Experiments, forecaster: Forecaster) -> Floats:
+    """Of the member's run through each experiment, held near it by its observer; inf after a divergence."""
+    system, errors = member.system, np.full(data.Y.shape, np.nan)
+    given = max(system.memory, 1) if system.copies_start else forecaster.warmup
+    for span in data.spans:
+        U, Y, own = data.U[None, span], data.Y[None, span], errors[span]
+        outputs, state = system.start(U[:, :given].copy(), Y[:, :given].copy())
+        own[:given] = (Y[:, :given] - outputs)[0]
+        stride = 1 if member.observer.any() else len(own)
+        for first in range(given, len(own), stride):
+            rows = slice(first, first + stride)
+            outputs, state = system.run(state, U[:, rows].copy())
+            own[rows] = (Y[:, rows] - np.where(np.isnan(outputs), np.inf, outputs))[0]
+            state = state + member.observer @ np.nan_to_num(own[first], posinf=0, neginf=0)
+    return errors
+
+
+def _envelopes(members: Members, forecaster: Forecaster, inputs: Floats, outputs: Floats) -> Floats:
+    """The size (frequencies, outputs, inputs) that a response may have, from the signals' deviations.
+
+    An input may do what any other does. A notch, or a model that found nothing, is no proof of silence.
+    """
+    omega, chances = members.omega, members.probabilities[:, None]
+    logs = np.sum(
+        chances * np.log(np.linalg.norm(members.responses * inputs, axis=-1) + 1e-9 * outputs), axis=0
+    )
+    near = np.searchsorted(omega, np.outer(omega, [2**-0.5, 2**0.5]))
+    sizes = np.exp([logs[first:stop].max(axis=0) for first, stop in near])
+    least = OVERLOOKED * outputs / np.abs(1 + 1j * forecaster.time * omega)[:, None]
+    return np.asarray(np.maximum(sizes, least)[..., None] / inputs)
+
+
+def _prior_root(responses: Complexes, omega: Floats, envelope: Floats) -> Floats:
+    """L, such that weights of covariance LL' give a sum of `responses` as large as `envelope`."""
+    density = np.sum(np.abs(responses) ** 2, axis=1)
+    scaled = responses * (np.sqrt(density * np.gradient(omega) / np.pi) / envelope)[:, None]
+    upper = np.linalg.qr(np.vstack([scaled.real, scaled.imag]), mode="r")
+    return np.asarray(solve_triangular(upper, np.eye(len(upper))))
+
+
+def _posterior(design: Floats, errors: Floats, process: ErrorProcess, ages: Ints, prior: Floats) -> Posterior:
+    series, known = np.hstack([design @ prior, errors]), ~np.isnan(errors).any(axis=1)
+    predicted, variances = process.model.filter(
+        process.model.prior(series.shape[1]), series, known, np.where(ages == 0, RESTART, ages)
+    )
+    regressors, targets = np.hsplit(((series - predicted) / np.sqrt(variances)[:, None])[known], [len(prior)])
+    upper = np.linalg.qr(np.vstack([regressors, np.eye(len(prior))]), mode="r")
+    inverse = solve_triangular(upper, np.eye(len(prior)), trans="T")
+    return Posterior(targets.T @ regressors @ inverse.T @ (root := inverse @ prior.T), root)

@@ -1,0 +1,66 @@
+"""What a user should be told of an operating point before designing for it."""
+
+import numpy as np
+
+from ..data.arrays import Floats
+from ..uncertainty.band_model import BandModel
+from .members import Members
+
+SMALL_STEP = 0.05  # of each input's trained range
+FAR_FROM_LINEAR = 0.5
+FAINT = 1e-3  # of the output's trained range
+
+
+def doubts_about(members: Members, model: BandModel, y0_given: bool) -> tuple[bool, list[str]]:
+    """Whether the point lies outside the data, and the warnings."""
+    forecaster, u, y = model.forecaster, members.u0[None], members.y0[None]
+    outside = bool(forecaster.support.judge(u, u)[0][0] + model.envelope.levels.judge(y, y)[0][0] > 0)
+    notes = [
+        "The operating point lies outside the training data, or in a gap of them. The plant there is "
+        "extrapolated, and may lie outside its ranges."
+    ] * outside
+    if y0_given and forecaster.settles:
+        with np.errstate(all="ignore"):
+            rests = _held(members, members.u0[None], int(5 * forecaster.time) + 1)[-1, :, 0]
+        if np.any(np.abs(rests - members.y0) > 0.1 * forecaster.ensemble.extent):
+            notes.append(
+                f"y0 is no steady state for u0: from there the outputs go to {rests.round(4).tolist()}."
+            )
+    if len(model.updates) > model.absorbed:
+        notes.append(
+            "These plants rest on the training data, and not on the updates since. Fit again to include them."
+        )
+    return outside, notes + _curvature(members, model)
+
+
+def _curvature(members: Members, model: BandModel) -> list[str]:
+    """A slope that no small step bears out is no basis for a design."""
+    data, forecaster = model.data, model.forecaster
+    steps = np.diag(SMALL_STEP * np.ptp(data.U, axis=0))[data.moving_inputs]
+    length = int(min(2 * forecaster.time, 500)) + forecaster.ensemble.memory + 1
+    up, down = np.split(_held(members, members.u0 + np.vstack([steps, -steps]), length), 2, axis=2)
+    linear = np.stack(
+        [members.members[k].linear.step_response(length)[:, o] for o, k in enumerate(members.typical)], axis=1
+    ) * steps.sum(axis=1)
+    real = (up - down) / 2
+    size, felt = np.abs(real).max(axis=(0, 2)), FAINT * forecaster.ensemble.extent
+    if np.any((size > felt) & ~linear.any(axis=(0, 2))):
+        raise ValueError(
+            "The model is flat at this operating point, and jumps nearby, as a tree or a dead zone does. So it "
+            "has no useful linearisation. Use a smooth model, or another point."
+        )
+    if np.any(np.abs(real - linear).max(axis=(0, 2)) > FAR_FROM_LINEAR * size + felt):
+        return [
+            f"The model is far from linear here, even for steps of {SMALL_STEP:.0%} of an input's range. "
+            "Check the controller with closed_loop."
+        ]
+    return []
+
+
+def _held(members: Members, inputs: Floats, length: int) -> Floats:
+    """The typical members' outputs (time, outputs, rows of `inputs`) under constant inputs."""
+    U, runs = np.repeat(inputs[:, None], length, axis=1), []
+    for output, k in enumerate(members.typical):
+        member = members.members[k]
+        runs.append(member.system.run(np.tile(member.state, (len(U), 1)), U)[0][..., output].T)
+    return np.stack(runs, axis=1)

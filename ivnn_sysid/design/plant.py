@@ -1,0 +1,339 @@
+"""The plausible linear plants at an operating point, as users get them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..data.arrays import Complexes, Floats, Ints, as_floats, check_count
+from ..data.channels import Channels
+from ..estimators.base import draw_seed
+from ..systems.linear import Linear
+from ..uncertainty.band_model import BandModel
+from . import characteristics
+from .controller import read_controller
+from .export import signal_names
+from .margins import Margins, margins_of
+from .members import Members, frequency_grid
+from .model_error import ModelError
+from .operating_point import doubts_about
+from .plausible import Plants
+from .ranges import Range, range_of
+from .reduction import continuous_image, reduced
+from .responses import BodeBand, StepBand
+from .signals import Signals
+from .weight import covering_weight, relative_errors
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DRAWS = 399  # behind a band; its 95% edges are then the tenth from each end
+MOST_PLANTS = 10_000
+MOST_POINTS, LONGEST_STEP = 1000, 100_000
+MOST_ORDER = 10
+SETTLED = 0.01
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class UncertainPlant:
+    """The linear plants that the log allows at one operating point. Get one from `IntervalPredictor.linearize`.
+
+    They map deviations of the inputs to deviations of the outputs, at the model's sample time. Inputs that
+    never moved are left out. ``plant[outputs, inputs]``, by names or numbers, keeps only those channels.
+
+    Attributes
+    ----------
+    u0, y0 : ndarray
+        The operating point.
+    dt : float or None
+        The sample time. With none, time counts in samples.
+    coverage : float
+        The share of the plausible plants within each band and range.
+    extrapolated : bool
+        Whether the point lies outside the training data.
+    notes : tuple of str
+        What `linearize` warned of.
+    """
+
+    u0: Floats
+    y0: Floats
+    dt: float | None
+    coverage: float
+    extrapolated: bool
+    notes: tuple[str, ...]
+    outputs: Signals
+    inputs: Signals
+    _model: BandModel
+    _members: Members
+    _error: ModelError
+    _channels: tuple[Ints, Ints]
+
+    @classmethod
+    def at(
+        cls, model: BandModel, channels: Channels, u0: Floats, y0: Floats | None, coverage: float
+    ) -> "UncertainPlant":
+        members = Members.at(model.forecaster, model.data, u0, y0)
+        outside, notes = doubts_about(members, model, y0 is not None)
+        outputs, inputs = Signals.of(channels)
+        return cls(
+            u0[channels.moving], members.y0, channels.dt, coverage, outside, tuple(notes), outputs, inputs, model,
+            members, ModelError.of(members, model.forecaster, model.data),
+            (np.arange(len(outputs)), np.arange(len(inputs))),
+        )  # fmt: skip
+
+    def __getitem__(self, key: tuple[Any, Any]) -> "UncertainPlant":
+        if not isinstance(key, tuple) or len(key) != 2:
+            raise TypeError("Index a plant as plant[outputs, inputs], by names or numbers.")
+        rows, columns = _positions(key[0], self.outputs), _positions(key[1], self.inputs)
+        return replace(
+            self, u0=self.u0[columns], y0=self.y0[rows], outputs=self.outputs[rows], inputs=self.inputs[columns],
+            _channels=(self._channels[0][rows], self._channels[1][columns]),
+        )  # fmt: skip
+
+    def __repr__(self) -> str:
+        return f"UncertainPlant({self.inputs.valued(self.u0)} → {self.outputs.valued(self.y0)})"
+
+    @property
+    def nominal(self) -> Any:
+        """A small discrete `control.StateSpace`: the model that you gave, or else the most typical member."""
+        return self._as_control(self._nominal)
+
+    @property
+    def continuous(self) -> Any:
+        """`nominal` in continuous time, for `control.mixsyn`.
+
+        Tustin's rule samples it to `nominal` exactly, and keeps a design's stability and H∞ norm.
+        """
+        import control
+
+        return control.ss(*continuous_image(self._nominal, self._step), **self._names)
+
+    def sample(self, n: int = 200, random_state: Any = None) -> list[Any]:
+        """`n` plausible plants, each a discrete `control.StateSpace`."""
+        plants = self._draw(n, random_state)
+        return [self._as_control(plants.state_space(b)) for b in range(n)]
+
+    def step(self, duration: float | None = None) -> StepBand:
+        """The band of the step responses, for `duration` seconds or until they have settled."""
+        length = self._length
+        if duration is not None:
+            if not isinstance(duration, Real) or not 1 <= float(duration) / self._step <= LONGEST_STEP:
+                raise ValueError(
+                    f"duration must be from 1 to {LONGEST_STEP:,} sample times, not {duration!r}."
+                )
+            length = 1 + round(float(duration) / self._step)
+        stride = -(-length // MOST_POINTS)
+        band = self._band(lambda plants: plants.step_responses(length, stride))
+        nominal = self._squeezed(self._nominal.step_response(length)[::stride])
+        return StepBand(*self._labels, np.arange(0, length, stride) * self._step, *band, nominal)
+
+    def bode(self, omega: Any = None) -> BodeBand:
+        """The bands of magnitude and phase, at `omega` in rad/s or up to the Nyquist frequency."""
+        asked = (
+            self._members.omega if omega is None else as_floats(np.atleast_1d(omega), "omega") * self._step
+        )
+        if asked.ndim != 1 or not np.all((asked > 0) & (asked <= np.pi * (1 + 1e-9))):
+            raise ValueError(
+                f"omega must lie above 0, and up to the Nyquist frequency of {np.pi / self._step:g}."
+            )
+        grid = np.union1d(self._members.omega, asked)  # the phase is unwrapped along a fine one
+        at, nominal = np.searchsorted(grid, asked), self._nominal.frequency_response(grid)
+
+        def phases(responses: Complexes) -> Floats:
+            """Each starts within half a turn of the typical one, whose start is from −225° to 135°."""
+            first = (
+                np.angle(np.sum(np.exp(1j * np.angle(responses[:, 0])), axis=0) * np.exp(0.25j * np.pi))
+                - np.pi / 4
+            )
+            return np.degrees(first + np.unwrap(np.angle(responses * np.exp(-1j * first)), axis=1))[:, at]
+
+        def both(plants: Plants) -> Floats:
+            responses = plants.frequency_responses(grid)
+            return np.hstack([np.abs(responses[:, at]), phases(responses)])
+
+        magnitude, phase = (Range(*edges) for edges in np.split(np.array(self._band(both)), 2, axis=1))
+        own = map(self._squeezed, (np.abs(nominal[at]), phases(nominal[None])[0]))
+        return BodeBand(*self._labels, asked / self._step, magnitude, phase, *own)
+
+    def margins(self, controller: Any, *, n: int = 200, random_state: Any = 0) -> Margins:
+        """The `Margins` of a linear controller from ``r − y`` to ``u``, on `n` plausible plants.
+
+        It is a python-control system, a number or a matrix. A continuous one is sampled by Tustin's rule.
+        """
+        linear = read_controller(controller, self.outputs, self.inputs, self.dt)
+        assert isinstance(linear, Linear)
+        omega = frequency_grid([linear, *(member.linear for member in self._members.members)])
+        return margins_of(self._draw(n, random_state), linear, omega, self.coverage)
+
+    def weight(self, order: int = 2) -> Any:
+        """A stable, continuous `control.TransferFunction` W above the relative error: `w3` of `control.mixsyn`.
+
+        The share `coverage` of the plausible plants are (I + Δ W) times `nominal`, with ‖Δ‖ ≤ 1. So a
+        controller with ‖W T‖ < 1 on `continuous` stabilises all of those.
+        """
+        import control
+
+        if check_count(order, "order", 0) > MOST_ORDER:
+            raise ValueError(f"order is past the limit of {MOST_ORDER}.")
+        omega = self._members.omega
+        nominal = self._nominal.frequency_response(omega)
+        if np.linalg.matrix_rank(nominal[0] / (np.abs(nominal[0]).max(axis=0) + 1e-300)) < len(self.inputs):
+            raise ValueError(
+                f"The outputs cannot tell the inputs {list(self.inputs.names)} apart, so no relative error "
+                "describes these plants. Keep the inputs that the controller sets, as plant[:, inputs]."
+            )
+        sizes = relative_errors(self._plants.frequency_responses(omega), nominal, self.coverage)
+        powers = self._step ** np.arange(order, -1, -1.0)
+        return control.tf(*(polynomial * powers for polynomial in covering_weight(omega, sizes, order)))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The figures of `summary`: lower, center, upper and unit, by output, input and quantity."""
+        import pandas as pd
+
+        rows = [
+            (self.outputs.names[o], self.inputs.names[i], name, *figure, unit)
+            for (o, i), figures in self.figures.items()
+            for name, (figure, unit) in figures.items()
+        ]
+        index = ["output", "input", "quantity"]
+        return pd.DataFrame(rows, columns=[*index, *Range._fields, "unit"]).set_index(index)
+
+    def summary(self) -> str:
+        """For each input and output: gain, time constant or resonance, and dead time, each with its range."""
+        lines = [
+            f"The plant at {self.inputs.valued(self.u0)}, where {self.outputs.valued(self.y0)}. "
+            f"Medians, with {100 * self.coverage:g}% ranges:"
+        ]
+        for (o, i), figures in self.figures.items():
+            lines.append(f"  {self.inputs.names[i]} → {self.outputs.names[o]}")
+            lines += [f"    {name:14}{figure} {unit}".rstrip() for name, (figure, unit) in figures.items()]
+            lines += ["    The log does not show the sign of this effect."] * (len(figures) == 1)
+        return "\n".join([*lines, *self.notes])
+
+    @cached_property
+    def figures(self) -> dict[tuple[int, int], dict[str, tuple[Range, str]]]:
+        """By output and input, each quantity's range and unit."""
+        return {(o, i): self[o, i]._own_figures() for o, i in np.ndindex(len(self.outputs), len(self.inputs))}
+
+    def _own_figures(self) -> dict[str, tuple[Range, str]]:
+        """Of a single channel. If even the sign of its effect is unknown, its timing means nothing."""
+        plants, forecaster, stride = self._plants, self._model.forecaster, -(-self._length // MOST_POINTS)
+        time, steps = (
+            np.arange(0, self._length, stride) * self._step,
+            plants.step_responses(self._length, stride)[..., 0, 0],
+        )
+        omega, unit = np.r_[0, self._members.omega], self._labels[-1]
+        with np.errstate(all="ignore"):
+            if forecaster.growth:
+                radii = np.array([member.linear.radius for member in plants.members])[
+                    plants.chosen[:, plants.outputs[0]]
+                ]
+                samples = {
+                    "gain": plants.frequency_responses(omega[1:2])[:, 0, 0, 0].real,
+                    "doubling time": np.log(2) * self._step / np.log(np.maximum(radii, 1)),
+                }
+            elif not forecaster.settles:
+                samples = characteristics.of_integrating(time, steps)
+            else:
+                responses = plants.frequency_responses(omega)[..., 0, 0]
+                samples = characteristics.of_settling(
+                    time, steps, omega / self._step, responses, responses[:, 0].real
+                )
+        ratio = (
+            " per ".join(s.units[0] for s in (self.outputs, self.inputs))
+            if self.inputs.units[0]
+            else self.outputs.units[0] + " per unit"
+        )
+        ratio = ratio if self.outputs.units[0] else ""
+        units = {
+            "gain": ratio,
+            "peak gain": ratio,
+            "rate": f"{ratio} per {unit}".strip(),
+            "resonance": f"rad/{unit}",
+        }
+        figures = {
+            name: (range_of(values, self.coverage), units.get(name, "s" if self.dt else "samples"))
+            for name, values in samples.items()
+        }
+        name, (first, _) = next(iter(figures.items()))
+        known = first.lower * first.upper > 0 or "resonance" in figures or forecaster.growth
+        return figures if known else {name: figures[name]}
+
+    @property
+    def _step(self) -> float:
+        return self.dt or 1.0
+
+    @property
+    def _labels(self) -> tuple[Signals, Signals, float, str]:
+        return self.outputs, self.inputs, self.coverage, "s" if self.dt else "sample"
+
+    @property
+    def _names(self) -> dict[str, list[str]]:
+        names = signal_names(self.inputs.names + self.outputs.names)
+        return {"inputs": names[: len(self.inputs)], "outputs": names[len(self.inputs) :]}
+
+    def _as_control(self, model: Linear) -> Any:
+        import control
+
+        return control.ss(model.A, model.B, model.C, model.D, self._step, **self._names)
+
+    def _draw(self, n: int, random_state: Any) -> Plants:
+        if check_count(n, "n", 1) > MOST_PLANTS:
+            raise ValueError(f"n is past the limit of {MOST_PLANTS:,} plants.")
+        rng = np.random.default_rng(draw_seed(random_state))
+        return Plants.draw(self._members, self._error, n, rng).between(*self._channels)
+
+    @cached_property
+    def _plants(self) -> Plants:
+        return self._draw(DRAWS, 0)
+
+    @cached_property
+    def _nominal(self) -> Linear:
+        model = self._members.given or Plants.typical(self._members, self._error.filters).state_space(0)
+        return reduced(model.between(*self._channels), self._members.omega)
+
+    @cached_property
+    def _length(self) -> int:
+        """The samples in which the typical members settle, or else show how they do not."""
+        forecaster = self._model.forecaster
+        least = forecaster.ensemble.memory + 12
+        if not forecaster.settles:
+            return least + int(3 * forecaster.time if forecaster.growth else min(forecaster.time / 10, 1000))
+        length = min(int(20 * forecaster.time) + 2 * least, LONGEST_STEP)
+        steps = (
+            Plants.typical(self._members, self._error.filters)
+            .between(*self._channels)
+            .step_responses(length)[0]
+        )
+        moving = np.any(np.abs(steps - steps[-1]) > SETTLED * np.abs(steps).max(axis=0), axis=(1, 2))
+        return max(int(1.3 * np.flatnonzero(moving).max(initial=0)), least)
+
+    def _band(self, measure: Any) -> Range:
+        """Of what `measure` gives for some plants, one input at a time to save memory."""
+        rows, columns = self._channels
+        bands = [
+            range_of(measure(self._plants.between(rows, column)), self.coverage)
+            for column in columns[:, None]
+        ]
+        return Range(*map(self._squeezed, np.concatenate(bands, axis=-1)))
+
+    def _squeezed(self, values: Floats) -> Floats:
+        return values[:, 0, 0] if values.shape[1:] == (1, 1) else values
+
+
+def _positions(key: Any, signals: Signals) -> Ints:
+    positions = np.arange(len(signals))
+    if isinstance(key, slice):
+        kept = list(positions[key])
+    else:
+        wanted = [key] if isinstance(key, str) or not np.iterable(key) else list(key)
+        for name in (
+            name for name in wanted if name not in (*signals.names, *positions, *(positions - len(signals)))
+        ):
+            raise KeyError(f"The plant has no channel {name!r} among {list(signals.names)}.")
+        kept = [signals.names.index(name) if isinstance(name, str) else positions[name] for name in wanted]
+    if not kept or len(set(kept)) < len(kept):
+        raise KeyError(f"Keep one or more of {list(signals.names)}, each once.")
+    return np.array(kept)
