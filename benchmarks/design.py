@@ -26,7 +26,9 @@ def held(lower, truth, upper) -> float:
 
 
 def ultimate_gain(responses: np.ndarray) -> np.ndarray:
-    on_axis = np.pad(responses.imag[:, :-1] * responses.imag[:, 1:] < 0, ((0, 0), (0, 1)), constant_values=True)
+    on_axis = np.pad(
+        responses.imag[:, :-1] * responses.imag[:, 1:] < 0, ((0, 0), (0, 1)), constant_values=True
+    )
     return 1 / np.maximum(-(responses.real * on_axis).min(axis=1), 1e-9)
 
 
@@ -45,7 +47,8 @@ def of_linearisation(model, plant, u0: float) -> dict[str, float]:
         "step held": held(step.lower, lfilter(plant.b, plant.a, np.ones(len(step.time))), step.upper),
         "gain held": held(gain.lower, 1.0, gain.upper),
         "weight covers at all frequencies": np.all(relative <= np.abs(found.weight()(1j * OMEGA))),
-        "export doubles the ultimate gain": ultimate_gain(exported(np.exp(1j * OMEGA))[None])[0] > 2 * plant.ultimate_gain(),
+        "export doubles the ultimate gain": ultimate_gain(exported(np.exp(1j * OMEGA))[None])[0]
+        > 2 * plant.ultimate_gain(),
     }
 
 
@@ -86,7 +89,9 @@ def of_alarm(model, plant, rng) -> dict[str, float]:
         u, response, noise = new_run(plant, CHANGE + 1000, rng)
         changed = np.arange(len(u)) >= CHANGE
         faults = 8 * np.hypot(plant.white, plant.coloured), -0.2 * response
-        delays.append([np.argmax(np.r_[alarm.scan(u, response + noise + changed * f)[CHANGE:], True]) for f in faults])
+        delays.append(
+            [np.argmax(np.r_[alarm.scan(u, response + noise + changed * f)[CHANGE:], True]) for f in faults]
+        )
     jump, loss = np.transpose(delays)
     return {
         "false alarms over those asked": false,
@@ -100,7 +105,9 @@ def of_alarm(model, plant, rng) -> dict[str, float]:
 def measure(model, plant, rng) -> dict[str, float]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        figures = of_closed_loop(model, plant, rng) | of_whole_runs(model, plant, rng) | of_alarm(model, plant, rng)
+        figures = (
+            of_closed_loop(model, plant, rng) | of_whole_runs(model, plant, rng) | of_alarm(model, plant, rng)
+        )
         return (of_linearisation(model, plant, 0.0) if plant.linear else {}) | figures
 
 
@@ -114,10 +121,16 @@ def on_seed(seed: int, linear: bool) -> dict[str, float]:
 
 def summarise(rows: list[dict[str, float]]) -> pd.Series:
     table = pd.DataFrame(rows).astype(float)
-    return pd.Series({name: column.median() if "median" in name else column.mean() for name, column in table.items()})
+    return pd.Series(
+        {name: column.median() if "median" in name else column.mean() for name, column in table.items()}
+    )
 
 
 if __name__ == "__main__":
     first = int(sys.argv[1]) if sys.argv[1:] else 0
     rows = Parallel(-1)(delayed(on_seed)(first + k, k < LINEAR) for k in range(LINEAR + CURVED))
-    print(pd.DataFrame({"linear": summarise(rows[:LINEAR]), "curved": summarise(rows[LINEAR:])}).round(3).to_string())
+    print(
+        pd.DataFrame({"linear": summarise(rows[:LINEAR]), "curved": summarise(rows[LINEAR:])})
+        .round(3)
+        .to_string()
+    )

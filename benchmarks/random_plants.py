@@ -1,11 +1,16 @@
-"""Simulated plants with a known truth: curve, dead time, linear dynamics, curve, and an output disturbance."""
+"""Simulated plants with a known truth: curve, dead time, linear dynamics, curve, and a disturbance."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import signal
 
-CURVES = (lambda v: v, lambda v: np.arctan(1.5 * v), lambda v: v + 0.25 * v * np.abs(v), lambda v: v - 0.3 * np.tanh(3 * v))
+CURVES = (
+    lambda v: v,
+    lambda v: np.arctan(1.5 * v),
+    lambda v: v + 0.25 * v * np.abs(v),
+    lambda v: v - 0.3 * np.tanh(3 * v),
+)
 RUN_IN = 500
 
 
@@ -56,7 +61,9 @@ class Plant:
 
     def disturbance(self, rows: int, rng: np.random.Generator) -> np.ndarray:
         pole, (quick, slow) = 1 - 0.5 / self.time_scale, rng.normal(size=(2, RUN_IN + rows))
-        return (self.white * quick + self.coloured * signal.lfilter([np.sqrt(1 - pole**2)], [1, -pole], slow))[RUN_IN:]
+        return (
+            self.white * quick + self.coloured * signal.lfilter([np.sqrt(1 - pole**2)], [1, -pole], slow)
+        )[RUN_IN:]
 
     def respond(self, u: np.ndarray) -> np.ndarray:
         return CURVES[self.curves[1]](signal.lfilter(self.b, self.a, CURVES[self.curves[0]](u)))
@@ -77,7 +84,9 @@ class Plant:
         if self.log == "noise":
             pole = 1 - 2.5 / self.time_scale
             return 0.45 * signal.lfilter([np.sqrt(1 - pole**2)], [1, -pole], rng.normal(size=rows))
-        return rng.uniform(-1, 1, rows).repeat(np.ceil(self.time_scale * rng.uniform(0.3, 3, rows)).astype(int))[:rows]
+        return rng.uniform(-1, 1, rows).repeat(
+            np.ceil(self.time_scale * rng.uniform(0.3, 3, rows)).astype(int)
+        )[:rows]
 
     def training_log(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         rows = RUN_IN + int(np.clip(self.time_scale * rng.uniform(30, 100), 300, 2000))

@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import analysis, datasets, fuel_cell, metrics, plants
     from .band import Band
+    from .data import Record
     from .design.alarm import Alarm
-    from .design.responses import BodeBand
     from .design.closed_loop import ClosedLoop
     from .design.margins import Margins
-    from .design.ranges import Range
-    from .design.responses import StepBand
     from .design.plant import UncertainPlant
-    from .data import Record
+    from .design.ranges import Range
+    from .design.responses import BodeBand, StepBand
     from .estimators.gaussian_narx import GaussianProcessNARX
     from .estimators.grey_box import GreyBox
     from .estimators.interval_regressor import IntervalNetworkRegressor

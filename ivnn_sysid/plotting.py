@@ -84,19 +84,19 @@ def _draw_prediction(
     else:
         rows = np.arange(len(time))
     axis.fill_between(time[rows], lower, upper, color=BAND_COLOR, alpha=0.25, linewidth=0, label=label)
-    rows = _extreme_rows(center)
+    rows = extreme_rows(center)
     axis.plot(time[rows], center[rows], color=BAND_COLOR, linewidth=1.1, zorder=2.1, label="prediction")
 
 
 def _draw_measurements(axis: Axes, time: Floats, y: Floats, missed: Flags) -> None:
-    rows = _extreme_rows(y)
+    rows = extreme_rows(y)
     # A line cannot show a measurement whose neighbours are both missing, so those get a dot.
     present = np.pad(~np.isnan(y[rows]), 1)
     alone = present[1:-1] & ~present[:-2] & ~present[2:]
     dots: dict[str, Any] = {"marker": ".", "markersize": 3, "markevery": alone} if alone.any() else {}
     axis.plot(time[rows], y[rows], color="0.25", linewidth=0.8, label="measured", **dots)
     if missed.any():
-        rows = _extreme_rows(np.where(missed, y, np.nan))
+        rows = extreme_rows(np.where(missed, y, np.nan))
         rows = rows[missed[rows]]
         axis.plot(time[rows], y[rows], ".", color=MISS_COLOR, markersize=5, zorder=2.2, label="outside")
 
@@ -135,7 +135,7 @@ def _bin_starts(n_rows: int) -> NDArray[np.intp]:
     return np.arange(0, n_rows, _bin_size(n_rows))
 
 
-def _extreme_rows(values: Floats) -> NDArray[np.intp]:
+def extreme_rows(values: Floats) -> NDArray[np.intp]:
     """The rows of each bin's lowest and highest value, so that no spike is lost. Short records keep all."""
     starts, size = _bin_starts(len(values)), _bin_size(len(values))
     bins = np.pad(values, (0, -len(values) % size), constant_values=np.nan).reshape(-1, size)

@@ -36,7 +36,6 @@ from .online import Stream, as_band
 from .summary import summarise
 from .systems.control_copies import with_systems_packed, with_systems_unpacked
 from .systems.ensemble import Ensemble
-from .systems.protocol import Dynamics
 from .uncertainty.band_model import BandModel
 from .uncertainty.cross_fit import cross_fit, without_copies
 from .uncertainty.forecaster import Forecaster
@@ -420,20 +419,20 @@ class IntervalPredictor(DynamicEstimator):
         bounds : bool
             If true, the outputs are ``y``, ``y_lower`` and ``y_upper``, after your own names. Start it
             from ``stream(...).state`` or from where an earlier simulation ended. If false, it is the centre
-            alone, as compact as it can be without disagreeing, for `find_operating_point`, `linearize` and `feedback`.
+            alone, as one compact model for `find_operating_point`, `linearize` and `feedback`.
         coverage : float, optional
             Another rate than the predictor's.
         """
         self._require_fitted()
-        channels, forecaster = self.channels_, self.forecaster_
+        channels = self.channels_
         dt = (channels.dt or 1.0) if dt is None else check_sample_time(dt)
         channels.check_rate(dt)
         if bounds:
             return as_control(BandSystem(self.band_model_, channels, self._rate(coverage)), channels, dt)
-        center: Dynamics = forecaster.ensemble.systems[0]
-        if forecaster.ensemble.nominal is None or forecaster.correction is not None:
-            with workers(None):
-                center = distil(forecaster, self.band_model_.data, self.band_model_.errors)
+        with workers(None):
+            center = distil(
+                self.forecaster_, self.band_model_.data, self.band_model_.rmse, channels.output_labels
+            )
         return as_control(CenterSystem(center, channels), channels, dt)
 
     def _rate(self, coverage: float | None) -> float:

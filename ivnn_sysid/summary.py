@@ -1,14 +1,14 @@
 """A fit in words."""
 
-from itertools import repeat
-from .data.arrays import Floats
-from .design.plant import UncertainPlant
 from collections import defaultdict
+from itertools import repeat
 
 import numpy as np
 
+from .data.arrays import Floats
 from .data.channels import Channels
 from .data.record import counted
+from .design.plant import UncertainPlant
 from .systems.ensemble import Ensemble
 from .systems.recursion import Mixture
 from .uncertainty.band_model import BandModel
@@ -25,7 +25,10 @@ def describe_model(ensemble: Ensemble, output: int) -> list[str]:
         if weight and isinstance(member, Mixture):
             part = next(part for part in member.members if output in part.outputs)
             shares[part.structure.describe()] += weight
-    return [f"{shares[kind]:.0%} {kind}" for kind in sorted(shares, key=lambda kind: -shares[kind])]
+    return [
+        f"{shares[kind]:.{0 if shares[kind] > 0.005 else 1}%} {kind}"
+        for kind in sorted(shares, key=lambda kind: -shares[kind])
+    ]
 
 
 def describe_errors(ensemble: Ensemble, cv: int | None) -> str:
@@ -49,17 +52,28 @@ def summarise(model: BandModel, channels: Channels, coverage: float, cv: int | N
         f"It rests on {describe_errors(ensemble, cv)}.",
         *ensemble.notes,
     ]
-    if model.forecaster.correction is not None:
-        lines.append("The centre includes a correction network.")
-    input_units, output_units = (units or repeat("") for units in (channels.input_units, channels.output_units))
-    for name, unit, values, resting in zip(channels.input_labels, input_units, data.U.T, channels.resting, strict=False):
+    input_units, output_units = (
+        units or repeat("") for units in (channels.input_units, channels.output_units)
+    )
+    for name, unit, values, resting in zip(
+        channels.input_labels, input_units, data.U.T, channels.resting, strict=False
+    ):
         moved = _trained(values, unit) if np.isnan(resting) else f"never moved from {resting:g}, and must not"
         lines.append(f"Input {name}: {moved}")
     for output, (name, unit) in enumerate(zip(channels.output_labels, output_units, strict=False)):
         lines.append(f"Output {name}: {_trained(data.Y[:, output], unit)}")
         lines += [f"  {line}" for line in _output_lines(model, output, coverage)]
+    lines += remarks_on(model)
+    if channels.n_inputs:
+        plant = usual_plant(model, channels, coverage)
+        lines.append(plant if isinstance(plant, str) else plant.summary())
+    return "\n".join(lines)
+
+
+def remarks_on(model: BandModel) -> list[str]:
+    lines = ["The centre includes a correction network."] * (model.forecaster.correction is not None)
     if model.updates:
-        lines.append("Updates steer the band. The widths above are from before that.")
+        lines.append("Updates steer the band. The widths given here are from before that.")
     if growth := model.forecaster.growth:
         lines.append(
             f"The plant is unstable, with a pole at {np.exp(growth):.4g}: a free run's band doubles every "
@@ -67,10 +81,7 @@ def summarise(model: BandModel, channels: Channels, coverage: float, cv: int | N
         )
     elif not model.forecaster.settles:
         lines.append("The data show no steady state, so a free run needs y_init.")
-    if channels.n_inputs:
-        plant = usual_plant(model, channels, coverage)
-        lines.append(plant if isinstance(plant, str) else plant.summary())
-    return "\n".join(lines)
+    return lines
 
 
 def usual_plant(model: BandModel, channels: Channels, coverage: float) -> UncertainPlant | str:
@@ -87,7 +98,7 @@ def _trained(values: Floats, unit: str) -> str:
 
 
 def _output_lines(model: BandModel, output: int, coverage: float) -> list[str]:
-    forecaster, envelope, errors = model.forecaster, model.envelope, model.errors[:, output]
+    forecaster, envelope = model.forecaster, model.envelope
 
     def width(lead: int) -> float:
         return float(envelope.usual_width(coverage, forecaster.variances(forecaster.warmup, lead))[output])
@@ -104,7 +115,7 @@ def _output_lines(model: BandModel, output: int, coverage: float) -> list[str]:
         *remarks,
         f"model           {first}",
         *(f"                {line}" for line in others),
-        f"free-run RMSE   {np.sqrt(np.nanmean(errors**2)):.3g}",
+        f"free-run RMSE   {model.rmse[output]:.3g}",
         f"usual width     {', '.join(widths)}",
         f"evidence        about {counted(max(round(independent), 1), 'independent error')}"
         + (": few, so the coverage of a single run can be far off" if independent < FEW_SAMPLES else ""),

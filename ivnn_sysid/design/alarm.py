@@ -126,9 +126,7 @@ def _limits(model: BandModel, every: float) -> Floats:
     """(2, memories, outputs): how far below and above each average may go, by its held-out values."""
     held, p = HeldOut.of(model.forecaster, model.data, model.targets), model.data.Y.shape[1]
     errors = held.at_lead(1)
-    terms = model.envelope.terms(
-        held.joined("windows"), errors.predicted, errors.spread, errors.variance, held.joined("stretch"), held.joined("allowance"),
-    )[0]  # fmt: skip
+    terms = model.envelope.terms(*held.conditions(errors))[0]
     below, above = reach(terms, model.envelope.at(SCALING_COVERAGE)[:, None])
     scores = (2 * errors.error + below - above) / (below + above)
     averages = _averaged(scores, np.zeros((len(MEMORIES), p))).reshape(len(scores), -1)
@@ -156,7 +154,7 @@ def _averaged(scores: Floats, held: Floats) -> Floats:
 
 @compiled
 def _raise(averages: Floats, limits: Floats, raised: Flags, calm: Floats, patience: float) -> Flags:
-    """An alarm stands until `patience` measured rows in a row are within the limits. `raised` and `calm` advance."""
+    """An alarm stands until `patience` measured rows in a row are calm. `raised` and `calm` advance."""
     flags = np.zeros(len(averages), np.bool_)
     for t in range(len(averages)):
         standing, largest = False, -1.0

@@ -1,22 +1,66 @@
 """The figures by which an engineer knows one channel of a plant: gain, time constant, dead time."""
 
+from typing import Literal
+
 import numpy as np
 
 from ..data.arrays import Complexes, Floats
+from .plausible import Plants
+from .ranges import Range, range_of
 
 RESONANT = 1.3  # the peak of the frequency response over the steady gain
 EARLY, LATE = 1 - np.exp(-1 / 3), 1 - np.exp(-1)  # a first-order lag is there after 1/3 and 1 time constant
 FELT = 0.05  # of a response's peak
 
+MOST_POINTS = 1000  # of a step response
+
 Samples = dict[str, Floats]
+Kind = Literal["settling", "integrating", "unstable"]
 
 
-def of_settling(time: Floats, steps: Floats, omega: Floats, responses: Complexes, gains: Floats) -> Samples:
+def characteristics(
+    plants: Plants, kind: Kind, length: int, omega: Floats, dt: float, coverage: float
+) -> dict[str, Range]:
+    """Of a single channel. If even the sign of its effect is unknown, its timing means nothing."""
+    stride, omega = -(-length // MOST_POINTS), np.r_[0, omega]
+    time = np.arange(0, length, stride) * dt
+    with np.errstate(all="ignore"):
+        if kind == "unstable":
+            radii = np.array([plants.state_space(plant).radius for plant in range(len(plants))])
+            gains = plants.frequency_responses(omega[1:2])[:, 0, 0, 0].real
+            samples = {"gain": gains, "doubling time": np.log(2) * dt / np.log(np.maximum(radii, 1))}
+        elif kind == "integrating":
+            samples = _of_integrating(time, plants.step_responses(length, stride)[..., 0, 0])
+        else:
+            steps, responses = plants.step_responses(length, stride), plants.frequency_responses(omega)
+            samples = _of_settling(time, steps[..., 0, 0], omega / dt, responses[..., 0, 0])
+    ranges = {name: range_of(values, coverage) for name, values in samples.items()}
+    name, size = next(iter(ranges.items()))
+    return (
+        ranges
+        if size.lower * size.upper > 0 or ranges.keys() & {"resonance", "doubling time"}
+        else {name: size}
+    )
+
+
+def units_of(output_unit: str, input_unit: str, dt: float | None) -> dict[str, str]:
+    time = "s" if dt else "sample"
+    ratio = f"{output_unit or 'units'} per {input_unit or 'unit'}" if output_unit or input_unit else ""
+    durations = dict.fromkeys(("time constant", "dead time", "doubling time"), "s" if dt else "samples")
+    return durations | {
+        "gain": ratio,
+        "peak gain": ratio,
+        "rate": f"{ratio} per {time}".strip(),
+        "resonance": f"rad/{time}",
+    }
+
+
+def _of_settling(time: Floats, steps: Floats, omega: Floats, responses: Complexes) -> Samples:
     """Each plant is a row. Time constant and dead time are those of a lag through two points of its step.
 
     So the dead time also holds the lesser lags and any inverse response, as tuning rules assume.
     """
-    sizes = np.abs(responses)
+    sizes, gains = np.abs(responses), responses[:, 0].real
     if np.median(sizes.max(axis=1) / np.abs(gains)) > RESONANT and _is_sharp(omega, sizes):
         first = _reaching(time, np.abs(steps) / np.abs(steps).max(axis=1, keepdims=True), FELT)
         return {
@@ -30,7 +74,7 @@ def of_settling(time: Floats, steps: Floats, omega: Floats, responses: Complexes
     return {"gain": gains, "time constant": lag, "dead time": np.maximum(late - lag, 0)}
 
 
-def of_integrating(time: Floats, steps: Floats) -> Samples:
+def _of_integrating(time: Floats, steps: Floats) -> Samples:
     """From the line that the step response follows at its end."""
     half = len(time) // 2
     rates = (steps[:, -1] - steps[:, half]) / (time[-1] - time[half])

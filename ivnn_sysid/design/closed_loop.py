@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import inv
 from scipy.optimize import least_squares
 
 from ..band import Band
@@ -78,8 +79,8 @@ def close_loop(
         m.linear.D[:, among_moving].any() for m in members.members
     )
     loop = Loop(
-        dynamics, state, members.u0, channels.moving, driven,
-        np.linalg.inv(np.eye(len(driven)) + linear.D @ plant.D) if at_once else None, 1e-7 * ranges[driven],
+        dynamics, state, members.u0, members.y0, channels.moving, driven,
+        inv(np.eye(len(driven)) + linear.D @ plant.D) if at_once else None, 1e-7 * ranges[driven],
         ensemble.middle + RUNAWAY * np.outer([-1, 1], ensemble.extent), model.limits,
     )  # fmt: skip
 

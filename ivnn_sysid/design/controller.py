@@ -71,11 +71,13 @@ def _check_channels(controller: Any, outputs: Signals, inputs: Signals) -> None:
         hasattr(controller, "updfcn") and controller.nstates is None
     ):
         raise ValueError(
-            "The controller does not say how many signals it has. Give inputs=, outputs= and states= to control.nlsys."
+            "The controller does not say how many signals it has. Give inputs=, outputs= and states= to "
+            "control.nlsys."
         )
     if (controller.ninputs, controller.noutputs) != (len(outputs), len(inputs)):
         raise ValueError(
-            f"The controller has {counted(controller.ninputs, 'input')} and {counted(controller.noutputs, 'output')}, "
+            f"The controller has {counted(controller.ninputs, 'input')} and "
+            f"{counted(controller.noutputs, 'output')}, "
             f"but it must map the errors r − y of {list(outputs.names)} to {list(inputs.names)}. To leave "
             "channels out, index the plant as plant[outputs, inputs], or give closed_loop hold=."
         )
@@ -95,13 +97,13 @@ def _is_continuous(controller: Any, dt: float | None) -> bool:
         )
     if dt is None and controller.dt != 1:
         raise ValueError(
-            "The model does not know its sample time, so the controller must be discrete with dt=1 or dt=True. "
-            "Otherwise fit with dt=, or to a Record that has one."
+            "The model does not know its sample time, so the controller must be discrete with dt=1 or "
+            "dt=True. Otherwise fit with dt=, or to a Record that has one."
         )
     if controller.dt and not same_rate(controller.dt, dt or 1.0):
         raise ValueError(
             f"The controller's sample time is {controller.dt:g}, but the model was fitted at {dt:g}. Give a "
-            "continuous controller or one at that rate, or fit again with read_log(dt=...) at the controller's."
+            "continuous controller or one at that rate, or fit again at the controller's rate."
         )
     return not controller.dt
 

@@ -22,6 +22,7 @@ class Loop:
     controller: Dynamics
     controller_state: Floats
     u0: Floats
+    y0: Floats
     moving: Ints
     driven: Ints
     relaxation: Floats | None
@@ -31,7 +32,7 @@ class Loop:
 
     def run(self, plants: Plants, R: Floats, disturbances: Floats) -> tuple[Floats, Floats]:
         """The outputs and the driven inputs (runs, time, channels), which are NaN once a run has diverged."""
-        batch, n = _Batch(plants, self.u0, self.moving), len(plants)
+        batch, n = _Batch(plants), len(plants)
         outputs, inputs = np.empty(disturbances.shape), np.empty((n, len(R), len(self.driven)))
         state, u, lost = (
             np.tile(self.controller_state, (n, 1)),
@@ -40,7 +41,8 @@ class Loop:
         )
         for t, r in enumerate(R):
             for _ in range(1 if self.relaxation is None else MOST_ITERATIONS):
-                y = batch.outputs(u) + disturbances[:, t]
+                added = batch.errors((u - self.u0)[:, self.moving]) + disturbances[:, t]
+                y = batch.outputs(u) + added
                 y = y if self.limits is None else np.clip(y, *self.limits)
                 lost |= ~((self.runaway[0] < y) & (y < self.runaway[1])).all(axis=1)
                 wanted, following = self.controller.run(state, np.where(lost[:, None], 0.0, r - y)[:, None])
@@ -51,11 +53,11 @@ class Loop:
                 u[:, self.driven] += change @ self.relaxation.T
             else:
                 raise ValueError(
-                    "The model and the controller both act within the sample, and their algebraic loop has no "
-                    "solution that can be found. Delay the controller by one sample."
+                    "The model and the controller both act within the sample, and their algebraic loop has "
+                    "no solution that can be found. Delay the controller by one sample."
                 )
             u[:, self.driven] += change
-            batch.advance(u, disturbances[:, t])
+            batch.advance(u, added, np.hstack([(u - self.u0)[:, self.moving], y - self.y0]))
             state, outputs[:, t], inputs[:, t] = following, y, u[:, self.driven]
             outputs[lost, t] = inputs[lost, t] = np.nan
         return outputs, inputs
@@ -64,44 +66,36 @@ class Loop:
 class _Batch:
     """The nonlinear members with their errors. The runs that share a member are stepped together."""
 
-    def __init__(self, plants: Plants, u0: Floats, moving: Ints) -> None:
-        self.plants, self.u0, self.moving, self.groups = plants, u0, moving, plants.groups()
-        self.states = [np.tile(member.state, (len(runs), 1)) for member, runs, _ in self.groups]
+    def __init__(self, plants: Plants) -> None:
+        self.filters, self.weights, self.observed = plants.filters, plants.weights, plants.observed
         self.filtered = np.zeros((len(plants), plants.filters.n_states))
-        self.runs = np.concatenate([runs for _, runs, _ in self.groups])
-        self.spans = [
-            slice(stop - len(states), stop)
-            for stop, states in zip(np.cumsum([len(s) for s in self.states]), self.states, strict=True)
+        # One slot for each member of each run, in the order of the members. `places` is each output's slot.
+        slots, places = np.unique(
+            plants.chosen * len(plants) + np.arange(len(plants))[:, None], return_inverse=True
+        )
+        self.places, (owners, self.runs) = places.reshape(plants.chosen.shape), np.divmod(slots, len(plants))
+        self.gives = plants.chosen[self.runs] == owners[:, None]
+        self.groups = [
+            (plants.members[k], slice(*np.searchsorted(owners, [k, k + 1]))) for k in np.unique(owners)
         ]
-        # For each run and output, where it is among the results of all groups.
-        given = np.concatenate([own for _, _, own in self.groups])
-        self.places = np.empty(plants.chosen.shape, dtype=np.int64)
-        rows, columns = np.nonzero(given)
-        self.places[self.runs[rows], columns] = np.flatnonzero(given)
-        self.observed = any(member.observer.any() for member, _, _ in self.groups)
+        self.states = [np.tile(member.state, (len(self.runs[own]), 1)) for member, own in self.groups]
 
     def _step(self, u: Floats) -> list[tuple[Floats, Floats]]:
         U = u[self.runs, None]
         return [
-            member.system.run(states, U[span])
-            for (member, _, _), states, span in zip(self.groups, self.states, self.spans, strict=True)
+            member.system.run(x, U[own]) for (member, own), x in zip(self.groups, self.states, strict=True)
         ]
 
-    def _errors(self, u: Floats) -> Floats:
-        filters, weights = self.plants.filters, self.plants.weights
-        features = self.filtered @ filters.C.T + (u - self.u0)[:, self.moving] @ filters.D.T
-        return np.asarray(np.einsum("bof,bf->bo", weights[..., :-1], features) + weights[..., -1])
-
     def outputs(self, u: Floats) -> Floats:
-        return np.asarray(
-            np.concatenate([outputs for outputs, _ in self._step(u)]).take(self.places) + self._errors(u)
-        )
+        slots = np.concatenate([outputs for outputs, _ in self._step(u)])[:, 0]
+        return np.take_along_axis(slots, self.places, axis=0)
 
-    def advance(self, u: Floats, disturbances: Floats) -> None:
+    def errors(self, moves: Floats) -> Floats:
+        features = self.filtered @ self.filters.C.T + moves @ self.filters.D[:, : moves.shape[1]].T
+        return np.asarray(np.einsum("bof,bf->bo", self.weights[..., :-1], features) + self.weights[..., -1])
+
+    def advance(self, u: Floats, added: Floats, deviations: Floats) -> None:
         self.states = [states for _, states in self._step(u)]
-        if self.observed:
-            added = self._errors(u) + disturbances
-            for (member, runs, own), states in zip(self.groups, self.states, strict=True):
-                states += own * added[runs] @ member.observer.T
-        filters = self.plants.filters
-        self.filtered = self.filtered @ filters.A.T + (u - self.u0)[:, self.moving] @ filters.B.T
+        for (member, own), states in zip(self.groups, self.states, strict=True) if self.observed else ():
+            states += self.gives[own] * added[self.runs[own]] @ member.observer.T
+        self.filtered = self.filtered @ self.filters.A.T + deviations @ self.filters.B.T

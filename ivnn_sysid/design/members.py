@@ -33,14 +33,6 @@ class Member:
     linear: Linear
     observer: Floats
 
-    @cached_property
-    def with_error_inputs(self) -> Linear:
-        """The linearisation, with what is added to each output as a further input."""
-        own = self.linear
-        return Linear.of(
-            own.A, np.hstack([own.B, self.observer]), own.C, np.hstack([own.D, np.eye(len(own.C))])
-        )
-
 
 @dataclass(frozen=True)
 class Members:
@@ -63,7 +55,11 @@ class Members:
         count = len(ensemble.members) or 1
         chances = ensemble.probabilities if ensemble.members else np.ones((1, len(y0)))
         systems = _linearised_systems(forecaster, data, states, u0)
-        drift = 0.0 if forecaster.settles else UNSEEN_GROWTH / data.lengths.max()
+        # A mode slower than the whole log takes a member's steady state anywhere, on no evidence.
+        slowest = -1 / max(len(data), 3 * forecaster.time)
+        drift = (
+            slowest if forecaster.settles and ensemble.nominal is None else UNSEEN_GROWTH / data.lengths.max()
+        )
         kept = {
             k: member
             for k, member in enumerate(systems[-count:])
@@ -131,7 +127,7 @@ def _linearised_systems(
             members.append(None)
             continue
         observer = np.zeros(linear.C.T.shape)
-        if forecaster.growth and linear.radius > 1:
+        if forecaster.growth and linear.n_states:
             observer = _observer(linear, ranges[ranges > 0], ensemble.extent)
         members.append(Member(system, states[own], linear, observer))
     return members

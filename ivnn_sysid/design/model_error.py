@@ -6,14 +6,15 @@ A priori Δ is as large as the plant's own response at every frequency. The memb
 the error process, then correct it where the log speaks, and leave the doubt where it is silent.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
 from ..data.arrays import Complexes, Floats, Ints
-from ..data.experiments import Experiments
-from ..numerics.kalman import RESTART
+from ..data.experiments import Experiments, fill_gaps
+from ..data.step_tests import rest_before_step
+from ..numerics.kalman import RESTART, StateSpace
 from ..systems.ensemble import RUNAWAY
 from ..systems.linear import Linear
 from ..uncertainty.error_process import ErrorProcess, Series, fit_error_process
@@ -22,8 +23,11 @@ from ..uncertainty.transient import Transient
 from .basis import orthonormal_filters
 from .members import Member, Members
 
+CAUTION = 1.4  # times the errors' deviation: the error process is itself an estimate
+REFUTED = 1.5  # times the usual misfit
+UNCORRECTED = 0.25  # of the draws
 SPACING = 3.0  # between the time constants of the filters
-SLOWEST = 3.0  # response times
+SLOWEST = 1.5  # response times
 EARLIEST = 0.6  # of the dead time
 MOST_MODES = 26
 MOST_ROWS, STRETCHES = 40_000, 4
@@ -32,22 +36,29 @@ OVERLOOKED = 0.1  # of an output's deviation: what an input may do to it that no
 
 @dataclass(frozen=True)
 class Posterior:
-    """Of one output's weights: normal, with `means` (members, weights) and the covariance root'root."""
+    """Of one output's weights: normal, with `means` (members, weights) and the covariance root'root.
+
+    `misfits` (2, members) are the sums of squares before and after the correction, over the usual one after.
+    """
 
     means: Floats
     root: Floats
+    misfits: Floats
 
     def draw(self, members: Ints, rng: np.random.Generator) -> Floats:
-        return np.asarray(
-            self.means[members] + rng.standard_normal((len(members), len(self.root))) @ self.root
-        )
+        """Where a correction gains little, it rests on the few rows at which the inputs moved, and on errors
+        being no larger there than elsewhere. So some draws leave such a member as it is."""
+        corrected = (self.misfits[0, members] > REFUTED) | (rng.random(len(members)) > UNCORRECTED)
+        scatter = rng.standard_normal((len(members), len(self.root))) @ self.root
+        return np.asarray(corrected[:, None] * self.means[members] + scatter)
 
 
 @dataclass(frozen=True)
 class ModelError:
-    """Δ is a weighted sum of the outputs of `filters`, which see the inputs less `u0`, and a last weight alone.
+    """Δ is a weighted sum of the outputs of `filters`, and a last weight alone. They see the deviations
+    of the inputs, and then those of the outputs, through which an unstable pole can move.
 
-    `probabilities` (members, outputs) leave out the members that run away in the data.
+    `probabilities` (members, outputs) leave out the members that the data refute.
     """
 
     filters: Linear
@@ -58,12 +69,13 @@ class ModelError:
     @classmethod
     def of(cls, members: Members, forecaster: Forecaster, whole: Experiments) -> "ModelError":
         data, moving, extent = _some_rows(whole), whole.moving_inputs, forecaster.ensemble.extent
-        banks = _banks(members, forecaster, whole)
+        banks, at_rest = _banks(members, forecaster, whole), rest_before_step(whole) is not None
         filters = Linear.of(*(block_diag(*(getattr(bank, name) for bank in banks)) for name in "ABCD"))
-        design = np.vstack(
-            [_filtered(filters, (data.U[span] - members.u0)[:, moving]) for span in data.spans]
+        signals = np.hstack([(data.U - members.u0)[:, moving], fill_gaps(data.Y, members.y0) - members.y0])
+        design = np.vstack([_filtered(filters, signals[span]) for span in data.spans])
+        errors = np.stack(
+            [_errors(member, data, 1 if at_rest else forecaster.warmup) for member in members.members], axis=1
         )
-        errors = np.stack([_errors(member, data, forecaster) for member in members.members], axis=1)
         chances = members.probabilities * ~(np.abs(errors) > RUNAWAY * extent).any(axis=0)
         if not chances.any(axis=0).all():
             raise ValueError("The model diverges on its own training data, so it shows no plausible plant.")
@@ -77,9 +89,15 @@ class ModelError:
             if forecaster.growth:
                 series = Series(own[:, [np.argmax(chances[:, o])]], np.zeros(len(data), np.int64), data.age)
                 processes[o] = fit_error_process(series, Transient.none(), extent[o], 1.0)
-            roots = [_prior_root(r, members.omega, envelopes[:, o, i]) for i, r in enumerate(responses)]
+            roots = [
+                _prior_root(r, members.omega, envelopes[:, o, i]) for i, r in enumerate(responses) if r.size
+            ]
             prior = block_diag(*roots, extent[o])
-            posteriors.append(_posterior(design, own, processes[o], data.age, prior))
+            noise = processes[o].model
+            if at_rest:  # then the start has no error, which could otherwise pass for any gain
+                noise = replace(noise, initial=0 * noise.initial, early=np.zeros(0))
+            posteriors.append(_posterior(design, own, noise, data.age, prior, chances[:, o]))
+            chances[posteriors[o].misfits[1] > REFUTED, o] = 0
         return cls(filters, tuple(posteriors), chances / chances.sum(axis=0), tuple(processes))
 
 
@@ -95,22 +113,26 @@ def _some_rows(data: Experiments) -> Experiments:
 def _banks(members: Members, forecaster: Forecaster, data: Experiments) -> list[Linear]:
     """For each input: time constants from none to beyond the plant's, and the plant's own modes twice.
 
-    A mode that moves a little adds a term in which it is doubled.
+    A mode that moves a little adds a term in which it is doubled. Then for each output: the mirror images
+    of the unstable poles, if there are any.
     """
     slowest, inputs = SLOWEST * forecaster.time, np.arange(data.moving_inputs.sum())
     lags = np.exp(-1 / np.geomspace(1, slowest, 1 + round(np.log(slowest) / np.log(SPACING))))
     rows = [members.members[k].linear.between(np.array([o]), inputs) for o, k in enumerate(members.typical)]
-    poles = np.r_[0, lags, np.tile(_resonances(rows, len(data)), 2)]
+    modes = np.unique(np.concatenate([row.poles for row in rows]).round(9))
+    modes = modes[modes.imag >= 0]
+    resonant = (modes.imag > 0) & (1 - np.abs(modes) < np.minimum(np.angle(modes), 1) / 2)
+    poles = np.r_[0, lags, np.tile(_fading(modes[resonant], len(data)), 2)]
+    mirrored = _fading(modes[(np.abs(modes) > 1) & bool(forecaster.growth)], len(data))
     length = forecaster.ensemble.memory + 2
     felt = np.hstack([row.step_response(length) != 0 for row in rows]).any(axis=1)
     first_lags = np.where(felt.any(axis=0), felt.argmax(axis=0), 1)
-    return [orthonormal_filters(poles, int(np.ceil(EARLIEST * lag))) for lag in first_lags]
+    banks = [orthonormal_filters(poles, int(np.ceil(EARLIEST * lag))) for lag in first_lags]
+    return banks + [orthonormal_filters(mirrored, 1)] * len(rows)
 
 
-def _resonances(systems: list[Linear], rows: int) -> Complexes:
-    """One pole of each pair that real lags cannot stand for, made to fade within the log."""
-    poles = np.unique(np.concatenate([system.poles for system in systems]).round(9))
-    poles = poles[(poles.imag > 0) & (1 - np.abs(poles) < np.minimum(np.angle(poles), 1) / 2)]
+def _fading(poles: Complexes, rows: int) -> Complexes:
+    """The slowest of the poles, mirrored or damped so that they fade within so many `rows`."""
     poles = np.where(np.abs(poles) > 1, 1 / poles.conj(), poles)
     poles = poles / np.maximum(np.abs(poles) / np.exp(-1 / rows), 1)
     return np.asarray(poles[np.argsort(-np.abs(poles))][:MOST_MODES])
@@ -122,10 +144,10 @@ def _filtered(filters: Linear, U: Floats) -> Floats:
     return np.column_stack([filters.run(state[None], np.ascontiguousarray(U[None]))[0][0], np.ones(len(U))])
 
 
-def _errors(member: Member, data: Experiments, forecaster: Forecaster) -> Floats:
+def _errors(member: Member, data: Experiments, warmup: int) -> Floats:
     """Of the member's run through each experiment, held near it by its observer; inf after a divergence."""
     system, errors = member.system, np.full(data.Y.shape, np.nan)
-    given = max(system.memory, 1) if system.copies_start else forecaster.warmup
+    given = max(system.memory, 1) if system.copies_start else warmup
     for span in data.spans:
         U, Y, own = data.U[None, span], data.Y[None, span], errors[span]
         outputs, state = system.start(U[:, :given].copy(), Y[:, :given].copy())
@@ -140,7 +162,7 @@ def _errors(member: Member, data: Experiments, forecaster: Forecaster) -> Floats
 
 
 def _envelopes(members: Members, forecaster: Forecaster, inputs: Floats, outputs: Floats) -> Floats:
-    """The size (frequencies, outputs, inputs) that a response may have, from the signals' deviations.
+    """The size (frequencies, outputs, signals) that a response may have, from the signals' deviations.
 
     An input may do what any other does. A notch, or a model that found nothing, is no proof of silence.
     """
@@ -150,8 +172,10 @@ def _envelopes(members: Members, forecaster: Forecaster, inputs: Floats, outputs
     )
     near = np.searchsorted(omega, np.outer(omega, [2**-0.5, 2**0.5]))
     sizes = np.exp([logs[first:stop].max(axis=0) for first, stop in near])
-    least = OVERLOOKED * outputs / np.abs(1 + 1j * forecaster.time * omega)[:, None]
-    return np.asarray(np.maximum(sizes, least)[..., None] / inputs)
+    lagged = outputs / np.abs(1 + 1j * forecaster.time * omega)[:, None]
+    return np.concatenate(
+        [np.maximum(sizes, OVERLOOKED * lagged)[..., None] / inputs, lagged[..., None] / outputs], axis=2
+    )
 
 
 def _prior_root(responses: Complexes, omega: Floats, envelope: Floats) -> Floats:
@@ -162,12 +186,19 @@ def _prior_root(responses: Complexes, omega: Floats, envelope: Floats) -> Floats
     return np.asarray(solve_triangular(upper, np.eye(len(upper))))
 
 
-def _posterior(design: Floats, errors: Floats, process: ErrorProcess, ages: Ints, prior: Floats) -> Posterior:
-    series, known = np.hstack([design @ prior, errors]), ~np.isnan(errors).any(axis=1)
-    predicted, variances = process.model.filter(
-        process.model.prior(series.shape[1]), series, known, np.where(ages == 0, RESTART, ages)
+def _posterior(
+    design: Floats, errors: Floats, noise: StateSpace, ages: Ints, prior: Floats, chances: Floats
+) -> Posterior:
+    series, known = np.hstack([design @ prior, errors]), ~np.isnan(errors.sum(axis=1))
+    predicted, variances = noise.filter(
+        noise.prior(series.shape[1]), series, known, np.where(ages == 0, RESTART, ages)
     )
-    regressors, targets = np.hsplit(((series - predicted) / np.sqrt(variances)[:, None])[known], [len(prior)])
+    regressors, targets = np.hsplit(
+        ((series - predicted) / (CAUTION * np.sqrt(variances))[:, None])[known], [len(prior)]
+    )
     upper = np.linalg.qr(np.vstack([regressors, np.eye(len(prior))]), mode="r")
     inverse = solve_triangular(upper, np.eye(len(prior)), trans="T")
-    return Posterior(targets.T @ regressors @ inverse.T @ (root := inverse @ prior.T), root)
+    explained, root = targets.T @ regressors @ inverse.T, inverse @ prior.T
+    misfits = np.sum(targets**2, axis=0) - np.outer([0, 1], np.sum(explained**2, axis=1))
+    usual = np.quantile(misfits[1], 0.5, weights=chances, method="inverted_cdf")
+    return Posterior(explained @ root, root, misfits / max(usual, 1))

@@ -46,8 +46,8 @@ def _curvature(members: Members, model: BandModel) -> list[str]:
     size, felt = np.abs(real).max(axis=(0, 2)), FAINT * forecaster.ensemble.extent
     if np.any((size > felt) & ~linear.any(axis=(0, 2))):
         raise ValueError(
-            "The model is flat at this operating point, and jumps nearby, as a tree or a dead zone does. So it "
-            "has no useful linearisation. Use a smooth model, or another point."
+            "The model is flat at this operating point, and jumps nearby, as a tree or a dead zone does. "
+            "So it has no useful linearisation. Use a smooth model, or another point."
         )
     if np.any(np.abs(real - linear).max(axis=(0, 2)) > FAR_FROM_LINEAR * size + felt):
         return [

@@ -12,11 +12,11 @@ from ..data.channels import Channels
 from ..estimators.base import draw_seed
 from ..systems.linear import Linear
 from ..uncertainty.band_model import BandModel
-from . import characteristics
+from .characteristics import MOST_POINTS, Kind, characteristics, units_of
 from .controller import read_controller
 from .export import signal_names
 from .margins import Margins, margins_of
-from .members import Members, frequency_grid
+from .members import UNSEEN_GROWTH, Members, frequency_grid
 from .model_error import ModelError
 from .operating_point import doubts_about
 from .plausible import Plants
@@ -31,14 +31,14 @@ if TYPE_CHECKING:
 
 DRAWS = 399  # behind a band; its 95% edges are then the tenth from each end
 MOST_PLANTS = 10_000
-MOST_POINTS, LONGEST_STEP = 1000, 100_000
+LONGEST_STEP = 100_000
 MOST_ORDER = 10
 SETTLED = 0.01
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class UncertainPlant:
-    """The linear plants that the log allows at one operating point. Get one from `IntervalPredictor.linearize`.
+    """The linear plants that the log allows at one operating point, from `IntervalPredictor.linearize`.
 
     They map deviations of the inputs to deviations of the outputs, at the model's sample time. Inputs that
     never moved are left out. ``plant[outputs, inputs]``, by names or numbers, keeps only those channels.
@@ -78,8 +78,8 @@ class UncertainPlant:
         outside, notes = doubts_about(members, model, y0 is not None)
         outputs, inputs = Signals.of(channels)
         return cls(
-            u0[channels.moving], members.y0, channels.dt, coverage, outside, tuple(notes), outputs, inputs, model,
-            members, ModelError.of(members, model.forecaster, model.data),
+            u0[channels.moving], members.y0, channels.dt, coverage, outside, tuple(notes), outputs, inputs,
+            model, members, ModelError.of(members, model.forecaster, model.data),
             (np.arange(len(outputs)), np.arange(len(inputs))),
         )  # fmt: skip
 
@@ -88,8 +88,8 @@ class UncertainPlant:
             raise TypeError("Index a plant as plant[outputs, inputs], by names or numbers.")
         rows, columns = _positions(key[0], self.outputs), _positions(key[1], self.inputs)
         return replace(
-            self, u0=self.u0[columns], y0=self.y0[rows], outputs=self.outputs[rows], inputs=self.inputs[columns],
-            _channels=(self._channels[0][rows], self._channels[1][columns]),
+            self, u0=self.u0[columns], y0=self.y0[rows], outputs=self.outputs[rows],
+            inputs=self.inputs[columns], _channels=(self._channels[0][rows], self._channels[1][columns]),
         )  # fmt: skip
 
     def __repr__(self) -> str:
@@ -168,7 +168,7 @@ class UncertainPlant:
         return margins_of(self._draw(n, random_state), linear, omega, self.coverage)
 
     def weight(self, order: int = 2) -> Any:
-        """A stable, continuous `control.TransferFunction` W above the relative error: `w3` of `control.mixsyn`.
+        """A stable, continuous transfer function W above the relative error: `w3` of `control.mixsyn`.
 
         The share `coverage` of the plausible plants are (I + Δ W) times `nominal`, with ‖Δ‖ ≤ 1. So a
         controller with ‖W T‖ < 1 on `continuous` stabilises all of those.
@@ -179,7 +179,9 @@ class UncertainPlant:
             raise ValueError(f"order is past the limit of {MOST_ORDER}.")
         omega = self._members.omega
         nominal = self._nominal.frequency_response(omega)
-        if np.linalg.matrix_rank(nominal[0] / (np.abs(nominal[0]).max(axis=0) + 1e-300)) < len(self.inputs):
+        if np.linalg.matrix_rank(nominal[0] / (np.abs(nominal[0]).max(axis=0) + 1e-300), 1e-6) < len(
+            self.inputs
+        ):
             raise ValueError(
                 f"The outputs cannot tell the inputs {list(self.inputs.names)} apart, so no relative error "
                 "describes these plants. Keep the inputs that the controller sets, as plant[:, inputs]."
@@ -194,7 +196,7 @@ class UncertainPlant:
 
         rows = [
             (self.outputs.names[o], self.inputs.names[i], name, *figure, unit)
-            for (o, i), figures in self.figures.items()
+            for (o, i), figures in self._figures.items()
             for name, (figure, unit) in figures.items()
         ]
         index = ["output", "input", "quantity"]
@@ -206,60 +208,32 @@ class UncertainPlant:
             f"The plant at {self.inputs.valued(self.u0)}, where {self.outputs.valued(self.y0)}. "
             f"Medians, with {100 * self.coverage:g}% ranges:"
         ]
-        for (o, i), figures in self.figures.items():
+        for (o, i), figures in self._figures.items():
             lines.append(f"  {self.inputs.names[i]} → {self.outputs.names[o]}")
             lines += [f"    {name:14}{figure} {unit}".rstrip() for name, (figure, unit) in figures.items()]
             lines += ["    The log does not show the sign of this effect."] * (len(figures) == 1)
         return "\n".join([*lines, *self.notes])
 
     @cached_property
-    def figures(self) -> dict[tuple[int, int], dict[str, tuple[Range, str]]]:
+    def _figures(self) -> dict[tuple[int, int], dict[str, tuple[Range, str]]]:
         """By output and input, each quantity's range and unit."""
-        return {(o, i): self[o, i]._own_figures() for o, i in np.ndindex(len(self.outputs), len(self.inputs))}
+        figures = {}
+        for o, i in np.ndindex(len(self.outputs), len(self.inputs)):
+            channel, units = self[o, i], units_of(self.outputs.units[o], self.inputs.units[i], self.dt)
+            plants = self._plants.between(*channel._channels)
+            found = characteristics(
+                plants, self._kind, channel._length, self._members.omega, self._step, self.coverage
+            )
+            figures[o, i] = {name: (figure, units[name]) for name, figure in found.items()}
+        return figures
 
-    def _own_figures(self) -> dict[str, tuple[Range, str]]:
-        """Of a single channel. If even the sign of its effect is unknown, its timing means nothing."""
-        plants, forecaster, stride = self._plants, self._model.forecaster, -(-self._length // MOST_POINTS)
-        time, steps = (
-            np.arange(0, self._length, stride) * self._step,
-            plants.step_responses(self._length, stride)[..., 0, 0],
-        )
-        omega, unit = np.r_[0, self._members.omega], self._labels[-1]
-        with np.errstate(all="ignore"):
-            if forecaster.growth:
-                radii = np.array([member.linear.radius for member in plants.members])[
-                    plants.chosen[:, plants.outputs[0]]
-                ]
-                samples = {
-                    "gain": plants.frequency_responses(omega[1:2])[:, 0, 0, 0].real,
-                    "doubling time": np.log(2) * self._step / np.log(np.maximum(radii, 1)),
-                }
-            elif not forecaster.settles:
-                samples = characteristics.of_integrating(time, steps)
-            else:
-                responses = plants.frequency_responses(omega)[..., 0, 0]
-                samples = characteristics.of_settling(
-                    time, steps, omega / self._step, responses, responses[:, 0].real
-                )
-        ratio = (
-            " per ".join(s.units[0] for s in (self.outputs, self.inputs))
-            if self.inputs.units[0]
-            else self.outputs.units[0] + " per unit"
-        )
-        ratio = ratio if self.outputs.units[0] else ""
-        units = {
-            "gain": ratio,
-            "peak gain": ratio,
-            "rate": f"{ratio} per {unit}".strip(),
-            "resonance": f"rad/{unit}",
-        }
-        figures = {
-            name: (range_of(values, self.coverage), units.get(name, "s" if self.dt else "samples"))
-            for name, values in samples.items()
-        }
-        name, (first, _) = next(iter(figures.items()))
-        known = first.lower * first.upper > 0 or "resonance" in figures or forecaster.growth
-        return figures if known else {name: figures[name]}
+    @property
+    def _kind(self) -> Kind:
+        """A pole that hardly grows over the whole log is an integrator's."""
+        forecaster = self._model.forecaster
+        if forecaster.growth * self._model.data.lengths.max() > UNSEEN_GROWTH:
+            return "unstable"
+        return "settling" if forecaster.settles else "integrating"
 
     @property
     def _step(self) -> float:
@@ -300,7 +274,9 @@ class UncertainPlant:
         forecaster = self._model.forecaster
         least = forecaster.ensemble.memory + 12
         if not forecaster.settles:
-            return least + int(3 * forecaster.time if forecaster.growth else min(forecaster.time / 10, 1000))
+            return least + int(
+                3 * forecaster.time if self._kind == "unstable" else min(forecaster.time / 10, 1000)
+            )
         length = min(int(20 * forecaster.time) + 2 * least, LONGEST_STEP)
         steps = (
             Plants.typical(self._members, self._error.filters)

@@ -1,10 +1,11 @@
 """Plausible plants at an operating point: for each output a member, and one draw of its error."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.signal import fftconvolve
 
 from ..data.arrays import Complexes, Floats, Ints
 from ..systems.linear import Linear
@@ -49,57 +50,50 @@ class Plants:
     def between(self, outputs: Ints, inputs: Ints) -> "Plants":
         return replace(self, outputs=outputs, inputs=inputs)
 
-    def groups(self) -> list[tuple[Member, Ints, Floats]]:
-        """Each member in use, the plants that use it, and 1 for each output (plants, outputs) that it gives."""
-        uses = [(member, self.chosen == k) for k, member in enumerate(self.members)]
-        return [
-            (member, np.flatnonzero(own.any(axis=1)), 1.0 * own[own.any(axis=1)])
-            for member, own in uses
-            if own.any()
-        ]
+    @property
+    def observed(self) -> bool:
+        return any(member.observer.any() for member in self.members)
 
     def frequency_responses(self, omega: Floats) -> Complexes:
         """(plants, frequencies, outputs, inputs)."""
-        m, filters = self.filters.B.shape[1], self.filters.frequency_response(omega)[..., self.inputs]
-        errors = np.tensordot(self.weights[..., :-1], filters, ([2], [1])).transpose(0, 2, 1, 3)
-        total = np.zeros_like(errors)
-        for member, plants, own in self.groups():
-            response, own = member.with_error_inputs.frequency_response(omega), own[:, None, :, None]
-            added = response[..., m:] @ (own * errors[plants]) if member.observer.any() else errors[plants]
-            total[plants] += own * (response[..., self.inputs] + added)
-        return total[:, :, self.outputs]
+        return self._responses(lambda system: system.frequency_response(omega))
 
     def step_responses(self, length: int, stride: int = 1) -> Floats:
         """(plants, every `stride`-th sample, outputs, inputs)."""
-        m, unstable = self.filters.B.shape[1], any(member.observer.any() for member in self.members)
-        early, late = (1, stride) if unstable else (stride, 1)
-        filters = self.filters.step_response(length)[::early, :, self.inputs]
-        errors = np.tensordot(self.weights[..., :-1], filters, ([2], [1])).transpose(0, 2, 1, 3)
-        total = np.zeros_like(errors)
-        for member, plants, own in self.groups():
-            response, own = member.with_error_inputs.step_response(length)[::early], own[:, None, :, None]
-            added = own * errors[plants]
-            if member.observer.any():
-                pulses = np.diff(response[..., m:], axis=0, prepend=0)
-                added = fftconvolve(pulses[None, ..., None], added[:, :, None], axes=1)[:, :length].sum(
-                    axis=3
-                )
-            total[plants] += own * (response[..., self.inputs] + added)
-        return total[:, ::late, self.outputs]
+        return self._responses(lambda system: system.step_response(length)[::stride])
+
+    def _responses(self, respond: Callable[[Linear], Any]) -> Any:
+        """With no observer, member and error simply add up, so each is computed once for all plants."""
+        if self.observed:
+            return np.array([respond(self.state_space(plant)) for plant in range(len(self))])
+        filters = respond(self.filters.between(np.arange(len(self.filters.C)), self.inputs))
+        total = np.tensordot(self.weights[:, self.outputs, :-1], filters, ([2], [1]))
+        for k in np.unique(self.chosen[:, self.outputs]):
+            plants, rows = np.nonzero(self.chosen[:, self.outputs] == k)
+            total[plants, rows] += respond(
+                self.members[k].linear.between(self.outputs, self.inputs)
+            ).swapaxes(0, 1)[rows]
+        return total.swapaxes(1, 2)
 
     def state_space(self, plant: int) -> Linear:
-        filters, (p, m) = self.filters, self.members[0].linear.D.shape
-        error = self.weights[plant, :, :-1] @ np.hstack([filters.C, filters.D])  # from (its states, inputs)
-        driven, C, passed, blocks = [np.hstack([filters.A, filters.B])], [], error.copy(), []
-        for k in np.unique(self.chosen[plant]):
-            member, own = self.members[k], (self.chosen[plant] == k)[:, None]
-            blocks.append(member.linear.A)
-            driven.append(
-                member.observer @ (own * error) + np.pad(member.linear.B, ((0, 0), (filters.n_states, 0)))
-            )
-            C.append(own * member.linear.C)
-            passed[:, -m:] += own * member.linear.D
-        A, drive = block_diag(filters.A, *blocks), np.vstack(driven)
-        A[:, : filters.n_states] = drive[:, :-m]
-        whole = Linear.of(A, drive[:, -m:], np.hstack([passed[:, :-m], *C]), passed[:, -m:])
+        filters, m = self.filters, self.members[0].linear.B.shape[1]
+        used = [(self.members[k], (self.chosen[plant] == k)[:, None]) for k in np.unique(self.chosen[plant])]
+        between = (0, 0), (0, sum(member.linear.n_states for member, _ in used))
+        # Each of these maps (the filters' states, the members' states, the inputs).
+        error = self.weights[plant, :, :-1] @ np.hstack([np.pad(filters.C, between), filters.D[:, :m]])
+        shown = np.hstack(
+            [
+                *(own * member.linear.C for member, own in used),
+                sum(own * member.linear.D for member, own in used),
+            ]
+        )
+        output = error + np.pad(shown, ((0, 0), (filters.n_states, 0)))
+        update = np.hstack([
+            block_diag(filters.A, *(member.linear.A for member, _ in used)),
+            np.vstack([filters.B[:, :m], *(member.linear.B for member, _ in used)]),
+        ])  # fmt: skip
+        update += np.vstack(
+            [filters.B[:, m:] @ output, *(member.observer @ (own * error) for member, own in used)]
+        )
+        whole = Linear.of(update[:, :-m], update[:, -m:], output[:, :-m], output[:, -m:])
         return whole.between(self.outputs, self.inputs)

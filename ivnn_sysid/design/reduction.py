@@ -24,7 +24,7 @@ def reduced(model: Linear, omega: Floats) -> Linear:
         square_root(solve_discrete_lyapunov(a, b @ b.T, "bilinear")) for a, b in ((A, B), (A.T, C.T))
     )
     left, singular, right = np.linalg.svd(seen @ reachable.T)
-    best, low, high = model, 0, min(np.count_nonzero(singular > 1e-12 * singular[0]) + 1, model.n_states)
+    best, low, high = model, 0, min(int(np.sum(singular > 1e-12 * singular[0])) + 1, model.n_states)
     while high - low > 1:
         order = (low + high) // 2
         roots = np.sqrt(singular[:order])

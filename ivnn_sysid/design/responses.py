@@ -28,7 +28,8 @@ class _Grid:
     time_unit: str
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({100 * self.coverage:g}%, {', '.join(self.inputs.names)} → {', '.join(self.outputs.names)})"
+        inputs, outputs = ", ".join(self.inputs.names), ", ".join(self.outputs.names)
+        return f"{type(self).__name__}({100 * self.coverage:g}%, {inputs} → {outputs})"
 
     def _axes(self, ax: Any, rows: int) -> Any:
         shape = rows * len(self.outputs), len(self.inputs)

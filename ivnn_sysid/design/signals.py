@@ -10,6 +10,7 @@ from ..data.arrays import Floats, Ints, Names
 from ..data.channels import Channels
 from ..data.far_values import quiet_limits
 from ..data.record import Record, allows_far, counted
+from ..data.units import split_unit
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,7 @@ class Signals:
     def labels(self) -> Names:
         """Each name with its unit, unless it holds that already."""
         pairs = zip(self.names, self.units, strict=True)
-        return tuple(
-            name if not unit or name.rstrip(")]").endswith(unit) and name[-1] in ")]" else f"{name} ({unit})"
-            for name, unit in pairs
-        )
+        return tuple(f"{name} ({unit})" if unit and not split_unit(name)[1] else name for name, unit in pairs)
 
     def valued(self, values: Floats) -> str:
         rows = zip(self.names, values, self.units, strict=True)

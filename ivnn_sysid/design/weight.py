@@ -1,7 +1,5 @@
 """A weight of low order above the plausible plants' relative errors."""
 
-from functools import reduce
-
 import numpy as np
 from scipy.optimize import least_squares
 

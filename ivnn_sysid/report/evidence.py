@@ -121,10 +121,9 @@ def _try(
 ) -> Trial:
     """Each envelope gives the edges of its own rows."""
     lower, upper = np.full((2, *errors.error.shape), np.nan)
-    windows, stretch, allowance = map(held.joined, ("windows", "stretch", "allowance"))
+    given = held.conditions(errors)
     for rows, envelope in judges:
         if rows.any():
-            given = windows, errors.predicted, errors.spread, errors.variance, stretch, allowance
             terms = envelope.terms(*(values[rows] for values in given))[0]
             below, upper[rows] = reach(terms, envelope.at(rate)[:, None])
             lower[rows] = -below

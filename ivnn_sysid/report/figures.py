@@ -12,7 +12,9 @@ from ..band import Band
 from ..data.arrays import Floats
 from ..data.channels import Channels
 from ..data.experiments import Experiments
-from ..plotting import BAND_COLOR, MISS_COLOR, legend_of_names
+from ..design.plant import UncertainPlant
+from ..design.signals import Signals
+from ..plotting import BAND_COLOR, MISS_COLOR, extreme_rows, legend_of_names
 from .evidence import Curve, Evidence
 from .statistics import Share, correlation
 
@@ -20,6 +22,7 @@ WIDTH, DPI = 10, 150
 MOST_LAGS = 40
 MOST_MARKED_EXPERIMENTS = 60
 CLOSE_UP_ROWS = 600
+MOST_PANELS, MOST_COLUMNS = 8, 4
 
 
 def held_out_band(
@@ -36,11 +39,12 @@ def held_out_band(
     if len(data) > 5 * CLOSE_UP_ROWS:
         views.append(slice(len(data) // 2, len(data) // 2 + CLOSE_UP_ROWS))
     figure = Figure(figsize=(WIDTH, 3.4 * len(views)), layout="constrained")
-    axes, names = figure.subplots(len(views), squeeze=False)[:, 0], [channels.output_labels[output]]
+    axes, names = figure.subplots(len(views), squeeze=False)[:, 0], [Signals.of(channels)[0].labels[output]]
     for axis, rows in zip(axes, views, strict=True):
         flags = np.zeros_like(warmup[rows]), warmup[rows]
         band = Band(center[rows], lower[rows], upper[rows], *flags, coverage, names, channels.dt)
         band.plot(data.Y[rows, output], ax=axis)
+        axis.set_xlabel("time (s)" if channels.dt else "sample")
         if rows.start:
             axis.set_title(f"Close-up: {CLOSE_UP_ROWS} samples from sample {rows.start:,}")
     for row in evidence.rows[np.flatnonzero(np.diff(evidence.parts)) + 1]:
@@ -102,6 +106,35 @@ def correlations(evidence: Evidence, data: Experiments, channels: Channels, outp
         axis.axhspan(-chance, chance, color="0.88", zorder=0)
         axis.set_xlabel("lag in samples")
         axis.grid(alpha=0.25)
+    return _as_uri(figure)
+
+
+def inputs(data: Experiments, channels: Channels) -> str:
+    """Those that moved, over the whole log."""
+    labels = Signals.of(channels)[1].labels[:MOST_PANELS]
+    figure = Figure(figsize=(WIDTH, 0.6 + 1.3 * len(labels)), layout="constrained")
+    axes = figure.subplots(len(labels), sharex=True, squeeze=False)[:, 0]
+    for axis, label, values in zip(axes, labels, data.U.T[channels.moving], strict=False):
+        rows = extreme_rows(values)
+        axis.step(rows * (channels.dt or 1.0), values[rows], where="post", color="0.25", linewidth=0.9)
+        axis.set_title(label, loc="left", fontsize="medium", parse_math=False, usetex=False)
+        axis.margins(x=0.005, y=0.1)
+        axis.grid(alpha=0.25)
+    axes[-1].set_xlabel("time (s)" if channels.dt else "sample")
+    return _as_uri(figure)
+
+
+def responses(plant: UncertainPlant, output: int) -> str:
+    """One output's step and frequency responses. A single input's stand side by side."""
+    plant = plant[output, :MOST_COLUMNS]
+    figure = Figure(figsize=(WIDTH, 4.2 if len(plant.inputs) == 1 else 7), layout="constrained")
+    if len(plant.inputs) == 1:
+        named = figure.subplot_mosaic("sm;sp")
+        steps, bode = [named["s"]], [named["m"], named["p"]]
+    else:
+        steps, *bode = figure.subplots(3, len(plant.inputs))
+    plant.step().plot(steps)
+    plant.bode().plot(bode)
     return _as_uri(figure)
 
 

@@ -5,13 +5,17 @@ from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from sklearn.utils.validation import check_is_fitted
 
 from ..data.blocks import NO_BLOCK
 from ..data.files import written_whole
 from ..data.record import counted
+from ..design.plant import UncertainPlant
+from ..design.ranges import Range
+from ..design.signals import Signals
 from ..numerics.parallel import workers
 from ..predictor import IntervalPredictor
-from ..summary import FEW_SAMPLES, describe_errors, describe_model
+from ..summary import FEW_SAMPLES, describe_errors, describe_model, remarks_on, usual_plant
 from . import figures
 from .evidence import Evidence, gather_evidence, on_updates
 from .statistics import Share, by_level
@@ -22,8 +26,9 @@ TOLERATED_MISSES = 1.2  # times those asked for: a long log can prove a shortfal
 def write_report(model: IntervalPredictor, path: str | os.PathLike[str]) -> None:
     """Write a validation report: one HTML file that needs no other file, no script and no network.
 
-    It shows held-out predictions of the training data, each block with a band that was calibrated on the
-    other blocks. So its coverage figures can fall short, and the page says when they do.
+    It describes the plant at the log's median inputs. It shows held-out predictions of the training data,
+    each block with a band that was calibrated on the other blocks. So its coverage figures can fall short,
+    and the page says when they do.
 
     Parameters
     ----------
@@ -45,16 +50,23 @@ def write_report(model: IntervalPredictor, path: str | os.PathLike[str]) -> None
     """
     if not isinstance(model, IntervalPredictor):
         raise TypeError(f"write_report needs a fitted IntervalPredictor, not {type(model).__name__}.")
-    summary = model.summary()
+    check_is_fitted(model)
     if model.cv is None:
         raise ValueError("A report rests on held-out predictions, and cv=None makes none. Fit with cv=5.")
     pages = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    pages.filters.update(percent=_percent, number="{:.4g}".format, counted=counted)
+    pages.filters.update(
+        percent=_percent,
+        number="{:.4g}".format,
+        counted=counted,
+        as_range=lambda row: Range(row.lower, row.center, row.upper),
+    )
     with written_whole(path) as draft, workers(None, model.verbose, "Checking") as pool:
         fitted, ensemble, channels = model.band_model_, model.forecaster_.ensemble, model.channels_
         evidence, U = gather_evidence(fitted, model.coverage, pool), fitted.data.U
+        plant = usual_plant(fitted, channels, model.coverage) if channels.n_inputs else ""
+        units = channels.input_units or [""] * channels.n_inputs
         page = pages.get_template("page.html").render(
             model=model,
             ensemble=ensemble,
@@ -62,16 +74,21 @@ def write_report(model: IntervalPredictor, path: str | os.PathLike[str]) -> None
             channels=channels,
             rate=f"{100 * model.coverage:g}%",
             basis=describe_errors(ensemble, model.cv),
-            summary=summary,
+            remarks=remarks_on(fitted),
+            plant=plant,
+            input_figure=figures.inputs(fitted.data, channels) if channels.n_inputs else None,
+            most_columns=figures.MOST_COLUMNS,
             inputs=list(
-                zip(channels.input_labels, U.min(0), U.max(0), np.isnan(channels.resting), strict=True)
+                zip(channels.input_labels, units, U.min(0), U.max(0), np.isnan(channels.resting), strict=True)
             ),
-            outputs=[_section(model, evidence, output) for output in range(channels.n_outputs)],
+            outputs=[_section(model, evidence, plant, output) for output in range(channels.n_outputs)],
         )
         draft.write_text(page, encoding="utf-8")
 
 
-def _section(model: IntervalPredictor, evidence: Evidence, output: int) -> dict[str, Any]:
+def _section(
+    model: IntervalPredictor, evidence: Evidence, plant: UncertainPlant | str, output: int
+) -> dict[str, Any]:
     data, channels, rate, run = model.band_model_.data, model.channels_, model.coverage, evidence.free_run
     independent = model.band_model_.envelope.independent[output]
     worth = independent / max(np.count_nonzero(run.judged[:, output]), 1)
@@ -81,6 +98,9 @@ def _section(model: IntervalPredictor, evidence: Evidence, output: int) -> dict[
     later = None if updates is None else Share.of(updates, output, worth)
     return {
         "name": channels.output_labels[output],
+        "unit": Signals.of(channels)[0].units[output],
+        "no_better_than_mean": model.band_model_.no_better_than_mean[output],
+        "responses": None if isinstance(plant, str) else figures.responses(plant, output),
         "range": (np.nanmin(data.Y[:, output]), np.nanmax(data.Y[:, output])),
         "model": describe_model(model.forecaster_.ensemble, output),
         "share": share,
@@ -88,7 +108,7 @@ def _section(model: IntervalPredictor, evidence: Evidence, output: int) -> dict[
         "own": evidence.own_coverage[output],
         "below": run.mean(run.error < run.lower)[output],
         "above": run.mean(run.error > run.upper)[output],
-        "rmse": np.sqrt(run.mean(run.error**2)[output]),
+        "rmse": model.band_model_.rmse[output],
         "width": run.mean(run.upper - run.lower)[output],
         "blocks": [run[evidence.parts == part].coverage[output] for part in parts],
         "later": later,

@@ -60,7 +60,7 @@ class Linear:
     def between(self, outputs: Ints | Flags, inputs: Ints) -> "Linear":
         """Those channels alone, without the states that no path joins to both ends."""
         B, C, links = self.B[:, inputs], self.C[outputs], self.A != 0
-        kept = _reached(links, B.any(axis=1)) & _reached(links.T, C.any(axis=0))
+        kept = _reached(links, np.abs(B).sum(axis=1) > 0) & _reached(links.T, np.abs(C).sum(axis=0) > 0)
         return Linear.of(self.A[np.ix_(kept, kept)], B[kept], C[:, kept], self.D[outputs][:, inputs])
 
     def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:

@@ -88,6 +88,11 @@ class BandModel:
         return int(np.count_nonzero(~np.isnan(self.errors), axis=0).min())
 
     @property
+    def rmse(self) -> Floats:
+        """Each output's, in a held-out free run."""
+        return np.sqrt(_variance(self.errors, centred=False))
+
+    @property
     def no_better_than_mean(self) -> Flags:
         """For each output, whether the inputs fail to explain it: by the held-out free run, and by its steps.
 
@@ -104,7 +109,7 @@ class BandModel:
         """The band, and which of its rows are warm-up."""
         if simultaneous and (coverage == 1 or self.paper is not None):
             raise ValueError(
-                "simultaneous=True needs a coverage below 1.0, and held-out errors, which cv=None does not give."
+                "simultaneous=True needs a coverage below 1.0, and held-out errors, which cv=None lacks."
             )
         score = whole_run_score(self.forecaster, query, coverage) if simultaneous else None
         edges, warmup = self._calibrated(query, coverage, score)

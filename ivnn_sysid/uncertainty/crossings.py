@@ -52,7 +52,7 @@ def _correlations(process: ErrorProcess, given: int, rows: int) -> Floats:
     Y, belief = np.zeros((len(ages), 1)), model.prior(1)
     model.filter(belief, Y[:given], ages[:given] >= 0, ages[:given])
     later = Y[given:], ages[given:] < 0, ages[given:]
-    steps = replace(model, C=model.C @ model.A - model.C, R=2 * model.R + model.C @ model.Q @ model.C)
+    steps = replace(model, C=model.C @ model.A - model.C, R=2 * model.R + float(model.C @ model.Q @ model.C))
     changes = steps.filter(replace(belief, covariance=belief.covariance.copy()), *later)[1][:-1]
     variances = model.filter(belief, *later)[1]
     now, then = variances[:-1], variances[1:]

@@ -103,6 +103,11 @@ class HeldOut:
         column = np.clip(self.blocks, 0, ensemble.folds)
         return [Series(errors[..., o].copy(), column, ages) for o in range(ensemble.n_outputs)]
 
+    def conditions(self, errors: Errors) -> tuple[Floats, ...]:
+        """What `Envelope.terms` takes, for these errors' rows."""
+        windows, stretch, allowance = map(self.joined, ("windows", "stretch", "allowance"))
+        return windows, errors.predicted, errors.spread, errors.variance, stretch, allowance
+
     def at_lead(self, lead: int) -> Errors:
         """Each row from the measurements up to `lead` rows before it, or else from its warm-up."""
         forecaster, ensemble, parts = self.forecaster, self.forecaster.ensemble, []

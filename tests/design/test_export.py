@@ -7,6 +7,8 @@ import pytest
 from scipy.signal import lfilter
 
 from ivnn_sysid import IntervalPredictor, NeuralNARX, Record
+from ivnn_sysid.design import distillation
+from ivnn_sysid.design.examination import Question
 
 
 def respond(system, u, state=0):
@@ -93,6 +95,34 @@ def test_the_compact_model_follows_a_nonlinear_plant(held_levels):
     )
     for u0 in (0.0, 1.0):
         assert control.dcgain(linearised(model, u0)[0]) == pytest.approx(1 - np.tanh(u0) ** 2, rel=0.1)
+
+
+def test_the_heaters_export_settles_where_the_predictor_does(measured_data):
+    log = np.loadtxt(measured_data / "tclab/apmonitor_mimo_1s.txt", delimiter=",", skiprows=1)
+    model = IntervalPredictor(random_state=0).fit(log[:, 1:3], log[:, 3:5])
+    system = model.to_control(bounds=False)
+    for u in ([30, 30], [60, 45]):
+        point = control.find_operating_point(system, np.zeros(system.nstates), u)
+        assert point.outputs == pytest.approx(model.predict([u])[0], abs=2)
+        assert np.diag(control.dcgain(control.linearize(system, point))) == pytest.approx(0.35, abs=0.25)
+
+
+def test_an_export_that_cannot_agree_is_refused(lag_predictor, monkeypatch):
+    """The centre follows one half of the members below zero, and the other half above."""
+    x, count = np.linspace(-5, 5, 40)[:, None], len(lag_predictor.forecaster_.ensemble.members)
+    question = Question("steady states", (x * (-1) ** np.arange(count))[..., None], np.abs(x), np.array([0.04]))
+    monkeypatch.setattr(distillation, "examine", lambda *_: [question])
+    with pytest.raises(ValueError, match="agrees with the predictor's steady states of y"):
+        lag_predictor.to_control(bounds=False)
+
+
+def test_a_corrected_centre_is_exported_with_its_correction(lag_plant):
+    u, y = lag_plant(1, 300)
+    wrong = control.tf([0.3], [1, -0.8], 1)
+    model = IntervalPredictor(wrong, operating_point=(0, 10), correct_center=True, random_state=0).fit(u, y)
+    assert respond(model.to_control(bounds=False), u)[0, 100:] == pytest.approx(
+        model.predict(u)[100:], abs=1e-6
+    )
 
 
 def test_a_single_model_is_exported_as_it_is(lag_network, lag_plant):

@@ -73,9 +73,29 @@ def test_names_stay_text_and_the_page_stands_alone(lag_plant, tmp_path):
         assert text in page.text
     assert "near 95% by construction" in page.text
     assert not page.tags & {"b", "script", "link"}
-    assert [link[:5] for link in page.links] == ["#outp"] * 2 + ["data:"] * 6
+    assert [link[:5] for link in page.links] == ["#outp"] * 2 + ["data:"] * 9
     assert not re.search(r"\bnan\b", page.text)
     assert not plt.get_fignums()
+
+
+def test_the_page_describes_the_plant_with_its_source_and_units(lag_plant, tmp_path):
+    record = Record(
+        *lag_plant(3, 400), 2.0, ["valve"], ["T"], input_units="%", output_units="K", source="<i>.csv"
+    )
+    model = IntervalPredictor(effort="quick", random_state=0).fit(record)
+    model.save(tmp_path / "model")
+    page, summary = Page(load(tmp_path / "model"), tmp_path), model.summary()
+    gain, lag = (re.search(name + r" +(\S+ \(.*?\))", summary)[1] for name in ("gain", "time constant"))
+    assert float(gain.split()[0]) == pytest.approx(2, rel=0.03)
+    assert float(lag.split()[0]) == pytest.approx(-2 / np.log(0.8), rel=0.05)
+    for text in (
+        f"gain{gain}K per %",
+        f"time constant{lag}s",
+        "of <i>.csv",
+        re.search(r"RMSE +(\S+)", summary)[1] + " K",
+    ):
+        assert text in page.text
+    assert "i" not in page.tags
 
 
 def test_updates_are_judged_as_new_data_until_a_refit(lag_predictor, lag_plant, tmp_path):

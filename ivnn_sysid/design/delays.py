@@ -1,0 +1,74 @@
+"""Long dead times with few states."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.signal import lfilter
+from scipy.special import comb
+
+from ..data.arrays import Floats, Ints
+from ..data.experiments import Experiments
+from ..systems.protocol import Dynamics
+from ..systems.recursion import Mixture, Recursion
+
+DELAY_STATES = 30
+SECTION_ORDER = 5
+
+
+@dataclass(frozen=True)
+class Delayed:
+    """A mixture behind chains of all-pass filters, which stand in for long dead times with few states.
+
+    Chain i delays input `sources[i]`, and comes after the inputs themselves in what the mixture sees.
+    """
+
+    mixture: Mixture
+    sources: Ints
+    delays: Floats
+    offset: Floats
+
+    @property
+    def n_states(self) -> int:
+        return self.mixture.n_states + DELAY_STATES * len(self.sources)
+
+    def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
+        own, chains = np.split(states.copy(), [self.mixture.n_states], axis=1)
+        delayed = U[..., self.sources] - self.offset
+        for chain, delay in enumerate(self.delays):
+            poles = _thiran(delay * SECTION_ORDER / DELAY_STATES)
+            for first in range(chain * DELAY_STATES, (chain + 1) * DELAY_STATES, SECTION_ORDER):
+                at = slice(first, first + SECTION_ORDER)
+                delayed[..., chain], chains[:, at] = lfilter(
+                    poles[::-1], poles, delayed[..., chain], zi=chains[:, at]
+                )
+        outputs, own = self.mixture.run(own, np.concatenate([U, delayed + self.offset], axis=2))
+        return outputs, np.hstack([own, chains])
+
+
+def _thiran(delay: float) -> Floats:
+    """The denominator of the all-pass filter whose delay is flattest at low frequencies."""
+    n = np.arange(SECTION_ORDER + 1)
+    excess = delay - SECTION_ORDER + n
+    return (-1.0) ** n * comb(SECTION_ORDER, n) * np.prod(excess / (excess + n[:, None]), axis=1)
+
+
+def with_short_delays(parts: list[Recursion], data: Experiments) -> Dynamics:
+    """The sum of the `parts`."""
+    parts = parts.copy()
+    sources, delays = [], []
+    for index, part in enumerate(parts):
+        shape, source = part.structure, part.source.copy()
+        cuts = np.zeros(len(source), dtype=int)
+        for channel in range(shape.n_inputs):
+            if (delay := shape.lags[shape.channels == channel].min() - 1) > DELAY_STATES:
+                sources.append(source[channel])
+                delays.append(delay)
+                source[channel], cuts[channel] = data.U.shape[1] + len(sources) - 1, delay
+        lagged = tuple((channel, int(lag - cuts[channel])) for channel, lag in shape.lagged)
+        parts[index] = replace(part, structure=replace(shape, lagged=lagged), source=source)
+    mixture = Mixture(tuple(parts), (1.0,) * len(parts), data.Y.shape[1])
+    return (
+        Delayed(mixture, np.array(sources), np.array(delays), data.U.mean(axis=0)[sources])
+        if sources
+        else mixture
+    )
