@@ -6,6 +6,7 @@ Usage: python benchmarks/predictive_control.py [SEEDS]. Each seed has its own tr
 import sys
 import time
 
+import casadi
 import control
 import control.flatsys
 import control.optimal
@@ -16,9 +17,28 @@ from ivnn_sysid import IntervalPredictor, datasets, plants
 LIMIT, HORIZON, WARMUP, APPROACH, STEPS = 12.0, 12, 30, 20, 60
 
 
-def run(model, dt, constrained, seed):
-    """At each scored step: the measured level, the half-width at the horizon, and the solver's time."""
-    system, tanks, stream = model.to_control(), plants.two_tanks(dt), model.stream()
+def with_casadi(model, dt, constrained):
+    """The plan for a state: the best constant pump signal."""
+    step, opti = model.to_casadi(), casadi.Opti()
+    state, pump = opti.parameter(step.size1_in(0)), opti.variable()
+    _, level, _, upper = step.mapaccum(HORIZON)(state, pump)
+    opti.minimize(casadi.sumsqr(level - LIMIT))
+    opti.subject_to(
+        [opti.bounded(1.6, pump, 4.4), (upper if constrained == "level_upper" else level)[-1] <= LIMIT]
+    )
+    quiet = dict.fromkeys(("print_header", "print_iteration", "print_status", "print_time"), False)
+    inner = {"print_iter": False, "print_header": False, "print_info": False, "error_on_fail": False}
+    opti.solver(
+        "sqpmethod",
+        {"expand": True, "qpsol": "qrqp", "qpsol_options": inner, "hessian_approximation": "limited-memory",
+         "tol_pr": 1e-3, "tol_du": 1e-2, "max_iter": 10, **quiet},
+    )  # fmt: skip
+    solve = opti.to_function("plan", [state, pump], [pump])
+    return lambda now: float(solve(now, 3.4))
+
+
+def with_control(model, dt, constrained):
+    system = model.to_control()
     ceiling = np.where(np.array(system.output_labels) == constrained, LIMIT, 100)
     under = control.optimal.output_range_constraint(system, [-100] * 3, ceiling)
     problem = control.optimal.OptimalControlProblem(
@@ -26,11 +46,17 @@ def run(model, dt, constrained, seed):
         [control.optimal.input_range_constraint(system, [1.6], [4.4])], terminal_constraints=[under],
         basis=control.flatsys.PolyFamily(1), initial_guess=np.array([3.4]), minimize_options={"ftol": 1e-3},
     )  # fmt: skip
+    return lambda now: problem.compute_trajectory(now, print_summary=False).inputs[0, 0]
+
+
+def run(model, dt, plan, seed):
+    """At each scored step: the measured level, the half-width at the horizon, and the solver's time."""
+    tanks, stream = plants.two_tanks(dt), model.stream()
     rng, levels, disturbance, log = np.random.default_rng(seed), np.array([10.6, 10.6]), 0.0, []
     for step in range(WARMUP + APPROACH + STEPS):
         started, pump = time.perf_counter(), 3.3
         if step >= WARMUP:
-            pump = problem.compute_trajectory(stream.state, print_summary=False).inputs[0, 0]
+            pump = plan(stream.state)
         seconds, measured = time.perf_counter() - started, levels[1] + rng.normal(0, 0.1)
         log.append((measured, stream.forecast(np.full(HORIZON, pump)).width[-1] / 2, seconds))
         stream.step(pump, measured)
@@ -40,18 +66,25 @@ def run(model, dt, constrained, seed):
 
 
 def main(seeds):
-    logs = {"level_upper": [], "level": []}
+    logs = {
+        (planner, constrained): []
+        for planner, constrained in (
+            (with_casadi, "level_upper"),
+            (with_control, "level_upper"),
+            (with_casadi, "level"),
+        )
+    }
     for seed in range(seeds):
         train, _ = datasets.make_two_tanks(random_state=seed)
         model = IntervalPredictor(random_state=0).fit(train)
-        for constrained, log in logs.items():
-            log += run(model, train.dt, constrained, seed)
-    for constrained, log in logs.items():
+        for (planner, constrained), log in logs.items():
+            log += run(model, train.dt, planner(model, train.dt, constrained), seed)
+    for (planner, constrained), log in logs.items():
         level, half_width, seconds = np.array(log).T
         print(
-            f"Constraint on {constrained}: over the limit in {np.mean(level > LIMIT):.1%} of steps, "
+            f"{planner.__name__}, on {constrained}: over the limit in {np.mean(level > LIMIT):.1%} of steps, "
             f"{np.mean(LIMIT - level) / half_width.mean():.2f} half-widths below it on average, "
-            f"{seconds.mean():.3f} s a step ({seconds.max():.2f} s at most)"
+            f"{seconds.mean():.4f} s a step ({seconds.max():.2f} s at most)"
         )
 
 

@@ -3,20 +3,25 @@
 Usage: python benchmarks/speed.py. Run it on an otherwise idle machine with two cores or more.
 """
 
+import math
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+import control
 import numpy as np
 from scipy.signal import lfilter
+from sklearn.base import clone
 from sysidentpy.basis_function import Polynomial
 from sysidentpy.model_structure_selection import FROLS
 from sysidentpy.parameter_estimation import LeastSquares
 
-from ivnn_sysid import Interval, IntervalPredictor, Record
+from ivnn_sysid import Interval, IntervalPredictor, Record, WhiteBox, write_report
+from ivnn_sysid.design.export import CenterSystem, as_control
 from ivnn_sysid.network.shallow import IntervalNetwork, Network
 
 
@@ -64,6 +69,68 @@ def prediction(default, train, test):
         lambda: [polynomial.predict(X=test.X[t - 2 : t + 1], y=test.y[t - 2 : t, None]) for t in rows],
     )
     report("One `stream()` step", "one sysidentpy step", times / len(rows))
+
+
+def features(default, train, test, folder):
+    fit = partial(IntervalPredictor(random_state=0, verbose=False).fit, train)
+    rolling, free = (
+        partial(default.predict_interval, test, **mode) for mode in ({"horizon": 10}, {"warmup": 50})
+    )
+    report("`horizon=10` on 1,000 samples", "the free run", seconds(rolling, free))
+    report(
+        "`write_report`",
+        "the fit",
+        seconds(partial(write_report, default, folder / "r.html"), fit, repeats=2),
+    )
+
+    def rates(t, x, u, params):
+        inflow = params["gain"] * (u[0] + 1)
+        return [inflow - params["first"] * math.sqrt(max(x[0], 0)), (x[0] - x[1]) / params["lag"]]
+
+    tank = control.nlsys(
+        rates,
+        lambda t, x, u, params: x[1],
+        inputs=1,
+        outputs=1,
+        states=2,
+        params={"gain": 0.2, "first": 0.3, "lag": 3},
+    )
+    u = train.X[:100, 0]
+    y = control.input_output_response(tank, np.arange(100), u, [1, 1]).outputs + 0.01 * np.random.default_rng(
+        0
+    ).normal(size=100)
+    box = WhiteBox(tank, {"gain": (0.01, 1), "first": (0.01, 1), "lag": (1, 20)}, dt=1, random_state=0)
+    for work, model in (("`WhiteBox`", clone(box)), ("A band round that `WhiteBox`", IntervalPredictor(box))):
+        report(
+            f"{work}, own equations, 100 samples",
+            "a default fit on 1,000",
+            seconds(partial(model.fit, u, y), fit, repeats=2),
+        )
+
+    starts = (True, default.stream(test[:50]).state), (False, 0)
+    runs = [
+        partial(
+            control.input_output_response, default.to_control(bounds=bounds), np.arange(1000), test.X.T, state
+        )
+        for bounds, state in starts
+    ]
+    report("One step of the exported band", "of the centre alone", seconds(*runs) / 1000)
+
+    pi, r = control.tf([0.11, -0.1], [1, -1], 1), np.repeat([0.0, 0.5], 250)
+    members, channels = default.forecaster_.ensemble.members, default.channels_
+    loops = [
+        control.feedback(as_control(CenterSystem(m, channels), channels, 1) * control.ss(pi)) for m in members
+    ]
+    times = seconds(
+        partial(default.closed_loop, pi, r),
+        lambda: [control.input_output_response(loop, np.arange(500), r) for loop in loops],
+        repeats=2,
+    )
+    report(
+        "200 closed loops of 500 steps",
+        "python-control on each member in turn",
+        times * [1, 200 / len(loops)],
+    )
 
 
 def intervals():
@@ -124,6 +191,8 @@ if __name__ == "__main__":
     default = IntervalPredictor(random_state=0).fit(train)
     print("| Work | Beside | Time ratio | Times |\n|---|---|---|---|")
     prediction(default, train, test)
+    with tempfile.TemporaryDirectory() as folder:
+        features(default, train, test, Path(folder))
     intervals()
     two_jobs()
     start_up(default)

@@ -20,6 +20,7 @@ from .data.experiments import Experiments
 from .data.limits import read_limits, require_within
 from .data.record import Record
 from .design.alarm import Alarm
+from .design.casadi_export import as_casadi
 from .design.closed_loop import ClosedLoop, close_loop
 from .design.distillation import distil
 from .design.export import BandSystem, CenterSystem, as_control
@@ -36,6 +37,7 @@ from .online import Stream, as_band
 from .summary import summarise
 from .systems.control_copies import with_systems_packed, with_systems_unpacked
 from .systems.ensemble import Ensemble
+from .systems.protocol import Dynamics
 from .uncertainty.band_model import BandModel
 from .uncertainty.cross_fit import cross_fit, without_copies
 from .uncertainty.forecaster import Forecaster
@@ -429,11 +431,37 @@ class IntervalPredictor(DynamicEstimator):
         channels.check_rate(dt)
         if bounds:
             return as_control(BandSystem(self.band_model_, channels, self._rate(coverage)), channels, dt)
+        return as_control(CenterSystem(self._compact_center(), channels), channels, dt)
+
+    def to_casadi(self, *, bounds: bool = True, coverage: float | None = None) -> Any:
+        """Export one sample's step as a `casadi.Function`. It needs the ``casadi`` extra.
+
+        Parameters
+        ----------
+        bounds : bool
+            If true, it maps ``(state, u)`` to ``(next_state, y, y_lower, y_upper)``, and starts from
+            ``stream(u_init, y_init).state``. If false, it is the compact model of `to_control`, with that
+            one's states, and gives ``(next_state, y)``. Inputs that never moved are left out of ``u``.
+        coverage : float, optional
+            Another rate than the predictor's.
+
+        Examples
+        --------
+        >>> from ivnn_sysid import datasets
+        >>> train, test = datasets.make_two_tanks(random_state=0)
+        >>> model = IntervalPredictor(effort="quick", random_state=0).fit(train)
+        >>> state, y, lower, upper = model.to_casadi()(model.stream(test[:50]).state, test.X[50])
+        >>> float(lower) < test.y[50] < float(upper)
+        np.True_
+        """
+        self._require_fitted()
+        center = None if bounds else self._compact_center()
+        return as_casadi(self.band_model_, self.channels_, self._rate(coverage), center, "step")
+
+    def _compact_center(self) -> Dynamics:
+        fitted = self.band_model_
         with workers(None):
-            center = distil(
-                self.forecaster_, self.band_model_.data, self.band_model_.rmse, channels.output_labels
-            )
-        return as_control(CenterSystem(center, channels), channels, dt)
+            return distil(fitted.forecaster, fitted.data, fitted.rmse, self.channels_.output_labels)
 
     def _rate(self, coverage: float | None) -> float:
         rate = check_coverage(self.coverage if coverage is None else coverage)

@@ -37,7 +37,7 @@ def run_fit(
         if not np.isnan(value):
             say(f"Input {name} never moves from {value:g}, so its effect cannot be learnt.")
 
-    say("Fitting. The first run also compiles, so it takes longer.")
+    say("Fitting.")
     model = IntervalPredictor(**settings, random_state=0).fit(record)
     time, groups = (_full_name(column, logs[0], reading) for column in (reading.time, reading.groups))
     model.channels_ = replace(model.channels_, time_name=time, groups_name=groups)

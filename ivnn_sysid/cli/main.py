@@ -14,7 +14,7 @@ import typer
 from typer.core import TyperGroup
 
 from .destinations import check_destinations, check_image_format
-from .own_files import BAND, MODEL, PLOT, REPORT
+from .own_files import BAND, C_FILE, MODEL, PLOT, REPORT
 from .reading import Reading, missing_codes, with_options
 
 INTERRUPTED = 130  # what a shell reports after Ctrl-C
@@ -179,6 +179,30 @@ def predict(
     from .predict import run_predict
 
     run_predict(model, log, reading, horizon, warmup, table, plot, say=typer.echo)
+
+
+@app.command()
+def export(
+    model: Annotated[Path, typer.Argument(help="A file saved by fit.", exists=True, dir_okay=False)],
+    source: Annotated[
+        Path, _option("FILE.c", "Where to save the C. Its header goes beside it.", "-o", "--out")
+    ],
+    start: Annotated[
+        Path | None, _option("LOG", "Start where this log ends, not at rest.", exists=True, dir_okay=False)
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Write the model and its band as C, with no dependency and no allocation.
+
+    The header says how to start and step it. This needs CasADi: pip install 'ivnn-sysid[casadi]'.
+    """
+    if source.suffix != ".c":
+        raise ValueError(f"Cannot save {source}: end its name with .c.")
+    read = [model] if start is None else [model, start]
+    check_destinations([(source, C_FILE), (source.with_suffix(".h"), C_FILE)], read, force)
+    from .export import run_export
+
+    run_export(model, source, start, say=typer.echo)
 
 
 @app.command()

@@ -63,6 +63,13 @@ def _is_plot(path: Path) -> bool:
     return is_marked(path)
 
 
+def _is_c(path: Path) -> bool:
+    from ..design.c_export import MARK
+
+    return _head(path).startswith(MARK)
+
+
+C_FILE = FileKind("C that export wrote", _is_c)
 MODEL = FileKind("a model file", _is_model)
 BAND = FileKind("a band that predict wrote", _is_band)
 REPORT = FileKind("a validation report", _is_report)

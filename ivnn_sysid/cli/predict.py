@@ -29,10 +29,8 @@ def run_predict(
     saved: Path, log: Path, reading: Reading, horizon: int | None, warmup: int | None, table: Path,
     plot: Path | None, say: Callable[[str], None],
 ) -> None:  # fmt: skip
-    model = load(saved)
-    if not isinstance(model, IntervalPredictor):
-        raise ValueError(f"{saved} holds a {type(model).__name__}, and predict needs an IntervalPredictor.")
-    record = _read(log, model.channels_, reading)
+    model = load_predictor(saved)
+    record = read_for(log, model.channels_, reading)
     say(record.note)
     if model.channels_.dt is None:
         say("The model has no sample time, so the log's cannot be checked. Each row is taken as one sample.")
@@ -61,7 +59,16 @@ def run_predict(
     say(f"Saved the band as {table}" + (f" and the plot as {plot}" if plot else ""))
 
 
-def _read(log: Path, channels: Channels, reading: Reading) -> Record:
+def load_predictor(saved: Path) -> IntervalPredictor:
+    model = load(saved)
+    if not isinstance(model, IntervalPredictor):
+        raise ValueError(
+            f"{saved} holds a {type(model).__name__}, and this command needs an IntervalPredictor."
+        )
+    return model
+
+
+def read_for(log: Path, channels: Channels, reading: Reading) -> Record:
     """The model's columns, under its names. An output that the log lacks is all missing."""
     columns, labels = reading.columns(log), channels.output_labels
     clock = channels.time_name

@@ -29,14 +29,14 @@ _AS_OPTIONS = {
 class Reading:
     """The options of `read_log`, and whether far values are real."""
 
-    time: str | None
-    no_time: bool
-    dt: float | None
-    time_unit: str | None
-    decimal: str | None
-    dayfirst: bool | None
-    sheet: str | None
-    encoding: str | None
+    time: str | None = None
+    no_time: bool = False
+    dt: float | None = None
+    time_unit: str | None = None
+    decimal: str | None = None
+    dayfirst: bool | None = None
+    sheet: str | None = None
+    encoding: str | None = None
     groups: str | None = None
     missing: tuple[float, ...] = ()
     allow_far: bool = False

@@ -35,7 +35,7 @@ class Delayed:
         own, chains = np.split(states.copy(), [self.mixture.n_states], axis=1)
         delayed = U[..., self.sources] - self.offset
         for chain, delay in enumerate(self.delays):
-            poles = _thiran(delay * SECTION_ORDER / DELAY_STATES)
+            poles = thiran(delay * SECTION_ORDER / DELAY_STATES)
             for first in range(chain * DELAY_STATES, (chain + 1) * DELAY_STATES, SECTION_ORDER):
                 at = slice(first, first + SECTION_ORDER)
                 delayed[..., chain], chains[:, at] = lfilter(
@@ -45,7 +45,7 @@ class Delayed:
         return outputs, np.hstack([own, chains])
 
 
-def _thiran(delay: float) -> Floats:
+def thiran(delay: float) -> Floats:
     """The denominator of the all-pass filter whose delay is flattest at low frequencies."""
     n = np.arange(SECTION_ORDER + 1)
     excess = delay - SECTION_ORDER + n

@@ -2,60 +2,19 @@
 
 import math
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ..data.arrays import Floats, Names
 from ..data.channels import Channels
-from ..data.experiments import Experiments
-from ..numerics.kalman import Belief
+from ..numerics.program import Program
+from ..systems.ensemble import DIVERGED
 from ..systems.protocol import Dynamics
 from ..uncertainty.band_model import BandModel
-from ..uncertainty.forecaster import Forecaster, State
-
-
-class StateLayout:
-    """A run's `State` as one vector. Its first entry is 1, so that all zeros can mean no start at all.
-
-    Counts are rounded as they are read, so that they add no pole to a linearisation.
-    """
-
-    def __init__(self, forecaster: Forecaster, data: Experiments) -> None:
-        ensemble, p = forecaster.ensemble, forecaster.ensemble.n_outputs
-        self.orders = [len(process.model.C) for process in forecaster.processes]
-        self.triangles = [np.triu_indices(n) for n in self.orders]
-        self.shapes: list[tuple[int, ...]] = [
-            (4 + p,),
-            (1, sum(system.n_states for system in ensemble.systems)),
-            (forecaster.window.lags, data.U.shape[1] + p),
-            (p,),
-            *((n, len(ensemble.systems)) for n in self.orders),
-            *((n * (n + 1) // 2,) for n in self.orders),
-        ]
-        self.edges = np.cumsum([0, *map(math.prod, self.shapes)]).tolist()
-        self.size = self.edges[-1]
-
-    def pack(self, state: State, given: int) -> Floats:
-        """`given` is the length of the warm-up."""
-        covariances = [b.covariance[upper] for b, upper in zip(state.beliefs, self.triangles, strict=True)]
-        parts = state.lead, state.systems, state.history, state.allowance, *(b.means for b in state.beliefs)
-        return np.concatenate([[1.0, given, state.age, state.free], *map(np.ravel, parts), *covariances])
-
-    def unpack(self, x: Floats) -> tuple[State, int]:
-        if abs(x[0] - 1) > 1e-3:
-            raise ValueError("This is no state of the exported system. Take it from model.stream(...).state.")
-        x, p = np.array(x, dtype=float), len(self.orders)
-        counts, systems, history, allowance, *rest = (
-            x[first:stop].reshape(shape)
-            for (first, stop), shape in zip(pairwise(self.edges), self.shapes, strict=True)
-        )
-        beliefs = [Belief(means, np.empty((len(means), len(means)))) for means in rest[:p]]
-        for belief, upper, values in zip(beliefs, self.triangles, rest[p:], strict=True):
-            belief.covariance[upper] = belief.covariance.T[upper] = values
-        given, age, free = (max(round(count), 0) for count in counts[1:4])
-        return State(systems, history, allowance, beliefs, age, np.rint(counts[4:]), bool(free)), given
+from .recorded_band import band_program
+from .recorded_systems import UnrecordableError
+from .state_layout import StateLayout
 
 
 class _Inputs:
@@ -74,23 +33,53 @@ class BandSystem:
     """The update and output functions of the centre with its edges."""
 
     def __init__(self, model: BandModel, channels: Channels, coverage: float) -> None:
-        self.model, self.coverage, self.inputs = model, coverage, _Inputs(channels)
+        self.model, self.channels, self.coverage, self.inputs = model, channels, coverage, _Inputs(channels)
         self.layout = StateLayout(model.forecaster, model.data)
-        self.n_states = self.layout.size
+        self.n_states, self._programs = self.layout.size, dict[int, Program | None]()
+        self._last: tuple[bytes, Floats] = b"", np.zeros(0)
+        self._order = self.n_states + np.arange(3 * channels.n_outputs).reshape(3, -1).T.ravel()
 
     def update(self, t: float, x: Floats, u: Floats, params: Any = None) -> Floats:
-        forecaster, U = self.model.forecaster, self.inputs(u)
-        state, given = self.layout.unpack(x) if np.any(x) else (forecaster.begin_at_rest(U[0]), 0)
-        forecaster.advance(state, U, row=state.age)
-        return self.layout.pack(state, given)
+        if not (x[0] or np.any(x)):
+            x = self.layout.pack(self.model.forecaster.begin_at_rest(self.inputs(u)[0]), 0)
+        return self._step(x, u)[: self.n_states].copy()
 
     def output(self, t: float, x: Floats, u: Floats, params: Any = None) -> Floats:
-        if not np.any(x):
-            return self._unstarted_output
+        return self._step(x, u)[self._order] if x[0] or np.any(x) else self._unstarted_output
+
+    def _step(self, x: Floats, u: Floats) -> Floats:
+        """The next state and the band. python-control asks for them in turn, so the last answer is kept."""
+        given = np.concatenate([x, u[: len(self.inputs.moving)]], dtype=float)
+        key, result = self._last
+        if given.tobytes() != key:
+            program = self._program(max(round(x[1]), 0))
+            result = np.full(len(x) + 1, np.nan) if program is None else program(given)
+            if not math.hypot(*result[self.n_states :].tolist()) < self._largest:
+                result = self._advance(x, u)  # which also says what is wrong
+            self._last = given.tobytes(), result
+        return result
+
+    def _advance(self, x: Floats, u: Floats) -> Floats:
         model, (state, given) = self.model, self.layout.unpack(x)
         edges = model.edges(model.forecaster.advance(state, self.inputs(u), row=state.age), self.coverage)
         edges = model.limited(model.steering(given, None, self.coverage).apply(edges))
-        return np.concatenate([edges.center, edges.lower, edges.upper]).T.ravel()
+        return np.concatenate([self.layout.pack(state, given), *edges.center, *edges.lower, *edges.upper])
+
+    def _program(self, given: int) -> Program | None:
+        """For a warm-up of this length, which matters only to the steering."""
+        given *= bool(self.model.updates) or self.coverage == 1
+        if given not in self._programs:
+            try:
+                steering = self.model.steering(given, None, self.coverage)
+                self._programs[given] = band_program(self.model, self.channels, steering)
+            except UnrecordableError:
+                self._programs[given] = None
+        return self._programs[given]
+
+    @cached_property
+    def _largest(self) -> float:
+        ensemble = self.model.forecaster.ensemble
+        return float(2 * np.abs(ensemble.middle).sum() + DIVERGED * ensemble.extent.min() / 2)
 
     @cached_property
     def _unstarted_output(self) -> Floats:

@@ -41,6 +41,12 @@ class WhiteBox(PointModel):
     initial_state : dict, optional
         For any state by name, ``(low, high)`` or its known value at the start of each experiment. Give it
         for a hidden state that is much larger than the outputs.
+    x0 : sequence or dict, optional
+        A typical value of each state, or of some by name, round which the initial state is sought.
+    vectorized : "auto" or bool
+        "auto" records the equations' arithmetic, or else gives them whole populations along a last axis, if
+        that agrees with single calls. ``True`` says that they take such batches, and ``False`` that they
+        must be called for each point, as equations with a side effect must.
     dt : float, optional
         The sample time, for a continuous system whose data bring none.
     method : {"rk4", "euler"}
@@ -85,7 +91,7 @@ class WhiteBox(PointModel):
         self, system: Any, bounds: Any, *, initial_state: Any = None, dt: float | None = None,
         method: str = "rk4", max_step: float | None = None, optimiser: str = "de", population: int = 40,
         generations: int = 60, polish: int = 3, n_runs: int = 1, n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Any = None, x0: Any = None, vectorized: bool | str = "auto",
     ) -> None:  # fmt: skip
         self.system = system
         self.bounds = bounds
@@ -100,6 +106,8 @@ class WhiteBox(PointModel):
         self.n_runs = n_runs
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.x0 = x0
+        self.vectorized = vectorized
 
     @property
     def params_(self) -> dict[str, Any]:
@@ -161,7 +169,10 @@ class WhiteBox(PointModel):
     def identify(self, data: Experiments, seed: int) -> WhiteBoxSimulator:
         (m, p), system, search = (data.U.shape[1], data.Y.shape[1]), self._checked_system(), self._search()
         self.check_channels(Channels(np.zeros(m), p, False, None, None, None))
-        parameters, limits = read_bounds(system, self.bounds), read_state_bounds(system, self.initial_state)
+        parameters, limits = (
+            read_bounds(system, self.bounds),
+            read_state_bounds(system, self.initial_state, self.x0),
+        )
         refine = self.max_step is None and self.method == "rk4"
         objective = prepared(Objective.of(self._stepper(data.dt), parameters, limits, data), refine)
         root = np.random.SeedSequence(seed if self.random_state is None else draw_seed(self.random_state))
@@ -219,7 +230,9 @@ class WhiteBox(PointModel):
     def _stepper(self, data_dt: float | None) -> Stepper:
         if self.method not in ("rk4", "euler"):
             raise ValueError(f"method must be 'rk4' or 'euler', not {self.method!r}.")
-        own = self.sample_time()
+        if self.vectorized not in ("auto", True, False):
+            raise ValueError(f"vectorized must be 'auto', True or False, not {self.vectorized!r}.")
+        own, vectorized = self.sample_time(), None if self.vectorized == "auto" else bool(self.vectorized)
         if self.dt is not None and own and data_dt and not same_rate(own, data_dt):
             raise ValueError(f"The white box has dt={own:g}, but the sample time of the data is {data_dt:g}.")
         if self.system.dt == 0 and self.system.nstates and not (data_dt or own):
@@ -227,7 +240,9 @@ class WhiteBox(PointModel):
                 "A continuous system needs the sample time of the data: use WhiteBox(..., dt=...), or fit "
                 "to a Record that has dt. If the system is meant to be discrete, build it with its own dt."
             )
-        stepper = stepper_for(self.system, integration_time(self.system, data_dt or own), self.method)
+        stepper = stepper_for(
+            self.system, integration_time(self.system, data_dt or own), self.method, vectorized
+        )
         if self.max_step is None or stepper.dt is None:
             return stepper
         if not self.max_step >= stepper.dt / MAX_SUBSTEPS:

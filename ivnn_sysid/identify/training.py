@@ -36,7 +36,7 @@ def _evaluate(problem: Problem, fit: Fit) -> tuple[Floats, Floats]:
     loss = fit.open_loop, np.inf, _trusts(fit, fit.noise), np.zeros((0, shape.n_outputs)), 1
     return kernels.evaluate(
         shape.layout, np.r_[fit.theta, noise], fit.limits, data.U, _targets(problem, shape), data.edges,
-        fit.histories, loss, False,
+        np.ascontiguousarray(fit.histories), loss, False,
     )[1:3]  # fmt: skip
 
 
@@ -116,7 +116,15 @@ def train(
 
         def evaluate(theta: Floats, histories: Floats, linearise: bool) -> Any:
             return kernels.evaluate(
-                shape.layout, theta, fit.limits, data.U, targets, data.edges, histories, loss, linearise
+                shape.layout,
+                theta,
+                fit.limits,
+                data.U,
+                targets,
+                data.edges,
+                np.ascontiguousarray(histories),
+                loss,
+                linearise,
             )
 
         total, _, left, gram, own = evaluate(theta, histories, True)

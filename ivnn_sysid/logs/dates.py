@@ -29,17 +29,22 @@ _SUMMER_TO_WINTER |= {f"{area}DT": f"{area}ST" for area in ("A", "E", "C", "M", 
 
 
 def read_dates(table: Table, column: int, options: Options) -> Stamps:
+    import pandas as pd
+
     cells, first = table.columns[column], table.first(column)
     if cells.dtype.kind == "m":
         return Stamps(cells.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan), "durations")
     if cells.dtype.kind == "M":
         return _from_instants(cells)
     if iso := _ISO.fullmatch(first):
-        try:  # Arrow reads strict ISO 8601 several times faster than the general rules below
-            return _from_instants(cells.astype(f"timestamp[ns{', tz=UTC' if iso['zone'] else ''}][pyarrow]"))
+        try:  # pandas reads strict ISO 8601 several times faster than the general rules below
+            alike = bool(iso["zone"]) and cells.str.len().nunique() == 1  # so none lacks the zone
+            instants = pd.to_datetime(cells, format="ISO8601", utc=alike)
+            if instants.dtype.kind == "M":
+                return _from_instants(instants)
         except (ValueError, TypeError):
             pass
-    text = as_text(cells).astype("large_string[pyarrow]")
+    text = as_text(cells)
     text = text.str.replace("\u00a0", " ").str.replace("\u202f", " ")  # spaces that do not break
     if ":" not in first and re.search(_WITHOUT_COLONS, first):
         text = text.str.replace(_WITHOUT_COLONS, r"\1\2:\3:\4\5\6", regex=True)
@@ -128,7 +133,7 @@ def _is(text: Any, *values: str) -> Flags:
 
 
 def _number(text: Any) -> Floats:
-    return np.array(text.mask(text == "", "0").astype("double[pyarrow]").to_numpy(float))
+    return np.array(text.mask(text == "", "0").to_numpy(object), dtype=float)
 
 
 def _from_instants(cells: Any) -> Stamps:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from ..data.record import counted
@@ -97,6 +98,8 @@ def _read_workbook(path: Path, sheet: str | int | None) -> Table:
 def _read_parquet(path: Path) -> Table:
     import pandas as pd
 
+    if find_spec("pyarrow") is None:
+        raise ImportError("A Parquet file needs pyarrow: pip install 'ivnn-sysid[parquet]'.")
     with _opening("Parquet"):
         frame = pd.read_parquet(path)
     if any(frame.index.names) or frame.index.dtype.kind in "Mmf":

@@ -10,11 +10,17 @@ from numba import njit
 from .fingerprint import fingerprint
 
 MARK = "__build_"
+RECURSIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
 
 
 def compiled(function: Callable[..., Any]) -> Any:
     """For recursions. Sums may be reordered, but NaN and inf keep their meaning: gaps and divergence."""
-    return _compile(function, error_model="numpy", fastmath={"reassoc", "contract"})
+    return _compile(function, **RECURSIONS)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """As `compiled`, for a part of an inner loop that only compiled code calls."""
+    return _compile(function, forceinline=True, no_cpython_wrapper=True, **RECURSIONS)
 
 
 def compiled_strictly(function: Callable[..., Any]) -> Any:
@@ -25,7 +31,7 @@ def compiled_strictly(function: Callable[..., Any]) -> Any:
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     # numba checks only the function's own file, though it bakes in constants and functions from others.
     # It names its cache files after the function, so a fingerprint in the name covers those too.
-    options["nogil"] = True
+    options |= {"nogil": True, "no_cfunc_wrapper": True}
     name = function.__qualname__.partition(MARK)[0] + MARK
     function.__qualname__ = name + fingerprint(function, options)
     try:

@@ -1,14 +1,15 @@
 """The Kalman filter, for a linear Gaussian state space with one output."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ..data.arrays import Flags, Floats, Ints
-from .compiling import compiled
+from .compiling import compiled, inlined
 
 RESTART = -1
+LEAST_COAST, MOST_COAST = 100, 10_000  # rows with no measurement that are predicted at once
 TINY = 1e-140  # fading values are cut off here, since subnormal numbers are very slow
 
 
@@ -56,6 +57,12 @@ class StateSpace:
         Row t of the results is the mean and the variance of row t + lead - 1, given the rows before t.
         `ages` is each row's t, or RESTART for a first row, at which the filter goes back to the prior.
         """
+        if LEAST_COAST <= len(ages) <= MOST_COAST and lead == 1 and ages.min() >= 0 and not measured.any():
+            early = int(np.searchsorted(ages, len(self.early)))
+            if early < len(ages):
+                first = self.filter(belief, Y[:early], measured[:early], ages[:early])
+                later = self._coast(belief, len(ages) - early)
+                return np.concatenate([first[0], later[0]]), np.concatenate([first[1], later[1]])
         if lead not in self._leads:
             if len(self._leads) > 64:
                 self._leads.clear()
@@ -64,6 +71,36 @@ class StateSpace:
             *self._entries, self.C, self.Q, self.R, self.initial, self.Q_early, self.early,
             *self._leads[lead], belief.means, belief.covariance, Y, measured, ages,
         )  # fmt: skip
+
+    def strided(self, stride: int) -> "StateSpace":
+        """The same, seen at every `stride`-th sample."""
+        A, Q = self.A, self.Q
+        for bit in bin(stride)[3:]:
+            A, Q = _flushed(A @ A), A @ Q @ A.T + Q
+            if bit == "1":
+                A, Q = self.A @ A, self.A @ Q @ self.A.T + self.Q
+        return replace(self, A=A, Q=Q)
+
+    @cached_property
+    def _coasts(self) -> dict[int, tuple[Floats, Floats, "StateSpace"]]:
+        return {}
+
+    def _coast(self, belief: Belief, rows: int) -> tuple[Floats, Floats]:
+        """`filter` with no measurement, in closed form: row t is C A^t times the state."""
+        with np.errstate(all="ignore"):
+            if rows not in self._coasts:
+                gains, power = self.C[None], self.A
+                while len(gains) < rows:
+                    gains, power = np.vstack([gains, _flushed(gains @ power)])[:rows], _flushed(power @ power)
+                added = np.r_[0, np.cumsum(np.einsum("ti,ti->t", gains @ self.Q, gains))[:-1]]
+                if len(self._coasts) > 8:
+                    self._coasts.clear()
+                self._coasts[rows] = gains, added + self.R, self.strided(rows)
+            (gains, added, whole), means, P = self._coasts[rows], belief.means, belief.covariance
+            result = gains @ means, np.maximum(np.einsum("ti,ti->t", gains @ P, gains), 0) + added
+            P = whole.A @ P @ whole.A.T + whole.Q
+            means[:], belief.covariance[:] = _flushed(whole.A @ means, TINY), (P + P.T) / 2
+        return result
 
     def deviations(self, states: Floats, ages: Ints, rng: np.random.Generator) -> Floats:
         """Random outputs (runs, time) from `states` (runs, n), which advance in place."""
@@ -75,6 +112,10 @@ class StateSpace:
             if age < len(self.early):
                 states += np.sqrt(self.early[age]) * rng.standard_normal(states.shape) @ early
         return outputs
+
+
+def _flushed(values: Floats, least: float = 1e-30) -> Floats:
+    return np.where(np.abs(values) > least, values, 0.0)
 
 
 def square_root(covariance: Floats) -> Floats:
@@ -100,7 +141,7 @@ def _ahead(A: Floats, C: Floats, Q: Floats, Q_early: Floats, lead: int) -> tuple
     return gain, added, added_early
 
 
-@compiled
+@inlined
 def _multiply(rows: Ints, columns: Ints, values: Floats, matrix: Floats, product: Floats) -> None:
     width = matrix.shape[1]
     for i in range(len(product)):
@@ -112,7 +153,7 @@ def _multiply(rows: Ints, columns: Ints, values: Floats, matrix: Floats, product
             product[row, j] += value * matrix[column, j]
 
 
-@compiled
+@inlined
 def _project(P: Floats, direction: Floats, pull: Floats) -> float:
     """The variance along `direction`. `pull` gets the states' covariance with it."""
     variance = 0.0

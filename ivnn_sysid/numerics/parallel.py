@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
 import cloudpickle
 from joblib import Parallel, delayed
+from numba.core import event
 from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
@@ -65,6 +66,23 @@ class Workers:
         return parallel(delayed(_run)(*call) for call in calls)
 
 
+class _CompilingNotice(event.Listener):
+    """Says once why the first fit takes so long. Code that comes from the cache raises no event."""
+
+    given = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.given:
+            self.given = True
+            tqdm.write("Compiling for this machine. It takes about 20 s, and only once.", file=sys.stderr)
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+_NOTICE = _CompilingNotice()
+
+
 @contextmanager
 def workers(n_jobs: int | None, verbose: Any = False, title: str = "Fitting") -> Iterator[Workers]:
     """With `verbose="auto"`, the bar shows only on long work, and only where somebody is watching."""
@@ -73,5 +91,6 @@ def workers(n_jobs: int | None, verbose: Any = False, title: str = "Fitting") ->
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     shown, delay = (watched, QUIET_SECONDS) if verbose == "auto" else (verbose, 0)
     bar = tqdm(total=0, desc=title, unit="fit", disable=not shown, delay=delay, leave=False)
-    with bar, _pools().limit(limits=1, user_api="blas"):
+    notice = event.install_listener("numba:compile", _NOTICE) if verbose else nullcontext()
+    with bar, notice, _pools().limit(limits=1, user_api="blas"):
         yield Workers(n_jobs, bar)

@@ -33,6 +33,8 @@ ADDED: dict[str, Fields] = {
     "interval_network": {"offset": None},
     "interval_predictor": {"output_limits": None, "effort": "normal", "feedback": "auto"},
     "recipe": {"input_dtypes": None},
+    "white_box": {"x0": None, "vectorized": "auto"},
+    **{name: {"recorded": False, "vectorized": None} for name in ("stepper", "compiled_stepper")},
 }
 FILTER_LAGS, FILTER_MEANS = 8, np.array([8.0, 32.0, 128.0])
 
@@ -188,11 +190,18 @@ def _regressor(fields: Fields) -> Any:
     return _renamed(name, {attribute: given.get(attribute) for attribute in KINDS[name].attributes.values()})
 
 
+def _white(old: Fields) -> Any:
+    """It had no typical values of the states."""
+    limits = np.pad(old["state_limits"], ((0, 1), (0, 0)), constant_values=np.nan)
+    return _renamed("white", old | {"state_limits": limits})
+
+
 CONVERTERS: dict[str, Callable[[Fields], Any]] = {
     "start_prior": _start_prior,
     "linear": lambda old: _started(_part("linear", old), old),
     "nonlinear": lambda old: _started(_part("equations", old), old),
     "steering": _steering,
+    "white": _white,
     "interval_network_regressor": _regressor,
 }
 

@@ -50,7 +50,8 @@ def _settings(names: str) -> str:
 
 
 _POINT = "channels=channels_:channels forecaster=_forecaster:forecaster"
-_STEPPER = "equations=copy:any dt:float? substeps:int method:str params:any run_params:any batched:bool*"
+_STEPPER = "equations=copy:any dt:float? substeps:int method:str params:any run_params:any batched:bool* "
+_STEPPER += "recorded:bool vectorized:bool?"
 
 SYSTEMS = ("mixture", "gaussian", "started", "white", "grey", "per_output", "omitted")
 
@@ -77,7 +78,7 @@ KINDS = {
         "estimators.white_box.WhiteBox",
         _settings(
             "system bounds initial_state dt method max_step optimiser population generations polish n_runs "
-            "n_jobs random_state"
+            "n_jobs random_state x0 vectorized"
         ),
         _POINT,
     ),

@@ -49,7 +49,7 @@ def affine_of(estimators: tuple[Any, ...]) -> Affine | None:
 
     linear, parts = [getattr(linear_model, name) for name in LINEAR_MODELS], []
     for estimator in estimators:
-        *before, model = _steps(estimator)
+        *before, model = pipeline_steps(estimator)
         # Exact types, since a subclass may predict otherwise.
         if type(model) not in linear or [type(step) for step in before] not in ([], [StandardScaler]):
             return None
@@ -62,10 +62,15 @@ def affine_of(estimators: tuple[Any, ...]) -> Affine | None:
     return Affine(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _steps(estimator: Any) -> list[Any]:
+def pipeline_steps(estimator: Any) -> list[Any]:
     if type(estimator) is not Pipeline:
         return [estimator]
-    return [part for _, step in estimator.steps if step not in (None, "passthrough") for part in _steps(step)]
+    return [
+        part
+        for _, step in estimator.steps
+        if step not in (None, "passthrough")
+        for part in pipeline_steps(step)
+    ]
 
 
 @compiled

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..data.arrays import Floats
+from ..numerics.recordable import recordable
+from .control_batches import OUTPUT
 from .control_copies import SystemCopy
-from .control_stepping import Stepper
+from .control_stepping import Equation, Stepper
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,14 @@ class CompiledStepper(Stepper):
     def with_batches(self, X: Floats, U: Floats) -> Stepper:
         return self
 
+    def _recordable(self, which: int) -> Equation:
+        if which == OUTPUT:
+            return super()._recordable(which)
+        update = self.copy.system.updfcn
+        return lambda t, x, u, params: recordable(update.rates)(
+            x, u, np.hstack([params[n] for n in update.names])
+        )
+
     def _simulate(self, X: Floats, U: Floats, substeps: int) -> tuple[Floats, Floats]:
         assert self.dt is not None
         X, U, step = np.ascontiguousarray(X), np.ascontiguousarray(U), self.dt / self.substeps
@@ -59,6 +69,6 @@ class CompiledStepper(Stepper):
         return np.ascontiguousarray(np.concatenate(columns, axis=1))
 
 
-def stepper_for(system: Any, dt: float | None, method: Any) -> Stepper:
+def stepper_for(system: Any, dt: float | None, method: Any, vectorized: bool | None) -> Stepper:
     kind = CompiledStepper if isinstance(system.updfcn, CompiledUpdate) else Stepper
-    return kind(SystemCopy.of(system), dt, method=method)
+    return kind(SystemCopy.of(system), dt, method=method, vectorized=vectorized)

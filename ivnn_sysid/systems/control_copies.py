@@ -28,6 +28,11 @@ class SystemCopy:
     def system(self) -> Any:
         return cloudpickle.loads(self.pickled)
 
+    @cached_property
+    def recordings(self) -> dict[Any, Any]:
+        """For the steppers that share this copy."""
+        return {}
+
     def __getstate__(self) -> dict[str, bytes]:
         return {"pickled": self.pickled}
 

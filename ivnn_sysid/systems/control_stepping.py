@@ -1,16 +1,21 @@
 """Advance a batch of runs of a nonlinear python-control system, one sample at a time."""
 
+import math
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
 from ..data.arrays import Floats
+from ..numerics.program import Program
+from ..numerics.recordable import recordable
+from ..numerics.symbols import apply, record, symbols
 from .control_batches import OUTPUT, UPDATE, evaluate_batch
 from .control_copies import SystemCopy
+from .recorded_equations import RecordedEquations
 
 Equation = Callable[[float, Floats, Floats, dict[str, Any]], Any]
 # Raised by `math` and by look-up tables outside their domain, and by an interconnection that meets NaN.
@@ -32,7 +37,8 @@ class Stepper:
 
     `dt` is None for a discrete system. `params` replace the system's own in every run, and so do
     `run_params`, whose values have one row for each run. `batched` says whether the update and the output
-    function take all runs at once, along a last axis. Where an equation is undefined, the result is NaN.
+    function take all runs at once, along a last axis, and `recorded` whether they run as recorded programs.
+    `vectorized` is the user's word on that, if any. Where an equation is undefined, the result is NaN.
     """
 
     copy: SystemCopy
@@ -42,6 +48,8 @@ class Stepper:
     params: Mapping[str, Any] = field(default_factory=dict)
     run_params: Mapping[str, Floats] = field(default_factory=dict)
     batched: tuple[bool, bool] = (False, False)
+    recorded: bool = False
+    vectorized: bool | None = None
 
     @property
     def n_states(self) -> int:
@@ -51,26 +59,35 @@ class Stepper:
     def n_outputs(self) -> int:
         return int(self.copy.system.noutputs)
 
+    @property
+    def substep(self) -> float:
+        return (self.dt or 1.0) / self.substeps
+
     def output(self, X: Floats, U: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            return self._evaluate(OUTPUT, X, U)
+        return self.simulate(X, U[:, None])[0][:, 0] if self._is_compiled else self._evaluate(OUTPUT, X, U)
 
     def step(self, X: Floats, U: Floats) -> Floats:
+        if self._is_compiled:
+            return self.simulate(X, U[:, None])[1][:, 1]
+        for _ in range(self.substeps):
+            X = self._advanced(lambda states: self._evaluate(UPDATE, states, U), X, self.substep)
+        return X
+
+    def _advanced(self, update: Callable[[Any], Any], X: Any, h: Any) -> Any:
         with np.errstate(all="ignore"):
+            slope = update(X)
             if self.dt is None or not self.n_states:
-                return self._evaluate(UPDATE, X, U)
-            h = self.dt / self.substeps
-            for _ in range(self.substeps):
-                slope = self._evaluate(UPDATE, X, U)
-                if self.method == "rk4":
-                    second = self._evaluate(UPDATE, X + h / 2 * slope, U)
-                    third = self._evaluate(UPDATE, X + h / 2 * second, U)
-                    slope = (slope + 2 * (second + third) + self._evaluate(UPDATE, X + h * third, U)) / 6
-                X = X + h * slope
-            return X
+                return slope
+            if self.method == "rk4":
+                second = update(X + h / 2 * slope)
+                third = update(X + h / 2 * second)
+                slope = (slope + 2 * (second + third) + update(X + h * third)) / 6
+            return X + h * slope
 
     def simulate(self, X: Floats, U: Floats) -> tuple[Floats, Floats]:
         """The outputs for inputs (runs, time, m), and the states (runs, time + 1, n) from `X` on."""
+        if self._is_compiled:
+            return cast(RecordedEquations, self.recording).simulate(X, U, self.settings, self.substeps)
         runs, length = U.shape[:2]
         outputs, states = (
             np.empty((runs, length, self.n_outputs)),
@@ -101,9 +118,92 @@ class Stepper:
         return True
 
     def with_batches(self, X: Floats, U: Floats) -> "Stepper":
-        """Use whole batches for each function that then gives what single calls give, at these points."""
-        update, output = (self._takes_batches(which, X, U) for which in (UPDATE, OUTPUT))
-        return replace(self, batched=(update, output))
+        """Record the equations, or else give them whole batches, if that agrees with single calls here."""
+        plain = replace(self, recorded=False, batched=(False, False))
+        if self.vectorized is False:
+            return plain
+        update, output = (plain._takes_batches(which, X, U) for which in (UPDATE, OUTPUT))
+        if self.vectorized and not (update and output):
+            raise ValueError(
+                f"vectorized=True, but the system's {'output' if update else 'update'} function does not "
+                "give for a batch what it gives for each point. The runs lie along a last axis."
+            )
+        fast, first = replace(plain, recorded=True), (X, U[:, None])
+        # Where one equation raises an error, a single call loses the others too.
+        pairs = zip(fast.simulate(*first), plain.simulate(*first), strict=True)
+        agrees = all(_alike(np.where(np.isnan(b), b, a)[:, -1], b[:, -1], 1e-8) for a, b in pairs)
+        return replace(self, batched=(update, output), recorded=fast._is_compiled and agrees)
+
+    @property
+    def _is_compiled(self) -> bool:
+        return self.recorded and isinstance(self.recording, RecordedEquations)
+
+    @cached_property
+    def _varied(self) -> dict[str, Floats]:
+        """The parameters that are not the system's own, with one row for each run or one for all."""
+        return {name: np.asarray(value, dtype=float)[None] for name, value in self.params.items()} | dict(
+            self.run_params
+        )
+
+    @cached_property
+    def settings(self) -> Floats:
+        """What a recording reads after the inputs."""
+        runs = max(map(len, self._varied.values()), default=1)
+        columns = [
+            np.array([[self.substep]]),
+            *(value.reshape(len(value), -1) for value in self._varied.values()),
+        ]
+        return np.hstack([np.broadcast_to(column, (runs, column.shape[1])) for column in columns])
+
+    @cached_property
+    def recording(self) -> RecordedEquations | str:
+        """The recorded equations, or why there are none."""
+        shapes = tuple((name, value.shape[1:]) for name, value in self._varied.items())
+        key = shapes, self.method, self.dt is None
+        if key not in self.copy.recordings:
+            try:
+                self.copy.recordings[key] = self._record(shapes)
+            except Exception as error:  # code written for floats can fail on a symbol in any way
+                self.copy.recordings[key] = str(error)
+        return cast(RecordedEquations | str, self.copy.recordings[key])
+
+    def _record(self, shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> RecordedEquations:
+        sizes = self.n_states, self.copy.system.ninputs, 1, *(math.prod(shape) for _, shape in shapes)
+
+        def recorded(which: int) -> Program:
+            equation = self._recordable(which)
+
+            def call(x: Any, u: Any, _: Any, *values: Any) -> Any:
+                pairs = zip(shapes, values, strict=True)
+                params = self._shared_params | {
+                    name: v.reshape(shape) if shape else v[0] for (name, shape), v in pairs
+                }
+                result = equation(0.0, x, u, params)
+                return self._counted(
+                    which,
+                    np.hstack(
+                        [
+                            symbols([]),
+                            *map(np.ravel, result if isinstance(result, list | tuple) else [result]),
+                        ]
+                    ),
+                )
+
+            return record(call, *sizes)
+
+        update = recorded(UPDATE)
+
+        def substep(x: Any, *rest: Any) -> Any:
+            return self._advanced(
+                lambda at: symbols(update.replay([*at, *np.concatenate(rest)], apply)), x, rest[1]
+            )
+
+        return RecordedEquations(record(substep, *sizes), recorded(OUTPUT))
+
+    def _recordable(self, which: int) -> Equation:
+        if hasattr(self.copy.system, "syslist"):
+            raise TypeError("it is an interconnection")
+        return cast(Equation, recordable(self._equation(which)))
 
     def converged(self, X: Floats, U: Floats, scales: Floats) -> "Stepper":
         """With enough substeps that twice as many hardly change a step from these points.
@@ -141,8 +241,7 @@ class Stepper:
                 together, alone = self._together(which, X, U), self._one_by_one(which, X, U)
             except Exception:  # code written for one point can fail on a batch in any way
                 return False
-        sizes = np.median(np.abs(np.nan_to_num(alone, posinf=0, neginf=0)), axis=0)
-        return bool(np.isclose(together, alone, rtol=1e-10, atol=1e-12 * sizes, equal_nan=True).all())
+        return _alike(together, alone, 1e-10)
 
     @cached_property
     def _shared_params(self) -> dict[str, Any]:
@@ -166,9 +265,9 @@ class Stepper:
         return (system.outfcn or _whole_state) if which == OUTPUT else system.updfcn
 
     def _evaluate(self, which: int, X: Floats, U: Floats) -> Floats:
-        if self.batched[which] and len(X) >= LEAST_BATCH:
-            return self._together(which, X, U)
-        return self._one_by_one(which, X, U)
+        together = self.batched[which] and len(X) >= LEAST_BATCH
+        with np.errstate(all="ignore"):
+            return self._together(which, X, U) if together else self._one_by_one(which, X, U)
 
     def _together(self, which: int, X: Floats, U: Floats) -> Floats:
         params = self._shared_params | {name: np.moveaxis(v, 0, -1) for name, v in self.run_params.items()}
@@ -190,6 +289,11 @@ class Stepper:
             except ValueError:  # a column, or a list of one-element arrays
                 results[run] = self._counted(which, values)
         return results
+
+
+def _alike(found: Floats, wanted: Floats, share: float) -> bool:
+    sizes = np.median(np.abs(np.nan_to_num(wanted, posinf=0, neginf=0)), axis=0)
+    return bool(np.isclose(found, wanted, rtol=share, atol=share / 100 * sizes, equal_nan=True).all())
 
 
 def _whole_state(t: float, x: Floats, u: Floats, params: dict[str, Any]) -> Floats:

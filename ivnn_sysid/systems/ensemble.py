@@ -134,10 +134,15 @@ class Ensemble:
         """What the members scatter round. A kept model's bias is no disagreement among its copies."""
         return self._members_center(outputs) if self.kept and self.members else center
 
-    def spread(self, outputs: Floats, center: Floats) -> Floats:
-        """The members' typical distance (time, outputs) from the pivot."""
+    def spread(self, outputs: Floats, center: Floats, blur: Floats) -> Floats:
+        """The members' typical distance (time, outputs) from the pivot.
+
+        Distances well below each output's `blur` are alike, so a member that crosses the pivot makes no cusp.
+        """
+        if not self.members:
+            return np.zeros(center.shape)
         pivot = np.ascontiguousarray(self.pivot(outputs, center))
-        return _typical_distances(outputs, pivot, self.probabilities, self.middle, self.extent)
+        return _typical_distances(outputs, pivot, self.probabilities, self.middle, self.extent, blur)
 
     def unseen(self, outputs: Floats) -> Floats:
         """Predictions (time, folds + 1, outputs): b owes nothing to block b, and the last is the centre.
@@ -192,23 +197,27 @@ def free_run_errors(system: System, data: Experiments) -> Floats:
 
 @compiled
 def _medians(outputs: Floats, kinds: int, folds: int) -> Floats:
-    """Over the folds of each kind that have not diverged."""
+    """Over the folds of each kind that have not diverged. Whole rows are sorted at once, with no branch."""
     length, systems, p = outputs.shape
-    medians, ranked, first = np.empty((length, kinds, p)), np.empty(folds), systems - kinds * folds
-    for t in range(length):
-        for o in range(p):
-            for kind in range(kinds):
-                count = 0
-                for k in range(first + kind * folds, first + (kind + 1) * folds):
-                    value, at = outputs[t, k, o], count
-                    if np.isfinite(value):
-                        while at and ranked[at - 1] > value:
-                            ranked[at] = ranked[at - 1]
-                            at -= 1
-                        ranked[at] = value
-                        count += 1
+    medians, first = np.empty((length, kinds, p)), systems - kinds * folds
+    ranked, counts = np.empty((folds, length)), np.empty(length, np.int64)
+    for o in range(p):
+        for kind in range(kinds):
+            for t in range(length):
+                counts[t] = 0
+                for k in range(folds):
+                    value = outputs[t, first + kind * folds + k, o]
+                    ranked[k, t] = value if np.isfinite(value) else np.inf
+                    counts[t] += np.isfinite(value)
+            for last in range(folds - 1, 0, -1):
+                for k in range(last):
+                    for t in range(length):
+                        a, b = ranked[k, t], ranked[k + 1, t]
+                        ranked[k, t], ranked[k + 1, t] = (a if a < b else b), (b if a < b else a)
+            for t in range(length):
+                count = counts[t]
                 medians[t, kind, o] = (
-                    0.5 * (ranked[(count - 1) // 2] + ranked[count // 2]) if count else np.nan
+                    0.5 * (ranked[(count - 1) // 2, t] + ranked[count // 2, t]) if count else np.nan
                 )
     return medians
 
@@ -234,7 +243,7 @@ def _trimmed_sums(values: Floats, weights: Floats, trimmed: float) -> Floats:
 
 @compiled
 def _typical_distances(
-    outputs: Floats, pivot: Floats, probabilities: Floats, middle: Floats, extent: Floats
+    outputs: Floats, pivot: Floats, probabilities: Floats, middle: Floats, extent: Floats, blur: Floats
 ) -> Floats:
     """A power mean of low order, which heeds many members that disagree more than a few that run away.
 
@@ -247,6 +256,7 @@ def _typical_distances(
             farthest, total = 2 * max(extent[o], abs(pivot[t, o] - middle[o])), 0.0
             for k in range(len(probabilities)):
                 distance = abs(outputs[t, first + k, o] - pivot[t, o])
-                total += probabilities[k, o] * np.sqrt(np.sqrt(distance if distance < farthest else farthest))
-            spread[t, o] = AS_MEAN_DISTANCE * total**4
+                square = (distance if distance < farthest else farthest) ** 2 + blur[o] ** 2
+                total += probabilities[k, o] * np.sqrt(np.sqrt(np.sqrt(square)))
+            spread[t, o] = AS_MEAN_DISTANCE * max(total**4 - blur[o], 0.0)
     return spread

@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from ..data.arrays import Flags, Floats, Ints
-from ..numerics.compiling import compiled
+from ..numerics.activation import tanh_in_place
+from ..numerics.compiling import compiled, inlined
 
 HEADER = 10
 NOISE_ORDER = 2  # of each half of the ARMA filter that may whiten an output's errors
@@ -27,45 +28,67 @@ NEGLIGIBLE = 1e-60  # a start's fading influence would turn subnormal, which is 
 # output's first error, and then of one that comes 1, 2, ... rows after the last; an observer's gain
 # (hidden states or none, outputs); and how many rows of J are sketched as one.
 Loss = tuple[bool, float, Floats, Floats, int]
+# Where a model's layout, theta, limits, present row of signals, features and units begin in flat arrays.
+Starts = tuple[Any, Any, Any, Any, Any, Any]
+CHUNK = 64  # rows that a run keeps at once
 
 
-@compiled
-def advance(layout: Ints, theta: Floats, limits: Floats, signals: Floats, first: int, stop: int,
-            features: Floats) -> None:  # fmt: skip
-    """Fill the state channels of rows first:stop. `features` is left as it was in the last step."""
-    m, p, lagged, products, degree, hidden, seen = layout[0], layout[1], layout[2], layout[3], layout[4], layout[5], layout[6]  # fmt: skip  # noqa: E501
-    width = 1 + lagged + products + hidden
-    channel, lag = layout[HEADER : HEADER + lagged], layout[HEADER + lagged : HEADER + 2 * lagged]
-    factors = layout[HEADER + 2 * lagged :]
-    features[0] = 1.0
-    for t in range(first, stop):
-        for r in range(lagged):
-            features[1 + r] = signals[t - lag[r], channel[r]]
-        for k in range(products):
-            value = 1.0
-            for d in range(degree):
-                r = factors[k * degree + d]
-                if r >= 0:
-                    value *= min(max(features[1 + r], limits[0, channel[r]]), limits[1, channel[r]])
-            features[1 + lagged + k] = value
-        for h in range(hidden):
-            at = p * width + h * (seen + 1)
-            total = theta[at + seen]
-            for i in range(np.uint64(seen)):
-                total += theta[np.uint64(at) + i] * features[np.uint64(1) + i]
-            features[width - hidden + h] = 1.0 - 2.0 / (math.exp(2.0 * total) + 1.0)
-        for o in range(p):
-            total = 0.0
-            for i in range(np.uint64(width)):
-                total += theta[np.uint64(o * width) + i] * features[i]
-            if total < limits[2, m + o]:
-                total = limits[2, m + o]
-            elif total > limits[3, m + o]:
-                total = limits[3, m + o]
-            signals[t, m + o] = total
+@inlined
+def _read(layout: Ints, theta: Floats, limits: Floats, signals: Floats, features: Floats, units: Floats,
+          starts: Starts) -> None:  # fmt: skip
+    """The first half of a step: the lagged channels, their products, and each hidden unit's sum."""
+    shape, at, bounds, now, first, unit = starts
+    m, p, lagged, products = _sizes(layout, shape, 0)
+    degree, hidden, seen, _ = _sizes(layout, shape, 4)
+    channel, one = shape + np.uint64(HEADER), np.uint64(1)
+    features[first] = 1.0
+    for r in range(lagged):
+        cell = now - np.uint64(layout[channel + lagged + r]) * (m + p) + np.uint64(layout[channel + r])
+        features[first + one + r] = signals[cell]
+    for k in range(products):
+        value = 1.0
+        for d in range(degree):
+            factor = layout[channel + lagged + lagged + k * degree + d]
+            if factor >= 0:
+                low = bounds + np.uint64(layout[channel + np.uint64(factor)])
+                value *= min(max(features[first + one + np.uint64(factor)], limits[low]), limits[low + m + p])
+        features[first + one + lagged + k] = value
+    at += p * (one + lagged + products + hidden)
+    for h in range(hidden):
+        total = theta[at + seen]
+        for i in range(seen):
+            total += theta[at + i] * features[first + one + i]
+        units[unit + h], at = total, at + seen + one
 
 
-@compiled
+@inlined
+def _write(layout: Ints, theta: Floats, limits: Floats, signals: Floats, features: Floats, units: Floats,
+           starts: Starts) -> None:  # fmt: skip
+    """The second half: the state channels, from the features and the activated `units`."""
+    shape, at, bounds, now, first, unit = starts
+    m, p, lagged, products = _sizes(layout, shape, 0)
+    hidden, plain = _sizes(layout, shape, 4)[1], np.uint64(1) + lagged + products
+    for h in range(hidden):
+        features[first + plain + h] = units[unit + h]
+    for c in range(m, m + p):
+        total, low = 0.0, bounds + np.uint64(2) * (m + p) + c
+        for i in range(plain + hidden):
+            total += theta[at + i] * features[first + i]
+        least, most, at = limits[low], limits[low + m + p], at + plain + hidden
+        signals[now + c] = least if total < least else most if total > most else total
+
+
+@inlined
+def _sizes(layout: Ints, shape: Any, first: int) -> Any:
+    """Unsigned, which spares each index the check for a negative one."""
+    at, one = shape + np.uint64(first), np.uint64(1)
+    return (
+        np.uint64(layout[at]), np.uint64(layout[at + one]), np.uint64(layout[at + one + one]),
+        np.uint64(layout[at + one + one + one]),
+    )  # fmt: skip
+
+
+@inlined
 def _differentiate(layout: Ints, theta: Floats, limits: Floats, features: Floats, slopes: Floats,
                    gains: Floats) -> None:  # fmt: skip
     """One step's derivatives of each channel: by z into `slopes`, and by each unit's sum into `gains`."""
@@ -92,7 +115,7 @@ def _differentiate(layout: Ints, theta: Floats, limits: Floats, features: Floats
                 slopes[o, i] += gain * theta[at + i]
 
 
-@compiled
+@inlined
 def _propagate(layout: Ints, features: Floats, slopes: Floats, gains: Floats, sensitivity: Floats, slot: int,
                by_weights: bool) -> None:  # fmt: skip
     """The chain rule through one step. Row slot * p + o of the ring `sensitivity` is for channel o."""
@@ -137,7 +160,7 @@ def _propagate(layout: Ints, features: Floats, slopes: Floats, gains: Floats, se
             waiting = 0
 
 
-@compiled
+@inlined
 def _whiten(theta: Floats, at: int, past: Floats, o: int, row: Floats, trust: float) -> None:
     """Turn `row`, an error with its derivatives, into an innovation. With a `trust` of 0 it is missing.
 
@@ -184,8 +207,13 @@ def simulate_with_loss(layout: Ints, theta: Floats, limits: Floats, signals: Flo
     rows, used = np.zeros((min(ROWS_A_PRODUCT, len(targets) * measured), n + 1)), 0
     gradient, summed, random = np.zeros(n + 1), 0, 1
     row, gap, total = np.zeros(n + 1), np.zeros(measured, np.int64), 0.0
+    flat, flat_limits = signals.reshape(signals.size), limits.reshape(limits.size)
+    units, zero = np.empty(layout[5]), np.uint64(0)
     for t in range(depth, depth + len(targets)):
-        advance(layout, theta, limits, signals, t, t + 1, features)
+        starts = zero, zero, zero, np.uint64(t * (m + p)), zero, zero
+        _read(layout, theta, flat_limits, flat, features, units, starts)
+        tanh_in_place(units)
+        _write(layout, theta, flat_limits, flat, features, units, starts)
         slot = t % ring
         if n:
             _differentiate(layout, theta, limits, features, slopes, gains)
@@ -311,7 +339,8 @@ def start_misfits(integers: Ints, reals: Floats, index: Ints, histories: Floats,
         source, _, layout, offset, scale, _, limits, theta = _unpack(integers, reals, index, k)
         m, depth, measured, order = layout[0], layout[7], layout[8], layout[9]
         size, inputs, targets = order * layout[1], np.empty((length, m)), np.empty((length, measured))
-        loss = False, np.inf, np.ones((measured, 1)), np.zeros((0, measured)), 1
+        # No literals, for which the simulation would be compiled once more.
+        loss = np.bool_(False), np.inf, np.ones((measured, 1)), np.zeros((0, measured)), np.int64(1)
         for b in range(runs if size else 0):
             if not active[b, k]:
                 continue
@@ -325,7 +354,7 @@ def start_misfits(integers: Ints, reals: Floats, index: Ints, histories: Floats,
             gram = np.zeros((size + 1, size + 1))
             signals = _begin(layout, inputs, histories[b, k])
             simulate_with_loss(
-                layout, theta, limits, signals, targets, loss, gram, 0, np.empty(targets.shape)
+                layout, theta, limits, signals, targets, loss, gram, np.int64(0), np.empty(targets.shape)
             )
             for i in range(size + 1):
                 for j in range(size + 1):
@@ -337,33 +366,57 @@ def start_misfits(integers: Ints, reals: Floats, index: Ints, histories: Floats,
 def run_many(integers: Ints, reals: Floats, index: Ints, states: Floats, U: Floats, Y: Floats) -> None:
     """Advance packed models side by side, adding each one's weighted outputs into `Y`.
 
-    `states` is updated in place. `recursion.pack` describes the packing.
+    `states` is updated in place. `recursion.pack` describes the packing. The models take each step together,
+    so that their work overlaps in the processor, and all hidden units are activated in one loop.
     """
-    length = U.shape[1]
-    chunk = min(length, 1024)
-    features, scratch = np.empty(index[-1, 3]), np.empty((index[-1, 4] + chunk) * index[-1, 5])
-    for k in range(len(index) - 1):
-        source, kept, layout, offset, scale, weight, limits, theta = _unpack(integers, reals, index, k)
-        channels = len(source)
-        m, depth, measured = layout[0], layout[7], layout[8]
-        signals = scratch[: (depth + chunk) * channels].reshape(depth + chunk, channels)
-        for b in range(len(U)):
-            for first in range(0, length, max(chunk, 1)):
-                steps = min(chunk, length - first)
+    models, length = len(index) - 1, U.shape[1]
+    chunk, starts = max(min(length, CHUNK), 1), np.zeros((models + 1, 7), np.uint64)
+    for k in range(models):
+        n = index[k, 5]
+        layout = index[k, 0] + 2 * n
+        starts[k, 0], starts[k, 1], starts[k, 2] = layout, index[k, 1] + 6 * n + 1, index[k, 1] + 2 * n + 1
+        starts[k, 3] += index[k, 4] * n
+        starts[k + 1, 3], starts[k + 1, 4] = starts[k, 3] + chunk * n, starts[k, 4] + index[k, 3]
+        starts[k + 1, 5], starts[k, 6] = starts[k, 5] + integers[layout + 5], n
+    signals, features, units = np.empty(starts[-1, 3]), np.empty(starts[-1, 4]), np.empty(starts[-1, 5])
+    for b in range(len(U)):
+        for first in range(0, length, chunk):
+            steps = min(chunk, length - first)
+            for k in range(models):
+                n, sources, offsets, now = index[k, 5], index[k, 0], index[k, 1], np.int64(starts[k, 3])
                 at = index[k, 2]
-                for c in range(channels):
-                    for back in range(kept[c]):
-                        signals[depth - 1 - back, c] = states[b, at]
-                        at += 1
-                for t in range(steps):
-                    for c in range(m):
-                        signals[depth + t, c] = (U[b, first + t, source[c]] - offset[c]) / scale[c]
-                advance(layout, theta, limits, signals, depth, depth + steps, features)
-                for t in range(steps):
-                    for c in range(m, m + measured):
-                        Y[b, first + t, source[c]] += weight * (offset[c] + scale[c] * signals[depth + t, c])
-                at = index[k, 2]
-                for c in range(channels):
-                    for back in range(kept[c]):
-                        states[b, at] = signals[depth + steps - 1 - back, c]
-                        at += 1
+                for c in range(n):
+                    for back in range(integers[sources + n + c]):
+                        signals[now - (back + 1) * n + c], at = states[b, at], at + 1
+                for c in range(integers[sources + 2 * n]):
+                    source, offset, scale = integers[sources + c], reals[offsets + c], reals[offsets + n + c]
+                    for t in range(steps):
+                        signals[now + t * n + c] = (U[b, first + t, source] - offset) / scale
+            for step in range(np.uint64(steps)):
+                for k in range(models):
+                    _read(integers, reals, reals, signals, features, units, _at_step(starts, k, step))
+                tanh_in_place(units)
+                for k in range(models):
+                    _write(integers, reals, reals, signals, features, units, _at_step(starts, k, step))
+            for k in range(models):
+                n, sources, offsets, now = index[k, 5], index[k, 0], index[k, 1], np.int64(starts[k, 3])
+                at, m, weight = index[k, 2], integers[sources + 2 * n], reals[offsets + 2 * n]
+                for c in range(m, m + integers[sources + 2 * n + 8]):
+                    source, offset, scale = integers[sources + c], reals[offsets + c], reals[offsets + n + c]
+                    for t in range(steps):
+                        Y[b, first + t, source] += weight * (offset + scale * signals[now + t * n + c])
+                for c in range(n):
+                    for back in range(integers[sources + n + c]):
+                        states[b, at], at = signals[now + (steps - 1 - back) * n + c], at + 1
+
+
+@inlined
+def _at_step(starts: Any, k: int, step: Any) -> Starts:
+    return (
+        starts[k, 0],
+        starts[k, 1],
+        starts[k, 2],
+        starts[k, 3] + step * starts[k, 6],
+        starts[k, 4],
+        starts[k, 5],
+    )

@@ -1,5 +1,6 @@
 """All that a fit has learnt, and the band that it gives for a query."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -112,11 +113,18 @@ class BandModel:
                 "simultaneous=True needs a coverage below 1.0, and held-out errors, which cv=None lacks."
             )
         score = whole_run_score(self.forecaster, query, coverage) if simultaneous else None
-        edges, warmup = self._calibrated(query, coverage, score)
-        edges = self.steered(edges, query.warmup, query.horizon, coverage)
+        # Piece by piece, so that a long run takes little more memory than its result.
+        edges, warmup = self._filled(
+            query,
+            lambda f: self.limited(
+                self.steered(self.edges(f, coverage, score), query.warmup, query.horizon, coverage)
+            ),
+            False,
+        )
         repeat_warmup(self.forecaster, query, edges.center, warmup)
-        edges.lower[warmup] = edges.upper[warmup] = edges.center[warmup]
-        return self.limited(edges), warmup
+        given = self.limited(edges[warmup]).center
+        edges.center[warmup] = edges.lower[warmup] = edges.upper[warmup] = given
+        return edges, warmup
 
     def at_rest(self, U: Floats, coverage: float) -> Edges:
         """For each row, where a free run at those inputs ends: after a hundred times the training data."""
@@ -126,7 +134,7 @@ class BandModel:
     def terms(self, forecast: Forecast) -> tuple[Floats, Flags]:
         """As `Envelope.terms`."""
         run, middle = forecast.simulation, np.ascontiguousarray(forecast.middle)
-        spread = self.forecaster.ensemble.spread(forecast.outputs, middle)
+        spread = self.forecaster.spread(forecast.outputs, middle)
         terms, outside = self.envelope.terms(
             run.windows, middle, spread, forecast.variance, run.stretch, run.allowance
         )
@@ -153,7 +161,7 @@ class BandModel:
     def limited(self, edges: Edges) -> Edges:
         if self.limits is None:
             return edges
-        center, lower, upper = np.clip([edges.center, edges.lower, edges.upper], *self.limits)
+        center, lower, upper = np.clip(np.stack([edges.center, edges.lower, edges.upper]), *self.limits)
         return replace(edges, center=center, lower=lower, upper=upper)
 
     def steered(self, edges: Edges, warmup: int, horizon: int | None, coverage: float) -> Edges:
@@ -172,16 +180,16 @@ class BandModel:
             upper=np.where(late, free.upper, result.upper),
         )
 
-    def _calibrated(self, query: Query, coverage: float, score: float | None = None) -> tuple[Edges, Flags]:
-        rows = len(query.U)
-        center, lower, upper, lead = np.full((4, rows, self.data.Y.shape[1]), np.nan)
-        whole, warmup = (
-            Edges(center, lower, upper, lead, np.zeros(rows, dtype=bool)),
-            np.ones(rows, dtype=bool),
-        )
+    def _filled(
+        self, query: Query, edges_of: Callable[[Forecast], Edges], leads: bool
+    ) -> tuple[Edges, Flags]:
+        shape, warmup = (len(query.U), self.data.Y.shape[1]), np.ones(len(query.U), dtype=bool)
+        center, lower, upper = np.full((3, *shape), np.nan)
+        lead = np.full(shape, np.nan) if leads else np.broadcast_to(np.nan, shape)
+        whole = Edges(center, lower, upper, lead, ~warmup)
         for at, forecast in forecasts(self.forecaster, query):
-            piece, warmup[at] = self.edges(forecast, coverage, score), False
-            for name in Edges.__slots__:
+            piece, warmup[at] = edges_of(forecast), False
+            for name in (name for name in Edges.__slots__ if leads or name != "lead"):
                 getattr(whole, name)[at] = getattr(piece, name)
         return whole, warmup
 
@@ -190,7 +198,9 @@ class BandModel:
         for span in query.spans:
             U, Y = query.U[span], query.Y[span]
             given = usable_warmup(self.forecaster, Y, query.warmup)
-            edges, warmup = self._calibrated(Query(U, Y, [slice(0, len(U))], given, query.horizon), coverage)
+            edges, warmup = self._filled(
+                Query(U, Y, [slice(0, len(U))], given, query.horizon), lambda f: self.edges(f, coverage), True
+            )
             pieces.append(edges[~warmup])
             measured.append(Y[~warmup])
         return Edges.joined(pieces), np.vstack(measured)

@@ -12,6 +12,7 @@ import numpy as np
 from ..data.arrays import Flags, Floats
 from ..interval import Interval
 from ..network.shallow import IntervalNetwork
+from ..numerics.activation import tanh_in_place
 from ..numerics.compiling import compiled
 from .calibration import Calibration
 from .held_out import UNKNOWN_SLOPE, HeldOut
@@ -88,7 +89,7 @@ class Envelope:
         return replace(self.network, W2=W2, b2=b2)
 
     @cached_property
-    def _growth(self) -> Floats:
+    def growth(self) -> Floats:
         """The band's growth past the long lead over the error process's. It is never less."""
         fitted = self.calibration
         quantiles = fitted.quantiles(np.full(len(fitted.floor), NORMAL_95)).mean(axis=0)
@@ -112,6 +113,19 @@ class Envelope:
             self._factors[coverage] = self.factors(np.split(self.calibration.score(coverage), 2)[1])
         return self._factors[coverage]
 
+    @property
+    def offset(self) -> Floats:
+        return np.zeros(self.network.W1.shape[1]) if self.network.offset is None else self.network.offset
+
+    def widths(self, windows: Floats) -> Floats:
+        """Of the network's bounds. Only its biases are intervals, and a scale needs no outward rounding."""
+        network = self.network
+        sums = (windows - self.offset) @ network.W1.lower.T
+        edges = np.array([sums + network.b1.upper, sums + network.b1.lower], order="C")
+        tanh_in_place(edges.reshape(-1))
+        bumps = edges[0] - edges[1]
+        return np.asarray(bumps @ network.W2.lower.T + (network.b2.upper - network.b2.lower))
+
     def terms(
         self,
         windows: Floats,
@@ -122,10 +136,9 @@ class Envelope:
         allowance: Floats,
     ) -> tuple[Floats, Flags]:
         """The squares (3, time, outputs) that `reach` weighs, and where `middle` lies outside the data."""
-        bounds, (beyond, more) = self.network(windows), self.levels.judge(middle, middle)
-        fitted = self.calibration
+        fitted, (beyond, more) = self.calibration, self.levels.judge(middle, middle)
         terms = _terms(
-            bounds.lower, bounds.upper, fitted.floor, fitted.gain, self.variances, self._growth, spread,
+            self.widths(windows), fitted.floor, fitted.gain, self.variances, self.growth, spread,
             variance, np.maximum(allowance, more), stretch,
         )  # fmt: skip
         return terms, beyond > 0
@@ -135,11 +148,10 @@ class Envelope:
         none, zeros = np.zeros((1, len(self.usual))), np.zeros((1, len(variance)))
         terms = _terms(
             none,
-            none,
             self.usual,
             none[0],
             self.variances,
-            self._growth,
+            self.growth,
             zeros,
             variance[None],
             zeros,
@@ -156,7 +168,7 @@ def reach(terms: Floats, factors: Floats) -> Floats:
 
 @compiled
 def _terms(
-    lower: Floats, upper: Floats, floor: Floats, gain: Floats, ends: Floats, growth: Floats, spread: Floats,
+    widths: Floats, floor: Floats, gain: Floats, ends: Floats, growth: Floats, spread: Floats,
     variance: Floats, allowance: Floats, stretch: Floats,
 ) -> Floats:  # fmt: skip
     length, p = variance.shape
@@ -167,7 +179,7 @@ def _terms(
             late = min(max(variance[t, o] - short, 0.0) / (long - short + 1e-6 * short), 1.0)
             for end in range(2):
                 c = end * p + o
-                scale = stretch[t] * (floor[c] + gain[c] * (upper[t, c] - lower[t, c]) + spread[t, o])
+                scale = stretch[t] * (floor[c] + gain[c] * widths[t, c] + spread[t, o])
                 terms[end, t, o] = (late if end else 1 - late) * scale * scale
             grown = growth[o] * max(min(variance[t, o], far) - long, 0.0) + max(variance[t, o] - far, 0.0)
             # Measurements correct an error of extrapolation as far as they do any other.

@@ -74,22 +74,13 @@ class Series:
     def innovations(self, model: StateSpace) -> tuple[Floats, Floats]:
         """The one-step errors of the measured rows, and their variances."""
         if self.stride > 1:
-            model = _strided(model, self.stride)
+            model = model.strided(self.stride)
         own, prior = self.own, model.prior(self.errors.shape[1])
         known = ~np.isnan(own)
         predicted, variances = model.filter(
             prior, self.errors, known, np.where(self.ages == 0, RESTART, self.ages)
         )
         return (own - predicted[np.arange(len(own)), self.column])[known], variances[known]
-
-
-def _strided(model: StateSpace, stride: int) -> StateSpace:
-    A, Q = model.A, model.Q
-    for bit in bin(stride)[3:]:
-        A, Q = A @ A, A @ Q @ A.T + Q
-        if bit == "1":
-            A, Q = model.A @ A, model.A @ Q @ model.A.T + model.Q
-    return replace(model, A=np.where(np.abs(A) > 1e-30, A, 0.0), Q=Q)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The one pass over (state, U, Y): run the ensemble, and let the error process take in what was measured."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from .window import Window
 
 GROWTH_TIMES = 2
 SHORTEST_RUN = 4
+RESOLVED = 0.1  # of the error one step ahead
 
 
 class NoSteadyStateError(ValueError):
@@ -103,6 +105,14 @@ class Forecaster:
     def longest_run(self) -> float:
         """The rows after which a measured run starts anew. An unstable one would outgrow its correction."""
         return max(np.ceil(GROWTH_TIMES / self.growth), SHORTEST_RUN) if self.growth else np.inf
+
+    @cached_property
+    def resolution(self) -> Floats:
+        """For each output, a difference between members that its errors would hide."""
+        return RESOLVED * np.sqrt(self.variances(self.warmup, 1))
+
+    def spread(self, outputs: Floats, middle: Floats) -> Floats:
+        return self.ensemble.spread(outputs, middle, self.resolution)
 
     def begin(self, U: Floats, Y: Floats, free: bool) -> State:
         """The state after a warm-up that has a measurement."""

@@ -119,7 +119,7 @@ class HeldOut:
                 forecasts.append(forecaster.correct(start.copy(), simulation, Y[: len(Y) - lead + 1], lead))
             parts += [(f.outputs, f.middle, f.variance) for f in forecasts]
         outputs, middle, variance = map(np.concatenate, zip(*parts, strict=True))
-        predicted, spread = ensemble.held_out(outputs, self.rows), ensemble.spread(outputs, middle)
+        predicted, spread = ensemble.held_out(outputs, self.rows), forecaster.spread(outputs, middle)
         # A member that learns noise by heart strays from the others by the very error, which no spread could
         # foretell on new data. The row before tells of the members, and not of this row's noise.
         spread = np.where((np.diff(self.rows, prepend=-2) == 1)[:, None], np.roll(spread, 1, axis=0), spread)

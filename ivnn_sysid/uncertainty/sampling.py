@@ -88,7 +88,7 @@ def _member_scores(
     if not ensemble.members:
         return np.zeros(1), np.zeros(1)
     chances, members = ensemble.probabilities, forecast.outputs[:, -len(ensemble.members) :]
-    farthest = FARTHEST_MEMBER * ensemble.spread(forecast.outputs, forecast.middle)[:, None]
+    farthest = FARTHEST_MEMBER * model.forecaster.spread(forecast.outputs, forecast.middle)[:, None]
     away = np.clip(
         np.nan_to_num(members - ensemble.pivot(forecast.outputs, forecast.middle)[:, None]),
         -farthest,

@@ -22,7 +22,7 @@ class Window:
     n_outputs: int
 
     @cached_property
-    def _cells(self) -> tuple[Ints, Ints]:
+    def cells(self) -> tuple[Ints, Ints]:
         """Each column's row, from the oldest, and its signal."""
         m, M = len(self.direct), self.lags
         cells = [(row, c) for row in range(M + 1) for c in range(m)]
@@ -32,31 +32,31 @@ class Window:
 
     @property
     def size(self) -> int:
-        return len(self._cells[0])
+        return len(self.cells[0])
 
     @cached_property
     def usable(self) -> Flags:
         """The columns that a network may read."""
-        rows, signals = self._cells
+        rows, signals = self.cells
         return np.asarray((rows < self.lags) | np.r_[self.direct, np.ones(self.n_outputs, bool)][signals])
 
     @cached_property
     def newest(self) -> Ints:
         """Each signal's newest usable column."""
         columns = np.zeros(len(self.direct) + self.n_outputs, dtype=np.int64)
-        np.maximum.at(columns, self._cells[1][self.usable], np.flatnonzero(self.usable))
+        np.maximum.at(columns, self.cells[1][self.usable], np.flatnonzero(self.usable))
         return columns
 
     @cached_property
     def features(self) -> Floats:
         """Maps a window to each signal's level, and to that less its mean over the window."""
         levels = np.eye(self.size)[:, self.newest]
-        means = self.usable[:, None] & (self._cells[1][:, None] == np.arange(len(self.newest)))
+        means = self.usable[:, None] & (self.cells[1][:, None] == np.arange(len(self.newest)))
         return np.hstack([levels, levels - means / means.sum(axis=0)])
 
     def slide(self, history: Floats, U: Floats, Y: Floats) -> Floats:
         """The window at each row. `history` holds the last M rows of [U, Y], and advances in place."""
-        return _slide(*self._cells, history, U, Y)
+        return _slide(*self.cells, history, U, Y)
 
 
 @compiled

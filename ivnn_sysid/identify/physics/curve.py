@@ -8,6 +8,7 @@ import numpy as np
 
 from ...data.arrays import Floats, check_count
 from ...numerics.compiling import compiled
+from ...numerics.symbols import is_symbolic
 
 MAX_KNOTS = 200
 
@@ -59,6 +60,8 @@ class Curve:
 
     def __call__(self, x: Any, values: Any) -> Any:
         """The curve at `x`. `values` are (knots,), or (knots, runs) for a whole population."""
+        if is_symbolic(x, values):
+            return _piece_by_piece(values, (x - self.span[0]) / (self.span[1] - self.span[0]))
         values = np.asarray(values, dtype=float)
         if values.shape[:1] != (self.knots,):
             raise ValueError(f"The curve has {self.knots} knots, but its values have shape {values.shape}.")
@@ -74,6 +77,14 @@ class Curve:
 
 
 @compiled
+def _cubic(values: Floats, i: int, t: float) -> float:
+    last, rise = len(values) - 1, values[i + 1] - values[i]
+    left = (values[i + 1] - values[i - 1]) / 2 if i > 0 else rise
+    right = (values[i + 2] - values[i]) / 2 if i + 1 < last else rise
+    return values[i] + t * (left + t * (3 * rise - 2 * left - right + t * (left + right - 2 * rise)))
+
+
+@compiled
 def interpolate(values: Floats, share: float) -> float:
     """The Catmull–Rom spline through evenly spaced `values`, at a `share` of the way along them."""
     if np.isnan(share):
@@ -81,10 +92,14 @@ def interpolate(values: Floats, share: float) -> float:
     last = len(values) - 1
     place = min(max(share, 0.0), 1.0) * last
     i = min(int(place), last - 1)
-    t, rise = place - i, values[i + 1] - values[i]
-    left = (values[i + 1] - values[i - 1]) / 2 if i > 0 else rise
-    right = (values[i + 2] - values[i]) / 2 if i + 1 < last else rise
-    return values[i] + t * (left + t * (3 * rise - 2 * left - right + t * (left + right - 2 * rise)))
+    return _cubic(values, i, place - i)
+
+
+def _piece_by_piece(values: Any, share: Any) -> Any:
+    """`interpolate` with no index that depends on `share`: the sum of what each piece has risen."""
+    last, cubic = len(values) - 1, getattr(_cubic, "py_func", _cubic)
+    rises = (cubic(values, i, np.clip(share * last - i, 0, 1)) - values[i] for i in range(last))
+    return values[0] + sum(rises)
 
 
 @compiled

@@ -188,10 +188,13 @@ class Objective:
 
 
 def _state_box(stepper: Stepper, limits: Floats, data: Experiments, size: Floats) -> StateBox:
-    """Without bounds, a state that is an output is sought near its measurement, and others round zero."""
+    """Without bounds, a state that is an output is sought near its measurement, and others round their
+    typical value, or round zero."""
     n, middle = stepper.n_states, np.nanmean(data.Y, axis=0)
     first = np.array([fill_gaps(data.Y[span], middle)[0] for span in data.spans])
     center, reach = np.zeros((len(first), n)), np.full(n, 2 * np.nanmax(np.abs(data.Y)) or 1.0)
+    for state in np.flatnonzero(~np.isnan(limits[2])):
+        center[:, state], reach[state] = limits[2, state], abs(limits[2, state]) / 2 or reach[state]
     probes = np.random.default_rng(0).uniform(0.1, 1.0, (2, n))
     outputs = stepper.output(probes, data.U[[0, -1]])
     for state, output in np.argwhere((probes[:, :, None] == outputs[:, None]).all(axis=0)):

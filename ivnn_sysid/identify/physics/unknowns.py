@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -76,16 +77,26 @@ def read_bounds(system: Any, bounds: Any) -> tuple[Parameter, ...]:
     return tuple(parameters)
 
 
-def read_state_bounds(system: Any, initial_state: Any) -> Floats:
-    """The low and the high bounds (2, n), with NaN where none is given."""
-    labels, limits = system.state_labels, np.full((2, system.nstates), np.nan)
+def read_state_bounds(system: Any, initial_state: Any, x0: Any) -> Floats:
+    """The low and the high bounds and the typical values (3, n), with NaN where none is given."""
+    labels, limits = system.state_labels, np.full((3, system.nstates), np.nan)
     if initial_state is not None and not isinstance(initial_state, Mapping):
         raise ValueError(f"initial_state must be a dict with keys from {labels}, not {initial_state!r}.")
     for name, bound in (initial_state or {}).items():
         if name not in labels:
             raise ValueError(f"initial_state names {name!r}, but the system's states are {labels}.")
         pair = (bound, bound) if np.isscalar(bound) else bound
-        limits[:, labels.index(name)] = np.ravel(_read_pair(pair, (), f"initial_state[{name!r}]"))
+        limits[:2, labels.index(name)] = np.ravel(_read_pair(pair, (), f"initial_state[{name!r}]"))
+    if x0 is not None:
+        named = x0 if isinstance(x0, Mapping) else dict(enumerate(np.ravel(x0)))
+        columns = [labels.index(name) if name in labels else name for name in named]
+        whole = isinstance(x0, Mapping) or len(named) == len(labels)
+        finite = all(isinstance(value, Real) and np.isfinite(float(value)) for value in named.values())
+        if not (whole and finite and set(columns) <= set(range(len(labels)))):
+            raise ValueError(
+                f"x0 must give a number for each of the states {labels}, or for some by name, not {x0!r}."
+            )
+        limits[2, columns] = list(named.values())
     return limits
 
 

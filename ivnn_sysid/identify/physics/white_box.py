@@ -16,7 +16,8 @@ from .search import ITERATIONS
 
 @dataclass(frozen=True)
 class WhiteBoxSimulator:
-    """`initial_states` (experiments, n) go with the data `trained_on`; `state_limits` are their bounds.
+    """`initial_states` (experiments, n) go with the data `trained_on`; `state_limits` are from
+    `read_state_bounds`.
 
     `runs` has a column for each score and each scalar parameter, and a row for each run of the search.
     """

@@ -1,0 +1,130 @@
+"""A CasADi function as C, with a header for those who have never seen CasADi."""
+
+import re
+from typing import Any
+
+from ..data.arrays import Floats, Names
+from .signals import Signals
+
+MARK = "/* Written by ivnn-sysid export. */"
+
+HEADER = """{mark}
+/*
+ * A model's free run, with a band that holds {coverage:g}% of the measurements. It needs only the math
+ * library, allocates nothing, and keeps no state of its own. Do not compile it with -ffast-math.
+ *
+ *     static double state[{NAME}_STATES];
+ *     {name}_start(state);
+ *     every sample:  {name}_step(state, u, y, y_lower, y_upper);
+ *
+ * {name}_start {start}
+ * A state from Python, model.stream(...).state, serves as well.
+ *
+ * {name}_step takes this sample's inputs u, gives this sample's outputs, and advances the state. The inputs
+ * are held until the next sample. It takes in no measurement. If the run diverges, the outputs become huge
+ * or not finite. It uses about {stack:,} kB of stack.
+ */
+#ifndef {NAME}_H
+#define {NAME}_H
+
+#define {NAME}_STATES {states}
+#define {NAME}_SAMPLE_TIME {dt!r} /* in seconds; 0 if the log did not say */
+
+/* The order of u. The band was measured only between these lows and highs. */
+#define {NAME}_INPUTS {m}
+#define {NAME}_INPUT_NAMES {input_names}
+#define {NAME}_INPUT_UNITS {input_units}
+#define {NAME}_INPUT_LOWS {lows}
+#define {NAME}_INPUT_HIGHS {highs}
+
+/* The order of y, y_lower and y_upper. */
+#define {NAME}_OUTPUTS {p}
+#define {NAME}_OUTPUT_NAMES {output_names}
+#define {NAME}_OUTPUT_UNITS {output_units}
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+void {name}_start(double *state);
+void {name}_step(double *state, const double *u, double *y, double *y_lower, double *y_upper);
+
+#ifdef __cplusplus
+}}
+#endif
+#endif
+"""
+
+SOURCE = """{mark}
+{generated}
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+static const double first_state[{states}] = {first};
+
+void {name}_start(double *state) {{
+  int i;
+  for (i = 0; i < {states}; ++i) state[i] = first_state[i];
+}}
+
+void {name}_step(double *state, const double *u, double *y, double *y_lower, double *y_upper) {{
+  const double *arguments[{arguments}];
+  double *results[{results}], next[{states}], work[{work}];
+  int i;
+  arguments[0] = state, arguments[1] = u;
+  results[0] = next, results[1] = y, results[2] = y_lower, results[3] = y_upper;
+  {function}(arguments, results, 0, work, 0);
+  for (i = 0; i < {states}; ++i) state[i] = next[i];
+}}
+
+#ifdef __cplusplus
+}}
+#endif
+"""
+
+
+def identifier(stem: str) -> str:
+    """The prefix of the C names, from that of the file."""
+    name = "_".join(re.findall("[A-Za-z0-9]+", stem))
+    return name if name[:1].isalpha() else f"model_{name}".rstrip("_")
+
+
+def c_files(
+    function: Any, name: str, first: Floats, start: str, outputs: Signals, inputs: Signals, ranges: Floats,
+    dt: float | None, coverage: float,
+) -> tuple[str, str]:  # fmt: skip
+    """The source and the header. `start` says where the state `first` stands; `ranges` are (2, inputs)."""
+    import casadi
+
+    generator = casadi.CodeGenerator(name, {"avoid_stack": True})  # so that the stack holds only `work`
+    generator.add(function)
+    fields = {"mark": MARK, "name": name, "states": len(first)}
+    source = SOURCE.format(
+        **fields, generated=generator.dump(), first=_numbers(first, "\n  "), function=function.name(),
+        arguments=function.sz_arg(), results=function.sz_res(), work=function.sz_w() + 1,
+    )  # fmt: skip
+    header = HEADER.format(
+        **fields, NAME=name.upper(), coverage=100 * coverage, start=start, dt=float(dt or 0), m=len(inputs),
+        p=len(outputs), input_names=_strings(inputs.names), input_units=_strings(inputs.units),
+        output_names=_strings(outputs.names), output_units=_strings(outputs.units),
+        lows=_numbers(ranges[0], " "), highs=_numbers(ranges[1], " "),
+        stack=1 + 8 * (len(first) + function.sz_w()) // 1000,
+    )  # fmt: skip
+    return source, header
+
+
+def _numbers(values: Floats, space: str) -> str:
+    # A member that has diverged keeps a state that is not finite.
+    texts = (repr(value).replace("nan", "NAN").replace("inf", "INFINITY") for value in values.tolist())
+    return "{" + f",{space}".join(texts) + "}"
+
+
+def _strings(texts: Names) -> str:
+    """Users' names appear only as literals, in which no quote, line break or trigraph can act."""
+
+    def escaped(character: str) -> str:
+        plain = character.isprintable() and character not in '"\\?'
+        return character if plain else "".join(f"\\{byte:03o}" for byte in character.encode(errors="replace"))
+
+    return "{" + ", ".join('"' + "".join(map(escaped, text)) + '"' for text in texts) + "}"

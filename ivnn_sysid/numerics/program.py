@@ -1,0 +1,84 @@
+"""Straight-line arithmetic as a table of operations, which compiled code runs and other libraries replay."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..data.arrays import Floats, Ints
+from .compiling import compiled, inlined
+
+# By NumPy's names. A comparison gives 0 or 1.
+OPERATIONS = (
+    "add", "subtract", "multiply", "divide", "where", "minimum", "maximum", "less", "less_equal", "equal",
+    "sqrt", "tanh", "exp", "log", "power", "absolute", "sin", "cos", "tan", "arctan2", "floor",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Program:
+    """The registers are the `n_inputs`, the `constants`, and then one result for each row of `code`.
+
+    A row is an operation and its three operands. `outputs` are registers.
+    """
+
+    n_inputs: int
+    constants: Floats
+    code: Any
+    outputs: Ints
+
+    def __call__(self, *inputs: Floats) -> Floats:
+        registers = np.concatenate([*inputs, self.constants, np.empty(len(self.code))])
+        _run(self.code, registers)
+        return registers[self.outputs]
+
+    def registers(self) -> Floats:
+        return np.concatenate([np.zeros(self.n_inputs), self.constants, np.zeros(len(self.code))])
+
+    def replay(self, inputs: Sequence[Any], apply: Callable[..., Any]) -> list[Any]:
+        """The outputs, where `apply(name, *operands)` does each operation on values of any kind."""
+        registers = [*inputs, *self.constants.tolist()]
+        for operation, *operands in self.code.tolist():
+            name = OPERATIONS[operation]
+            count = 3 if name == "where" else getattr(np, name).nin
+            registers.append(apply(name, *(registers[at] for at in operands[:count])))
+        return [registers[at] for at in self.outputs]
+
+
+@inlined
+def execute(code: Any, registers: Floats) -> None:
+    first = np.uint64(len(registers) - len(code))
+    for row in range(np.uint64(len(code))):
+        operation, a, b = code[row, 0], registers[code[row, 1]], registers[code[row, 2]]
+        # The first four make nearly all of a program, in no order that the processor could predict.
+        if operation < 3:
+            result = a * b if operation == 2 else a + (b if operation == 0 else -b)
+        elif operation == 3:
+            result = a / b
+        elif operation == 4:
+            result = b if a else registers[code[row, 3]]
+        elif operation < 7:
+            result = a + b if np.isnan(a) or np.isnan(b) else min(a, b) if operation == 5 else max(a, b)
+        elif operation < 10:
+            result = 1.0 * (a < b if operation == 7 else a <= b if operation == 8 else a == b)
+        else:
+            result = _function(operation, a, b)
+        registers[first + row] = result
+
+
+@inlined
+def _function(operation: int, a: float, b: float) -> float:
+    if operation < 13:
+        return np.sqrt(a) if operation == 10 else math.tanh(a) if operation == 11 else math.exp(a)
+    if operation < 16:
+        return np.log(a) if operation == 13 else a**b if operation == 14 else abs(a)
+    if operation < 19:
+        return math.sin(a) if operation == 16 else math.cos(a) if operation == 17 else math.tan(a)
+    return math.atan2(a, b) if operation == 19 else np.floor(a)
+
+
+@compiled
+def _run(code: Any, registers: Floats) -> None:
+    execute(code, registers)
