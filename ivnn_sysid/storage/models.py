@@ -221,7 +221,7 @@ def _fit_again(predictor: Any, model: Any, probes: tuple[Probe, ...]) -> None:
     context = Context(predictor.channels_, _training_data(predictor), recipe.origin, recipe.input_dtypes)
     again = type(predictor)(model, coverage=predictor.coverage, cv=recipe.cv)
     with workers(None) as pool:
-        fit, _, exposed = again._cross_fit(context, recipe.seed, pool)
+        fit, _, exposed = again._cross_fit(context, None, recipe.seed, pool)
     if len(fit.systems) != len(probes):
         raise RefusedError(
             f"the model does not give the refitted copies that it gave when it was saved. {advice}"
