@@ -43,33 +43,26 @@ plugins:
 # Paths are from the repository's root: see docs/site_layout.py.
 nav:
   - Home: README.md
-  - Start:
-      - docs/using.md
-      - docs/choosing.md
-      - docs/guarantees.md
-      - docs/tutorials.md
-  - From a log to a design:
+  - From a log to a band:
       - docs/logs.md
+      - docs/using.md
       - docs/feedback.md
       - docs/command-line.md
-      - docs/saving.md
+      - docs/guarantees.md
+  - From a band to a controller:
       - docs/control-design.md
+      - docs/export.md
       - docs/online.md
-      - docs/parallel.md
-  - Models:
-      - docs/sysidentpy.md
-      - docs/control-models.md
-      - docs/scikit-learn.md
-      - docs/white-box.md
-      - docs/grey-box.md
+      - docs/saving.md
+  - Other models:
+      - docs/models.md
+      - docs/physics.md
       - docs/static-network.md
-      - docs/analysis.md
       - docs/fuel-cells.md
   - Reference:
       - docs/api.md
       - docs/method.md
       - docs/figures.md
-      - docs/paper.md
       - datasets/README.md
       - docs/contributing.md
       - CHANGELOG.md

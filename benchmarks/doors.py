@@ -1,7 +1,7 @@
 """Every public feature through each interface, on 100, 1,000 and 100,000 simulated rows.
 
-Usage: python benchmarks/doors.py [ROWS ...]. Each cell is the time of one call, after compilation. The command
-line runs in this process, so its start-up is left out: speed.py has that.
+Usage: python benchmarks/doors.py [ROWS ...]. Each cell is the time of one call, after compilation. The
+command line runs in this process, so its start-up is left out: speed.py has that.
 """
 
 import sys

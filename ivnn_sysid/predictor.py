@@ -168,6 +168,8 @@ class IntervalPredictor(DynamicEstimator):
                 ensemble, warmup, model = self._identify(context, reference, seed, pool), None, None
             else:
                 ensemble, warmup, model = self._cross_fit(context, reference, seed, pool)
+                if not (ensemble.kept or isinstance(self.model, StateSpaceModel)):
+                    warn_of_feedback(data, self.feedback, reference, channels.input_names)
             self._require_data(data, ensemble.memory, warmup)
             paper = self.coverage if self.cv is None else None
             fitted = BandModel.fit(ensemble, data, warmup, seed, self.correct_center, paper, effort.errors)
@@ -227,8 +229,6 @@ class IntervalPredictor(DynamicEstimator):
             ensemble = cross_fit(trainable, fitted, data, self.cv, seed, pool)
         else:
             ensemble = without_copies(source.center(data, seed), data, kept=fitted is not None)
-        if not (ensemble.kept or heeds_loops):
-            warn_of_feedback(data, self.feedback, reference, names)
         return ensemble, source.warmup, source.expose(ensemble.systems[0])
 
     def predict_interval(

@@ -34,9 +34,7 @@ def test_the_reference_has_every_public_name():
     assert set(listed) == set(ivnn_sysid.__all__)
 
 
-@pytest.mark.parametrize(
-    ("index", "pattern"), [("README.md", "docs/*.md"), ("docs/tutorials.md", "tutorials/*.ipynb")]
-)
-def test_every_page_and_notebook_is_listed(index, pattern):
-    text = (ROOT / index).read_text(encoding="utf-8")
+@pytest.mark.parametrize("pattern", ["docs/*.md", "tutorials/*.ipynb"])
+def test_every_page_and_notebook_is_listed(pattern):
+    text = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [path.name for path in ROOT.glob(pattern) if f"/{path.name}" not in text] == []

@@ -72,9 +72,11 @@ class _CompilingNotice(event.Listener):
     given = False
 
     def on_start(self, event: Any) -> None:
-        if not self.given:
+        if not self.given and event.data["dispatcher"].__module__.startswith("ivnn_sysid"):
             self.given = True
-            tqdm.write("Compiling for this machine. It takes about 20 s, and only once.", file=sys.stderr)
+            tqdm.write(
+                "Compiling for this machine. This is done once, and takes up to 20 s.", file=sys.stderr
+            )
 
     def on_end(self, event: Any) -> None:
         pass

@@ -48,6 +48,17 @@ class Program:
 
 
 @inlined
+def _function(operation: int, a: float, b: float) -> float:
+    if operation < 13:
+        return np.sqrt(a) if operation == 10 else math.tanh(a) if operation == 11 else math.exp(a)
+    if operation < 16:
+        return np.log(a) if operation == 13 else a**b if operation == 14 else abs(a)
+    if operation < 19:
+        return math.sin(a) if operation == 16 else math.cos(a) if operation == 17 else math.tan(a)
+    return math.atan2(a, b) if operation == 19 else np.floor(a)
+
+
+@inlined
 def execute(code: Any, registers: Floats) -> None:
     first = np.uint64(len(registers) - len(code))
     for row in range(np.uint64(len(code))):
@@ -66,17 +77,6 @@ def execute(code: Any, registers: Floats) -> None:
         else:
             result = _function(operation, a, b)
         registers[first + row] = result
-
-
-@inlined
-def _function(operation: int, a: float, b: float) -> float:
-    if operation < 13:
-        return np.sqrt(a) if operation == 10 else math.tanh(a) if operation == 11 else math.exp(a)
-    if operation < 16:
-        return np.log(a) if operation == 13 else a**b if operation == 14 else abs(a)
-    if operation < 19:
-        return math.sin(a) if operation == 16 else math.cos(a) if operation == 17 else math.tan(a)
-    return math.atan2(a, b) if operation == 19 else np.floor(a)
 
 
 @compiled

@@ -69,6 +69,6 @@ class CompiledStepper(Stepper):
         return np.ascontiguousarray(np.concatenate(columns, axis=1))
 
 
-def stepper_for(system: Any, dt: float | None, method: Any, vectorized: bool | None) -> Stepper:
+def stepper_for(system: Any, dt: float | None, method: Any, vectorized: bool | None = None) -> Stepper:
     kind = CompiledStepper if isinstance(system.updfcn, CompiledUpdate) else Stepper
     return kind(SystemCopy.of(system), dt, method=method, vectorized=vectorized)

@@ -34,6 +34,16 @@ CHUNK = 64  # rows that a run keeps at once
 
 
 @inlined
+def _sizes(layout: Ints, shape: Any, first: int) -> Any:
+    """Unsigned, which spares each index the check for a negative one."""
+    at, one = shape + np.uint64(first), np.uint64(1)
+    return (
+        np.uint64(layout[at]), np.uint64(layout[at + one]), np.uint64(layout[at + one + one]),
+        np.uint64(layout[at + one + one + one]),
+    )  # fmt: skip
+
+
+@inlined
 def _read(layout: Ints, theta: Floats, limits: Floats, signals: Floats, features: Floats, units: Floats,
           starts: Starts) -> None:  # fmt: skip
     """The first half of a step: the lagged channels, their products, and each hidden unit's sum."""
@@ -76,16 +86,6 @@ def _write(layout: Ints, theta: Floats, limits: Floats, signals: Floats, feature
             total += theta[at + i] * features[first + i]
         least, most, at = limits[low], limits[low + m + p], at + plain + hidden
         signals[now + c] = least if total < least else most if total > most else total
-
-
-@inlined
-def _sizes(layout: Ints, shape: Any, first: int) -> Any:
-    """Unsigned, which spares each index the check for a negative one."""
-    at, one = shape + np.uint64(first), np.uint64(1)
-    return (
-        np.uint64(layout[at]), np.uint64(layout[at + one]), np.uint64(layout[at + one + one]),
-        np.uint64(layout[at + one + one + one]),
-    )  # fmt: skip
 
 
 @inlined
@@ -362,6 +362,18 @@ def start_misfits(integers: Ints, reals: Floats, index: Ints, histories: Floats,
     return grams
 
 
+@inlined
+def _at_step(starts: Any, k: int, step: Any) -> Starts:
+    return (
+        starts[k, 0],
+        starts[k, 1],
+        starts[k, 2],
+        starts[k, 3] + step * starts[k, 6],
+        starts[k, 4],
+        starts[k, 5],
+    )
+
+
 @compiled
 def run_many(integers: Ints, reals: Floats, index: Ints, states: Floats, U: Floats, Y: Floats) -> None:
     """Advance packed models side by side, adding each one's weighted outputs into `Y`.
@@ -408,15 +420,3 @@ def run_many(integers: Ints, reals: Floats, index: Ints, states: Floats, U: Floa
                 for c in range(n):
                     for back in range(integers[sources + n + c]):
                         states[b, at], at = signals[now + (steps - 1 - back) * n + c], at + 1
-
-
-@inlined
-def _at_step(starts: Any, k: int, step: Any) -> Starts:
-    return (
-        starts[k, 0],
-        starts[k, 1],
-        starts[k, 2],
-        starts[k, 3] + step * starts[k, 6],
-        starts[k, 4],
-        starts[k, 5],
-    )
