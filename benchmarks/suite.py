@@ -17,6 +17,7 @@ from rivals import rival_bands
 from ivnn_sysid import IntervalPredictor, datasets, metrics
 
 PEERS = pd.read_csv(Path(__file__).with_name("peers.csv"), index_col="problem")
+WHOLE_RUN = 200
 OTHER_RATES = {
     "80% asked, free run": {"coverage": 0.8},
     "99% asked, free run": {"coverage": 0.99},
@@ -35,6 +36,16 @@ def judge(y, spread, center, lower, upper):
     )
 
 
+def whole_runs(model, test, warmup):
+    """Whether the simultaneous band holds each stretch of the test records, all its outputs at once."""
+    length = warmup + WHOLE_RUN
+    for first in range(0, len(test) - length + 1, length):
+        stretch = test[first : first + length]
+        if len(set(stretch.groups)) == 1:
+            band = model.predict_interval(stretch, warmup=warmup, simultaneous=True)
+            yield band.coverage(stretch) == 1
+
+
 def timed(job):
     started = time.process_time()
     return job(), time.process_time() - started
@@ -45,7 +56,7 @@ def main(names, effort, time_rivals):
     print(
         "| Problem | RMSE (peer) | Coverage (peer) | Score (peer) | Ratio | Best peer |\n" + "|---" * 6 + "|"
     )
-    rows, rates = [], {label: [] for label in OTHER_RATES}
+    rows, whole, rates = [], {}, {label: [] for label in OTHER_RATES}
     for name in names:
         train, test, warmup = problem = PROBLEMS[name]()
         model, seconds = timed(partial(IntervalPredictor(effort=effort, random_state=0).fit, train))
@@ -57,6 +68,8 @@ def main(names, effort, time_rivals):
         pairs = zip(ours, peer[["rmse", "coverage", "score"]], (".3g", ".1%", ".3g"), strict=True)
         cells = [f"{a:{form}} ({b:{form}})" for a, b, form in pairs]
         print("|", " | ".join([name, *cells, f"{rows[-1][1]:.2f}", peer["peer"]]), "|", flush=True)
+        if held := list(whole_runs(model, test, warmup)):
+            whole[name] = round(float(np.mean(held)), 2)
         for label, options in OTHER_RATES.items():
             if model.band_model_.n_errors >= 199:  # a 99% band needs so many
                 band = model.predict_interval(
@@ -67,6 +80,7 @@ def main(names, effort, time_rivals):
     print(f"\nMedian coverage {np.median(coverage):.1%}; {np.sum(coverage >= 0.9)} at 90% or more")
     print(f"Score over the best peer's: {np.exp(np.log(ratio).mean()):.2f}, and {ratio.max():.2f} at worst")
     print(f"Fitting: {ours.sum():.0f} s" + (f", and the rivals' {theirs.sum():.0f} s" if time_rivals else ""))
+    print(f"Whole runs of {WHOLE_RUN} steps held: {np.mean(list(whole.values())):.0%} on average, {whole}")
     for label, found in rates.items():
         if found:
             print(

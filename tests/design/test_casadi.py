@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import subprocess
+import sys
 
 import casadi
 import control
@@ -155,3 +156,10 @@ def test_export_keeps_a_users_header_and_needs_a_start_for_an_integrator(
     arguments += ["--start", str(tmp_path / "log.csv")]
     assert "is not C that export wrote" in CliRunner().invoke(app, arguments).output
     assert CliRunner().invoke(app, [*arguments, "--force"]).exit_code == 0
+
+
+def test_the_missing_extra_is_named(lag_plant, monkeypatch):
+    model = IntervalPredictor(MODELS["static"], cv=2).fit(*lag_plant(0, 200))
+    monkeypatch.setitem(sys.modules, "casadi", None)
+    with pytest.raises(ImportError, match=r"ivnn-sysid\[casadi\]"):
+        model.to_casadi()

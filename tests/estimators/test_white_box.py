@@ -93,6 +93,9 @@ def test_equations_undefined_everywhere_are_refused():
         ({"bounds": {"pole": (0, np.inf)}}, "finite"),
         ({"bounds": {"pole": Curve((0, 1), (0, 1))}}, "must be 9 values"),
         ({"initial_state": {"x": 0}}, "states are"),
+        ({"x0": [1, 2]}, "x0 must give a number for each"),
+        ({"x0": {"levle": 1}}, "x0 must give"),
+        ({"vectorized": "yes"}, "vectorized must be"),
         ({"optimiser": "adam"}, "optimiser must be"),
         ({"method": "rk45"}, "method must be"),
         ({"system": lag(dt=0)}, r"WhiteBox\(..., dt=...\)"),
@@ -217,3 +220,31 @@ def test_a_free_response_of_two_outputs_with_an_array_parameter():
     y[::3, 1] = np.nan
     model = WhiteBox(system, {"rates": (0, 1)}, dt=1.0, **QUICK).fit(None, y)
     assert model.params_["rates"] == pytest.approx([0.02, 0.05], rel=1e-3)
+
+
+@pytest.mark.parametrize("x0", [[5000], {"level": 5000}])
+def test_x0_points_the_search_to_a_state_on_another_scale(x0):
+    system = lag(lambda t, x, u, p: p["pole"] * x + 1000 * p["gain"] * u, lambda t, x, u, p: x / 1000)
+    settings = {"population": 30, "generations": 60, "polish": 0, "random_state": 0}
+    data = lag_data(0, first=6.0)
+    assert WhiteBox(system, BOUNDS, x0=x0, **settings).fit(*data).initial_states_[0] == pytest.approx(
+        [6000], rel=0.03
+    )
+    assert WhiteBox(system, BOUNDS, **settings).fit(*data).initial_states_[0] < 100
+
+
+def test_unvectorized_equations_only_ever_get_one_point(capsys):
+    def update(t, x, u, p):
+        print(np.shape(x), np.asarray(x).dtype.kind)
+        return p["pole"] * x + p["gain"] * u
+
+    assert_found(WhiteBox(lag(update), BOUNDS, vectorized=False, **QUICK).fit(*lag_data(0)))
+    assert set(capsys.readouterr().out.splitlines()) == {"(1,) f"}
+
+
+def test_vectorized_refuses_equations_that_take_no_batch():
+    def update(t, x, u, p):
+        return p["pole"] * x + p["gain"] * u + 0 * int(x[0])
+
+    with pytest.raises(ValueError, match="vectorized=True, but the system's update function"):
+        WhiteBox(lag(update), BOUNDS, vectorized=True, **QUICK).fit(*lag_data(0))

@@ -32,5 +32,7 @@ def test_a_noisy_step_test_leaves_order_and_dead_time_open():
     assert len({shape.order for shape in shapes}) > 1
     assert len({shape.lags[0] for shape in shapes}) > 1
     gains = step_responses(model, [0.0], [1.0], 3000)[-1]
-    assert 0.002 < np.ptp(gains) < 0.3
+    low, high = model.linearize(1.0).to_frame().iloc[0][["lower", "upper"]]
+    assert np.ptp(gains) > 0.002
     assert abs(np.median(gains) - 1) < 0.03
+    assert 0.85 < low < 1 < high < 1.2

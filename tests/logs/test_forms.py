@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -170,3 +172,10 @@ def test_measured_logs(measured_data, name, columns, dt, first, samples):
     assert record.dt == dt
     assert (record.X[0, 0], record.y[0]) == pytest.approx(first)
     assert len(record) == pytest.approx(samples, rel=0.003)
+
+
+def test_parquet_names_its_extra(tmp_path, monkeypatch):
+    (tmp_path / "a.parquet").write_bytes(b"PAR1")
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(ImportError, match=r"ivnn-sysid\[parquet\]"):
+        read_columns(tmp_path / "a.parquet")

@@ -1,6 +1,7 @@
 import os
 
 import joblib
+import numba
 import numpy as np
 import pytest
 import sklearn
@@ -139,3 +140,17 @@ def test_the_automatic_choice_runs_on_the_multiprocessing_backend():
     expected = band(None)
     with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
         np.testing.assert_array_equal(band(None), expected)
+
+
+def test_compiling_is_announced_once_and_only_if_it_is_ours(monkeypatch, capsys):
+    def compile_in(module):
+        def function():
+            return 1
+
+        function.__module__ = module
+        with workers(None, "auto"):
+            numba.njit(function)()
+        return capsys.readouterr().err.count("Compiling for this machine")
+
+    monkeypatch.setattr("ivnn_sysid.numerics.parallel._NOTICE.given", False)
+    assert [compile_in(module) for module in ("theirs", "ivnn_sysid.a", "ivnn_sysid.b")] == [0, 1, 0]
