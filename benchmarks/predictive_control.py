@@ -39,13 +39,16 @@ def with_casadi(model, dt, constrained):
 
 
 def with_control(model, dt, constrained):
-    """As many unknowns, but an easier problem: the limit is on the last sample alone."""
+    """As many unknowns and the same horizon, with the soft limit as a penalty."""
     system = model.to_control()
-    ceiling = np.where(np.array(system.output_labels) == constrained, LIMIT, 100)
-    under = control.optimal.output_range_constraint(system, [-100] * 3, ceiling)
+    limited = system.output_labels.index(constrained)
+
+    def cost(x, u):
+        outputs = system.output(0, x, u)
+        return (outputs[0] - LIMIT) ** 2 + 100 * max(outputs[limited] - LIMIT, 0) ** 2
+
     problem = control.optimal.OptimalControlProblem(
-        system, np.arange(HORIZON) * dt, lambda x, u: (system.output(0, x, u)[0] - LIMIT) ** 2,
-        [control.optimal.input_range_constraint(system, [1.6], [4.4])], terminal_constraints=[under],
+        system, np.arange(HORIZON) * dt, cost, [control.optimal.input_range_constraint(system, [1.6], [4.4])],
         basis=control.flatsys.PolyFamily(3, HORIZON * dt), initial_guess=np.full((1, HORIZON), 3.4),
         minimize_options={"ftol": 1e-3},
     )  # fmt: skip

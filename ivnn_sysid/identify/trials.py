@@ -54,6 +54,10 @@ class Trial:
         return float(np.exp(np.mean(np.log(np.nansum(np.abs(self.errors), axis=0) + 1e-300))))
 
     @property
+    def training_size(self) -> float:
+        return float(np.exp(np.mean(np.log(self.trained + 1e-300))))
+
+    @property
     def radius(self) -> float:
         return pole_radius(self.fit.structure, self.fit.theta) - MARGINAL
 
@@ -103,10 +107,10 @@ class Bench:
 
     def attempt(self, kind: Kind, earlier: Trial | None = None) -> Trial | None:
         """Train the kind from the start, or on from its `earlier` trial."""
+        if earlier is not None:
+            return self._go_on(earlier, REFITTING)
         with np.errstate(all="ignore"):  # a candidate may diverge; it then gets no weight
-            if earlier is not None:
-                fit = train(self.problem, moved(self.problem, earlier.fit), REFITTING, robust=ROBUST)
-            elif kind in BY_REFERENCE:
+            if kind in BY_REFERENCE:
                 fit = self._by_reference(BY_REFERENCE[kind])
             elif isinstance(kind, str):
                 fit = CANDIDATES[kind].build(self.workshop)
@@ -141,11 +145,8 @@ class Bench:
 
     def refine(self, heat: Trial) -> Trial:
         """Train a pinned network on, and add units for as long as they clearly lower its held-out error."""
-        rng = np.random.default_rng(self.seed)
+        rng, best = np.random.default_rng(self.seed), self._go_on(heat, 2 * REFITTING)
         with np.errstate(all="ignore"):
-            best = self._judge(
-                train(self.problem, moved(self.problem, heat.fit), 2 * REFITTING, robust=ROBUST)
-            )
             while best.fit.structure.hidden + HIDDEN <= self.effort.units:
                 fit = with_more_units(best.fit, HIDDEN, rng)
                 if fit.structure.n_weights > self.effort.weights:
@@ -155,6 +156,21 @@ class Bench:
                     break
                 best = grown
         return replace(best, pinned=True)
+
+    def escape(self, folds: list[Trial]) -> Trial | None:
+        """Go on from the best trained of `folds`, if it fits these rows clearly better than the first."""
+        best = min(folds, key=lambda trial: trial.training_size)
+        bar = CLEARLY * folds[0].training_size
+        if not best.training_size < bar:
+            return None
+        trial = self._go_on(best, REFITTING)
+        return trial if trial.training_size < bar else None
+
+    def _go_on(self, earlier: Trial, iterations: int) -> Trial:
+        with np.errstate(all="ignore"):
+            return self._judge(
+                train(self.problem, moved(self.problem, earlier.fit), iterations, robust=ROBUST)
+            )
 
     def _pins(self, left: Floats, weights: int) -> bool:
         """`left` are a network's residuals in training."""

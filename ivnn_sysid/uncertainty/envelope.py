@@ -51,6 +51,7 @@ class Envelope:
         errors, spread, variance = (
             np.hstack([getattr(e, n) for e in ends]) for n in ("error", "spread", "variance")
         )
+        errors[:, p:] *= 1 + NORMAL_95 * held.hidden_by_feedback
         if without is not None:
             errors[without] = np.nan
         network, widths = fit_scale(held.joined("windows"), forecaster.window.features, errors, held.blocks)

@@ -92,6 +92,29 @@ class HeldOut:
         """Of the plain run through each experiment, which no measurement corrects."""
         return self.targets[self.rows] - self.forecaster.ensemble.held_out(self.joined("outputs"), self.rows)
 
+    @cached_property
+    def hidden_by_feedback(self) -> Floats:
+        """One standard deviation of what each output's errors may gain on other inputs, over their size.
+
+        Where the inputs answer the disturbances, an error in the model's gain cancels a part of them, and
+        on other inputs it does not. That part is the folds' jackknife error, times the share of the
+        prediction that opposes the errors. In open loop that share is next to nothing.
+        """
+        ensemble = self.forecaster.ensemble
+        runs, hidden = ensemble.unseen(self.joined("outputs")), np.zeros(ensemble.n_outputs)
+        for o in range(ensemble.n_outputs if ensemble.folds > 1 else 0):
+            errors = self.targets[self.rows, o] - runs[:, -1, o]
+            known = np.isfinite(errors)
+            if known.sum() < 2:
+                continue
+            variances = np.cov(errors[known], runs[known, -1, o])
+            if (np.diag(variances) > 0).all():
+                opposed = max(-variances[0, 1], 0) / np.sqrt(np.diag(variances)).prod()
+                folds = runs[known, :-1, o]
+                jackknife = (ensemble.folds - 1) * (folds - folds.mean(axis=0)).var(axis=1).mean()
+                hidden[o] = opposed * min(np.sqrt(jackknife / variances[0, 0]), 1)
+        return hidden
+
     def series(self) -> list[Series]:
         """The same for each output, with the history of each fold."""
         ensemble, ages = (

@@ -10,6 +10,7 @@ from ivnn_sysid import IntervalPredictor, Record, RegressorNARX, StateSpaceModel
 from ivnn_sysid.cli import app
 from ivnn_sysid.data.experiments import Experiments
 from ivnn_sysid.identify.feedback import find_loop
+from ivnn_sysid.uncertainty.held_out import HeldOut
 
 STEP = lfilter([0, 0.2], [1, -0.9], np.ones(30))
 
@@ -85,6 +86,25 @@ def test_the_plant_is_found_and_its_band_holds_in_open_loop(log):
     assert width < 3.5  # the disturbance alone needs 1.0, and the test moves further than the loop did
     assert np.median([step_error(model) for model in models]) < 0.4  # the controller's inverse is off by 1.7
     assert "under feedback" in models[0].summary()
+
+
+@pytest.mark.filterwarnings("ignore:The model of y is no better")
+def test_errors_that_the_loop_may_hide_widen_the_band(monkeypatch):
+    u, y, _ = regulated(5, 0.15)
+    model = IntervalPredictor(StateSpaceModel(1, 0), random_state=0)
+    coverage, width = opened(model.fit(u, y), 5)
+    assert coverage > 0.9
+    assert width < 3.5  # the disturbance alone needs 1.0
+    monkeypatch.setattr(HeldOut, "hidden_by_feedback", 0.0)
+    assert opened(model.fit(u, y), 5)[0] < 0.85
+
+
+def test_in_open_loop_nothing_is_hidden(lag_plant, monkeypatch):
+    u, y = lag_plant(0, 600)
+    usual = IntervalPredictor(effort="quick", random_state=0).fit(u, y).predict_interval(u).width
+    monkeypatch.setattr(HeldOut, "hidden_by_feedback", 0.0)
+    plain = IntervalPredictor(effort="quick", random_state=0).fit(u, y).predict_interval(u).width
+    assert usual == pytest.approx(plain, rel=0.02)
 
 
 def test_a_state_space_finds_the_plant_too():
