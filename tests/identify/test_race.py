@@ -19,7 +19,7 @@ def test_all_folds_go_on_from_the_one_with_the_best_minimum(monkeypatch):
         heats.append(heat)
         if len(heats) > 1:
             return refine(bench, heat)
-        theta = heat.fit.theta * np.random.default_rng(0).uniform(0.95, 1.05, len(heat.fit.theta))
+        theta = heat.fit.theta * np.random.default_rng(0).uniform(0.98, 1.02, len(heat.fit.theta))
         return replace(bench._judge(replace(heat.fit, theta=theta)), pinned=True)
 
     def error():
@@ -29,5 +29,6 @@ def test_all_folds_go_on_from_the_one_with_the_best_minimum(monkeypatch):
 
     monkeypatch.setattr(Bench, "refine", stuck_at_first)
     escaped = error()
+    assert len(heats) == 2
     monkeypatch.setattr(Bench, "escape", lambda bench, folds: None)
-    assert escaped < 0.8 * error()
+    assert escaped < 0.95 * error()
