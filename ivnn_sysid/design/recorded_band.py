@@ -136,7 +136,10 @@ def _spread(model: BandModel, outputs: Any, middle: Any) -> Any:
     ensemble, blur = model.forecaster.ensemble, model.forecaster.resolution
     if not ensemble.members:
         return np.zeros(len(middle))
-    pivot = _members_center(ensemble, outputs) if ensemble.kept else middle
+    pivot = middle
+    if ensemble.kept:
+        copies = _members_center(ensemble, outputs)
+        pivot = np.where(abs(copies - middle) < 2 * ensemble.extent, copies, middle)
     farthest = 2 * np.maximum(ensemble.extent, abs(pivot - ensemble.middle))
     away = outputs[-len(ensemble.members) :] - pivot
     squares = np.where(abs(away) < farthest, away, farthest) ** 2 + blur**2

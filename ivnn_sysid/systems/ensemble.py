@@ -131,8 +131,14 @@ class Ensemble:
         return _trimmed_sums(kinds, self.weights, self.trimmed).reshape(*outputs.shape[:-2], self.n_outputs)
 
     def pivot(self, outputs: Floats, center: Floats) -> Floats:
-        """What the members scatter round. A kept model's bias is no disagreement among its copies."""
-        return self._members_center(outputs) if self.kept and self.members else center
+        """What the members scatter round.
+
+        A kept model's bias is no disagreement among its copies, unless most of them have run away.
+        """
+        if not (self.kept and self.members):
+            return center
+        copies = self._members_center(outputs)
+        return np.where(np.abs(copies - center) < 2 * self.extent, copies, center)
 
     def spread(self, outputs: Floats, center: Floats, blur: Floats) -> Floats:
         """The members' typical distance (time, outputs) from the pivot.

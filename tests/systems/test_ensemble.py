@@ -69,6 +69,13 @@ def test_a_kept_model_gets_the_optimism_of_its_copies_and_not_their_bias():
     assert ensemble.spread(outputs, ensemble.center(outputs), SHARP) == pytest.approx(4 / 3 / 3**4)
 
 
+@pytest.mark.parametrize("far", [1e200, np.nan])
+def test_copies_that_all_run_away_from_a_kept_model_count_as_two_ranges_off(far):
+    ensemble = ensemble_of([[1.0]], nominal="kept", optimism=np.array([0.5]))
+    outputs = np.array([[[1.0], [far], [far], [-far]]])
+    assert ensemble.spread(outputs, ensemble.center(outputs), SHARP) == pytest.approx(4 / 3 * 100)
+
+
 def resonance():
     A = 0.95 * np.array([[np.cos(0.4), np.sin(0.4)], [-np.sin(0.4), np.cos(0.4)]])
     return Linear(A, np.array([[0.0], [0.2]]), np.eye(1, 2), np.zeros((1, 1)), np.zeros(1), np.zeros(1))
