@@ -1,7 +1,6 @@
 """A fit in words."""
 
 from collections import defaultdict
-from itertools import repeat
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from .data.arrays import Floats
 from .data.channels import Channels
 from .data.record import counted
 from .design.plant import UncertainPlant
+from .design.signals import Signals
 from .systems.ensemble import Ensemble
 from .systems.recursion import Mixture
 from .uncertainty.band_model import BandModel
@@ -52,15 +52,13 @@ def summarise(model: BandModel, channels: Channels, coverage: float, cv: int | N
         f"It rests on {describe_errors(ensemble, cv)}.",
         *ensemble.notes,
     ]
-    input_units, output_units = (
-        units or repeat("") for units in (channels.input_units, channels.output_units)
-    )
+    outputs, inputs = Signals.all_of(channels)
     for name, unit, values, resting in zip(
-        channels.input_labels, input_units, data.U.T, channels.resting, strict=False
+        inputs.names, inputs.units, data.U.T, channels.resting, strict=True
     ):
         moved = _trained(values, unit) if np.isnan(resting) else f"never moved from {resting:g}, and must not"
         lines.append(f"Input {name}: {moved}")
-    for output, (name, unit) in enumerate(zip(channels.output_labels, output_units, strict=False)):
+    for output, (name, unit) in enumerate(zip(outputs.names, outputs.units, strict=True)):
         lines.append(f"Output {name}: {_trained(data.Y[:, output], unit)}")
         lines += [f"  {line}" for line in _output_lines(model, output, coverage)]
     lines += remarks_on(model)

@@ -1,6 +1,7 @@
 """Long dead times with few states."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.signal import lfilter
@@ -31,11 +32,15 @@ class Delayed:
     def n_states(self) -> int:
         return self.mixture.n_states + DELAY_STATES * len(self.sources)
 
+    @cached_property
+    def denominators(self) -> list[Floats]:
+        """Of each chain's sections, which are all alike."""
+        return [_thiran(delay * SECTION_ORDER / DELAY_STATES) for delay in self.delays]
+
     def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
         own, chains = np.split(states.copy(), [self.mixture.n_states], axis=1)
         delayed = U[..., self.sources] - self.offset
-        for chain, delay in enumerate(self.delays):
-            poles = thiran(delay * SECTION_ORDER / DELAY_STATES)
+        for chain, poles in enumerate(self.denominators):
             for first in range(chain * DELAY_STATES, (chain + 1) * DELAY_STATES, SECTION_ORDER):
                 at = slice(first, first + SECTION_ORDER)
                 delayed[..., chain], chains[:, at] = lfilter(
@@ -45,7 +50,7 @@ class Delayed:
         return outputs, np.hstack([own, chains])
 
 
-def thiran(delay: float) -> Floats:
+def _thiran(delay: float) -> Floats:
     """The denominator of the all-pass filter whose delay is flattest at low frequencies."""
     n = np.arange(SECTION_ORDER + 1)
     excess = delay - SECTION_ORDER + n

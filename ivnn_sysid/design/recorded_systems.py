@@ -18,7 +18,7 @@ from ..systems.recursion import Mixture, Recursion
 from ..systems.regression import Regression
 from ..systems.start_prior import Started
 from ..systems.structure import Structure
-from .delays import DELAY_STATES, SECTION_ORDER, Delayed, thiran
+from .delays import SECTION_ORDER, Delayed
 from .distillation import Corrected
 
 Step = tuple[Any, Any]  # the outputs, and the next state
@@ -174,7 +174,7 @@ def _delayed(system: Delayed, x: Any, u: Any) -> Step:
     own, chains = np.split(x, [system.mixture.n_states])
     delayed, after = u[system.sources] - system.offset, []
     for chain, sections in enumerate(chains.reshape(len(system.sources), -1, SECTION_ORDER)):
-        poles = thiran(system.delays[chain] * SECTION_ORDER / DELAY_STATES)
+        poles = system.denominators[chain]
         for held in sections:  # the transposed direct form, as in scipy.signal.lfilter
             given, delayed[chain] = delayed[chain], poles[-1] * delayed[chain] + held[0]
             after.append(given * poles[-2::-1] - delayed[chain] * poles[1:] + symbols([*held[1:], 0.0]))

@@ -21,8 +21,8 @@ class Signals:
     units: Names
 
     @classmethod
-    def of(cls, channels: Channels) -> tuple["Signals", "Signals"]:
-        """The outputs, and the inputs that moved."""
+    def all_of(cls, channels: Channels) -> tuple["Signals", "Signals"]:
+        """The outputs and the inputs."""
         outputs, inputs = (
             cls(names, units or ("",) * len(names))
             for names, units in (
@@ -30,6 +30,12 @@ class Signals:
                 (channels.input_labels, channels.input_units),
             )
         )
+        return outputs, inputs
+
+    @classmethod
+    def of(cls, channels: Channels) -> tuple["Signals", "Signals"]:
+        """The outputs, and the inputs that moved."""
+        outputs, inputs = cls.all_of(channels)
         return outputs, inputs[channels.moving]
 
     def __len__(self) -> int:

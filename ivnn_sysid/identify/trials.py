@@ -30,6 +30,10 @@ ERRORS_A_WEIGHT, OUTPUTS_A_WEIGHT = 4, 2
 REFITTING = 8  # iterations
 
 
+def _geometric_mean(sizes: Floats) -> float:
+    return float(np.exp(np.mean(np.log(sizes + 1e-300))))
+
+
 @dataclass(frozen=True)
 class Trial:
     """`errors` (held-out rows, outputs) are those of a free run, or in a loop those of one step.
@@ -51,11 +55,11 @@ class Trial:
     @property
     def size(self) -> float:
         """Of the held-out errors, as a geometric mean over the outputs."""
-        return float(np.exp(np.mean(np.log(np.nansum(np.abs(self.errors), axis=0) + 1e-300))))
+        return _geometric_mean(np.nansum(np.abs(self.errors), axis=0))
 
     @property
     def training_size(self) -> float:
-        return float(np.exp(np.mean(np.log(self.trained + 1e-300))))
+        return _geometric_mean(self.trained)
 
     @property
     def radius(self) -> float:

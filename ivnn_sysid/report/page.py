@@ -66,7 +66,7 @@ def write_report(model: IntervalPredictor, path: str | os.PathLike[str]) -> None
         fitted, ensemble, channels = model.band_model_, model.forecaster_.ensemble, model.channels_
         evidence, U = gather_evidence(fitted, model.coverage, pool), fitted.data.U
         plant = usual_plant(fitted, channels, model.coverage) if channels.n_inputs else ""
-        units = channels.input_units or [""] * channels.n_inputs
+        units = Signals.all_of(channels)[1].units
         page = pages.get_template("page.html").render(
             model=model,
             ensemble=ensemble,

@@ -128,11 +128,15 @@ class Stepper:
                 f"vectorized=True, but the system's {'output' if update else 'update'} function does not "
                 "give for a batch what it gives for each point. The runs lie along a last axis."
             )
-        fast, first = replace(plain, recorded=True), (X, U[:, None])
+        return replace(self, batched=(update, output), recorded=plain._recording_agrees(X, U[:, None]))
+
+    def _recording_agrees(self, X: Floats, U: Floats) -> bool:
+        fast = replace(self, recorded=True)
+        if not fast._is_compiled:
+            return False
         # Where one equation raises an error, a single call loses the others too.
-        pairs = zip(fast.simulate(*first), plain.simulate(*first), strict=True)
-        agrees = all(_alike(np.where(np.isnan(b), b, a)[:, -1], b[:, -1], 1e-8) for a, b in pairs)
-        return replace(self, batched=(update, output), recorded=fast._is_compiled and agrees)
+        pairs = zip(fast.simulate(X, U), self.simulate(X, U), strict=True)
+        return all(_alike(np.where(np.isnan(b), b, a)[:, -1], b[:, -1], 1e-8) for a, b in pairs)
 
     @property
     def _is_compiled(self) -> bool:

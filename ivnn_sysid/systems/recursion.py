@@ -165,7 +165,7 @@ def pack(members: Sequence[Recursion], weights: Sequence[float]) -> tuple[Ints, 
     """Flatten recursions, so that one compiled call runs them all.
 
     Row k of the index has where member k's integers, reals and states begin, and its numbers of
-    features, history rows and channels. The last row has the ends, and the largest of each number.
+    features, history rows and channels. The last row has the ends.
     """
     integers = [np.concatenate([r.source, r.structure.depths, r.structure.layout]) for r in members]
     reals = [
@@ -176,5 +176,5 @@ def pack(members: Sequence[Recursion], weights: Sequence[float]) -> tuple[Ints, 
         (len(i), len(x), r.structure.depths.sum()) for i, x, r in zip(integers, reals, members, strict=True)
     ]
     sizes = np.array([(r.structure.n_features, r.structure.depth, len(r.source)) for r in members])
-    index = np.hstack([np.cumsum([(0, 0, 0), *lengths], axis=0), np.vstack([sizes, sizes.max(axis=0)])])
+    index = np.hstack([np.cumsum([(0, 0, 0), *lengths], axis=0), np.pad(sizes, ((0, 1), (0, 0)))])
     return np.concatenate(integers).astype(np.int64), np.concatenate(reals), index.astype(np.int64)
