@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ..data.arrays import Floats
 from ..data.channels import Channels
 from ..numerics.program import Program
 from ..numerics.symbols import record
 from ..systems.protocol import Dynamics
 from ..uncertainty.band_model import BandModel
-from .recorded_band import band_program, with_resting
+from ..uncertainty.runs import start_free_run
+from .export_check import require_agreement
+from .recorded_band import all_finite, band_program, with_resting
 from .recorded_systems import UnrecordableError, step
 
 CASADI_NAMES = {
@@ -50,8 +53,34 @@ def as_casadi(
 def _program(model: BandModel, channels: Channels, coverage: float, center: Dynamics | None) -> Program:
     if center is None:
         return band_program(model, channels, model.steering(model.forecaster.warmup, None, coverage))
-    return record(
-        lambda x, u: np.concatenate(step(center, x, with_resting(channels, u))[::-1]),
-        center.n_states,
-        len(channels.moving),
-    )
+    return _center_program(model, channels, center)
+
+
+def _center_program(model: BandModel, channels: Channels, center: Dynamics) -> Program:
+    """From (the state, the inputs that moved) to (the next state, the outputs).
+
+    After an input that is not finite the first state stays NaN, and so do the outputs. CasADi's minimum and
+    maximum drop a NaN, so it would not last by itself.
+    """
+
+    def marked_step(x: Any, moving: Any) -> Any:
+        y, after = step(center, x, with_resting(channels, moving))
+        sound = all_finite([*x[:1], *moving, *y])
+        return np.concatenate([np.where(sound, after[:1], np.nan), after[1:], np.where(sound, y, np.nan)])
+
+    def advance(x: Floats, U: Floats) -> tuple[Floats, Floats]:
+        outputs, after = center.run(x[None].copy(), U[None])
+        return outputs[0], after[0]
+
+    program = record(marked_step, center.n_states, len(channels.moving))
+    require_agreement(program, advance, _first_state(model, center), model.data, channels.moving)
+    return program
+
+
+def _first_state(model: BandModel, center: Dynamics) -> Floats:
+    """Our own states are scaled, so zeros serve. A user's equations may be undefined there."""
+    forecaster, data, first = model.forecaster, model.data, np.zeros(center.n_states)
+    if (given := forecaster.ensemble.nominal) is not None:
+        state = start_free_run(forecaster, data.U, data.Y[: forecaster.warmup])
+        first[: given.n_states] = state.systems[0, : given.n_states]
+    return first

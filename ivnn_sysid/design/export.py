@@ -26,6 +26,8 @@ class _Inputs:
     def __call__(self, u: Floats) -> Floats:
         row = self.resting.copy()
         row[self.moving] = u[: len(self.moving)]
+        if not all(map(math.isfinite, row.tolist())):  # a clip in the model would turn it into a number
+            raise ValueError(f"The exported system was given an input that is NaN or inf: {u}.")
         return row[None]
 
 

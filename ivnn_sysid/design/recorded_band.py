@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.arrays import Floats
 from ..data.channels import Channels
 from ..numerics.program import Program
 from ..numerics.symbols import record, symbols
@@ -17,24 +18,27 @@ from ..uncertainty.error_process import ErrorProcess
 from ..uncertainty.runs import start_free_run
 from ..uncertainty.steering import Edges, Steering
 from ..uncertainty.support import Support
+from .export_check import require_agreement
 from .recorded_systems import UnrecordableError, layer, network_at, slid, steps_of
 from .state_layout import StateLayout
 
-CHECKED_ROWS = 20
-AGREEMENT = 1e-7  # of an output's range
-
 
 def band_program(model: BandModel, channels: Channels, steering: Steering) -> Program:
-    """From (the state, the inputs that moved) to (the next state, the centre, and the two edges)."""
+    """From (the state, the inputs that moved) to (the next state, the centre, and the two edges).
+
+    The state's first entry is 1 while the run is sound. After an input or a result that is not finite it is
+    0 for good, and the outputs are NaN: a clip or a median further on could make them look right again.
+    """
     if model.paper is not None:
         raise UnrecordableError("with cv=None its edges are in outward-rounded arithmetic")
     layout = StateLayout(model.forecaster, model.data)
 
     def step(x: Any, moving: Any) -> Any:
         after, edges = _advance(model, layout, x, with_resting(channels, moving), steering.coverage)
-        edges = model.limited(steering.apply(edges))
-        shown = np.concatenate([edges.center[0], edges.lower[0], edges.upper[0]])
-        return np.concatenate([after, np.where(abs(x[0] - 1) < 1e-3, shown, np.nan)])
+        sound = (abs(x[0] - 1) < 1e-3) & all_finite([*moving, *_stacked(edges).flat])
+        after[0] = sound
+        shown = _stacked(model.limited(steering.apply(edges)))
+        return np.concatenate([after, np.where(sound, shown.ravel(), np.nan)])
 
     program = record(step, layout.size, len(channels.moving))
     _check(program, model, layout, channels, steering)
@@ -47,18 +51,31 @@ def with_resting(channels: Channels, moving: Any) -> Any:
     return u
 
 
+def all_finite(values: list[Any]) -> Any:
+    return np.isfinite(sum(abs(value) for value in values))
+
+
+def _stacked(edges: Edges) -> Any:
+    """Shaped (rows, 3, outputs)."""
+    return np.stack([edges.center, edges.lower, edges.upper], axis=1)
+
+
 def _check(
     program: Program, model: BandModel, layout: StateLayout, channels: Channels, steering: Steering
 ) -> None:
-    """A user's equations may do to a symbol what they do not do to a number."""
     forecaster, data = model.forecaster, model.data
-    state, U = start_free_run(forecaster, data.U, data.Y[: forecaster.warmup]), data.U[:CHECKED_ROWS]
-    x, U = layout.pack(state, 0), U[: int(min(len(U), forecaster.longest_run))]
-    edges = model.limited(steering.apply(model.edges(forecaster.advance(state, U), steering.coverage)))
-    for u, wanted in zip(U, np.stack([edges.center, edges.lower, edges.upper], axis=1), strict=True):
-        x, found = np.split(program(x, u[channels.moving]), [layout.size])
-        if not np.allclose(found.reshape(wanted.shape), wanted, 1e-9, AGREEMENT * forecaster.ensemble.extent):
-            raise UnrecordableError("its recorded arithmetic does not give what the model does")
+
+    def advance(x: Floats, U: Floats) -> tuple[Floats, Floats]:
+        state = layout.unpack(x)[0]
+        try:
+            forecast = forecaster.advance(state, U)
+        except ValueError:  # The run has diverged, so the predictor gives no band to compare with.
+            return np.array(np.nan), x
+        edges = model.limited(steering.apply(model.edges(forecast, steering.coverage)))
+        return _stacked(edges), layout.pack(state, 0)
+
+    first = start_free_run(forecaster, data.U, data.Y[: forecaster.warmup])
+    require_agreement(program, advance, layout.pack(first, 0), data, channels.moving)
 
 
 def _advance(model: BandModel, layout: StateLayout, x: Any, u: Any, coverage: float) -> tuple[Any, Edges]:

@@ -10,10 +10,13 @@ from ..identify.physics.grey_box import GreyBoxSimulator
 from ..identify.physics.white_box import WhiteBoxSimulator
 from ..numerics.symbols import apply, symbols
 from ..systems.affine import affine_of, pipeline_steps
+from ..systems.compiled_equations import CompiledStepper
+from ..systems.control_stepping import Stepper
 from ..systems.equations import Equations
 from ..systems.gaussian import GaussianSimulator
 from ..systems.linear import Linear
 from ..systems.one_step import OneStepSimulator
+from ..systems.recorded_equations import RecordedEquations
 from ..systems.recursion import Mixture, Recursion
 from ..systems.regression import Regression
 from ..systems.start_prior import Started
@@ -93,14 +96,25 @@ def _linear(system: Linear, x: Any, u: Any) -> Step:
 @step.register
 def _equations(system: Equations, x: Any, u: Any) -> Step:
     stepper = system.stepper
-    if isinstance(recording := stepper.recording, str) or stepper.vectorized is False:
-        reason = recording if isinstance(recording, str) else "vectorized is False"
-        raise UnrecordableError(f"the arithmetic of its python-control system cannot be recorded ({reason})")
+    recording = _accepted_recording(stepper)
     given = [*(u - system.u0), *stepper.settings[0].tolist()]
     y = symbols(recording.output.replay([*x, *given], apply))
     for _ in range(stepper.substeps):
         x = recording.substep.replay([*x, *given], apply)
     return y + system.y0, symbols(x)
+
+
+def _accepted_recording(stepper: Stepper) -> RecordedEquations:
+    """The fit has compared it with the user's own functions. A built-in plant's is compared by the export."""
+    if stepper.vectorized is False:
+        reason = "vectorized is False"
+    elif isinstance(stepper.recording, str):
+        reason = stepper.recording
+    elif not (stepper.recorded or isinstance(stepper, CompiledStepper)):
+        reason = "the fit did not find that the recording gives what the equations do"
+    else:
+        return stepper.recording
+    raise UnrecordableError(f"the arithmetic of its python-control system cannot be recorded ({reason})")
 
 
 @step.register

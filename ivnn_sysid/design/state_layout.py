@@ -45,7 +45,7 @@ class StateLayout:
         return [x[first:stop].reshape(shape) for (first, stop), shape in pairs]
 
     def unpack(self, x: Floats) -> tuple[State, int]:
-        if abs(x[0] - 1) > 1e-3:
+        if not abs(x[0] - 1) < 1e-3:
             raise ValueError("This is no state of the exported system. Take it from model.stream(...).state.")
         x, p = np.array(x, dtype=float), len(self.orders)
         counts, systems, history, allowance, *rest = self.parts(x)
