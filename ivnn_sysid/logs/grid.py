@@ -8,7 +8,7 @@ from ..data.arrays import Floats, Ints
 from ..data.record import counted
 from .merge import differ, last_known, merged
 from .order import steps_within
-from .pace import LONG_GAP, Pace, find_gaps, find_pace, thinned
+from .pace import LONG_GAP, Pace, find_gaps, find_pace, in_samples, thinned
 
 MAX_CELLS = 10**8
 
@@ -120,7 +120,7 @@ def _place(
     lead = np.isin(starts, stepped)  # a step at the start adds a sample before it
     offsets, total = np.empty(len(starts), int), 0
     for index, (start, end) in enumerate(zip(starts, ends + 1, strict=True)):
-        position = (stamps[start:end] - stamps[start]) / rate
+        position = in_samples(stamps[start:end] - stamps[start], rate)
         own = np.rint(position).astype(int) if pace.uneven else _slots(position)
         jitter = jitter or np.abs(own - position).max() > 1e-3
         offsets[index] = total + lead[index]

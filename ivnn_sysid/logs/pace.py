@@ -11,6 +11,7 @@ from .rate import estimate_rate
 LONG_GAP = 10  # samples
 LONG_GAP_IF_INPUT_MOVED = 5  # holding the input would invent the time of its change
 _SUSTAINED = 8  # steps in a row that make a rate
+_APART = 2 ** (1 / 3)  # the least ratio of two rates; irrational, so that whole-numbered steps never tie
 _PAIRED = 6  # slow steps beside another that show logging on change
 _LONGEST_REST = 100  # times the rest of the log; a longer silence is a gap whatever the values
 # The slower of two rates is chosen if it has this share of the time, and keeps this share of the rows.
@@ -33,11 +34,10 @@ def find_pace(steps: Floats) -> Pace:
         return Pace(rate, doubt, (rate,), False)
     # From one step to the next, so that a change of rate is not counted as jitter.
     jitter = float(np.median(np.abs(np.diff(steps[:100_000])))) / typical
-    margin = 1 + max(0.03, 2 * jitter)
-    faster, slower = (
-        _sustained(steps, off, typical) for off in (steps < typical / margin, steps > typical * margin)
-    )
-    main = steps[~(faster | slower)] if faster.any() or slower.any() else steps
+    apart = _APART + jitter
+    shortest, longest = _wandering_range(steps, typical, apart)
+    faster, slower = _sustained(steps < shortest / apart), _sustained(steps > longest * apart)
+    main = steps[~(faster | slower)]
     uneven = len(steps) >= _SUSTAINED and not _is_steady(main, 0.25, 0.5)
     rate, doubt = estimate_rate(main)
     if uneven and typical <= 100 * steps.min():
@@ -61,15 +61,25 @@ def _is_steady(steps: Floats, within: float, share: float) -> bool:
     return bool((np.abs(steps / np.quantile(steps, 0.5, method="lower") - 1) <= within).mean() >= share)
 
 
-def _sustained(steps: Floats, off: Flags, typical: float) -> Flags:
+def _wandering_range(steps: Floats, typical: float, apart: float) -> tuple[float, float]:
+    """The least and greatest period that are linked to `typical` by ratios below `apart`.
+
+    A loop's period wanders through the values between its extremes, and a rate that was set anew skips them.
+    """
+    size = min(_SUSTAINED, len(steps))
+    blocks = steps[: len(steps) // size * size].reshape(-1, size)
+    local = np.quantile(blocks, 0.5, axis=1, method="lower")  # free of jitter and of skipped samples
+    periods = np.unique([typical, *np.quantile(local, np.linspace(0.05, 0.95, 19), method="nearest")])
+    clusters = np.split(periods, np.flatnonzero(periods[1:] > apart * periods[:-1]) + 1)
+    return next((cluster[0], cluster[-1]) for cluster in clusters if typical in cluster)
+
+
+def _sustained(off: Flags) -> Flags:
     """Those of the steps that are `off` which come many in a row."""
     edges = np.flatnonzero(np.diff(off, prepend=False, append=False)).reshape(-1, 2)
-    found = np.zeros(len(steps), bool)
-    for start, end in edges[edges[:, 1] - edges[:, 0] >= min(_SUSTAINED, max(len(steps) // 5, 4))]:
+    found = np.zeros(len(off), bool)
+    for start, end in edges[edges[:, 1] - edges[:, 0] >= min(_SUSTAINED, max(len(off) // 5, 4))]:
         found[start:end] = True
-    # A busy computer falls a little behind for a while.
-    if found.any() and found.mean() < _SHARE and abs(np.median(steps[found]) / typical - 1) < 0.15:
-        found[:] = False
     return found
 
 
@@ -123,10 +133,15 @@ def _within_deadband(across: Floats, changes: Floats, samples: Floats, n_inputs:
     return np.asarray((across <= 2 * band * alike).all(axis=1))
 
 
+def in_samples(seconds: Floats, rate: float) -> Floats:
+    """As binary fractions, or rounding errors would decide where a stamp goes that lies halfway."""
+    return np.rint(seconds / rate * 2**12) / 2**12
+
+
 def thinned(stamps: Floats, steps: Floats, rate: float, fastest: float) -> Flags:
     """Of stretches that were logged faster, the rows nearest to `rate`. Means would have less noise."""
-    anchored = np.r_[True, steps >= 0.9 * rate]
-    position = (stamps - stamps[anchored][np.cumsum(anchored) - 1]) / rate
+    anchored = np.r_[True, in_samples(steps, rate) >= 0.9]
+    position = in_samples(stamps - stamps[anchored][np.cumsum(anchored) - 1], rate)
     slot = np.rint(position)
     miss = np.abs(position - slot)
     new = anchored | np.r_[True, slot[1:] != slot[:-1]]

@@ -19,13 +19,20 @@ def estimate_rate(steps: Floats) -> tuple[float, float]:
     regular = steps[usable] if usable.any() else steps
     mean = float(regular.mean())
     jitter = float(regular.std()) / mean
+    # The correlation of each step with the next is −½ for a timer, which makes up for a late stamp,
+    # 0 for a loop that sleeps, and near 1 for a loop whose period wanders.
+    errors = regular - mean
+    correlation = errors[1:] @ errors[:-1] / (errors @ errors) if len(errors) > 30 and jitter > 3e-4 else -0.5
+    if correlation > 0.5 and jitter > 4 * MAX_OVERSLEEP:  # the next log will have another mean
+        periods = [_rounded(mean, digits) for digits in (1, 2, 3)]
+        return next(period for period in periods if abs(period / mean - 1) <= jitter / 4), jitter / 2
     # Where samples are skipped amid much jitter, some have passed for late ones.
     if jitter > 0.05 and ((short := steps[steps < 4.5 * typical]) > 1.9 * typical).mean() > 0.03:
         for _ in range(4):
             mean = float(short.sum() / np.rint(short / mean).sum())
     # Jitter in the stamps cancels along the log, all but the ends of each unbroken stretch.
     error = max(3 * jitter * np.sqrt(1 + len(steps) - len(regular)) / len(regular), 1e-6)
-    slack = MAX_OVERSLEEP if jitter > 3e-4 and _accumulates(regular - mean) else min(jitter, MAX_DRIFT)
+    slack = MAX_OVERSLEEP if correlation > -0.25 else min(jitter, MAX_DRIFT)
     doubt = max(error, slack, min(jitter, 0.02))
     for period in _settings(mean):
         if abs(period / mean - 1) <= max(error, slack):
@@ -42,11 +49,6 @@ def estimate_rate(steps: Floats) -> tuple[float, float]:
         if abs(period / mean - 1) <= error:
             return period, doubt
     return mean, doubt
-
-
-def _accumulates(errors: Floats) -> bool:
-    """A timer makes up for a late stamp at the next one, which gives a correlation of −½. A loop does not."""
-    return len(errors) > 30 and bool(errors[1:] @ errors[:-1] > -0.25 * (errors @ errors))
 
 
 def _settings(mean: float) -> list[float]:

@@ -176,3 +176,23 @@ def test_an_outage_amid_noise_is_a_gap(read, lost, digits):
 def test_a_few_lost_rows_do_not_excuse_an_outage(read):
     time = np.delete(np.r_[0:50, 300:350], [10, 20, 30, 70])
     assert read(log(time, 0, np.arange(len(time)))).groups[-1] == 1
+
+
+@pytest.mark.parametrize("wander", [0.05, 0.2, 0.35])
+@pytest.mark.parametrize("period", [7, 23, 130])
+def test_a_period_that_wanders_is_one_rate(read, period, wander):
+    steps = period * (1 + wander * np.sin(np.linspace(0, 4 * np.pi, 1000)))
+    time = np.cumsum(steps).round() / 1000
+    record = read(log(time))
+    assert (record.dt, record.groups) == (pytest.approx(period / 1000, rel=1e-3), None)
+    # On a grid at the mean period, the share of rows that find no sample of their own is wander / π.
+    assert np.isnan(record.y).mean() < wander / np.pi + 0.02
+    assert np.nanmax(np.abs(record.y - record.time)) < 0.8 * record.dt
+
+
+@pytest.mark.parametrize("slow", [20, 30, 40])
+def test_the_grid_does_not_depend_on_rounding_errors(read, slow):
+    time = np.cumsum(np.repeat([20, slow], 200)) + np.random.default_rng(0).integers(-3, 4, 400)
+    in_milliseconds = read(log(time, 0, range(400)), time_unit="ms")
+    in_minutes = read(log(time / 60_000, 0, range(400)), time_unit="min")
+    assert_array_equal(in_milliseconds.y, in_minutes.y)
