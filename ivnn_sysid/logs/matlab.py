@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -20,8 +20,9 @@ _UNIT_FIELDS = ("unit", "units")
 class _Signal:
     path: str
     values: Any
-    name: str = ""
-    unit: str = ""
+    name: str
+    unit: str
+    settings: list[list[str]]  # the scalars of the structs that hold it
 
 
 def workspace_table(workspace: dict[str, Any]) -> Table:
@@ -36,18 +37,29 @@ def workspace_table(workspace: dict[str, Any]) -> Table:
             "or writetimetable."
         )
     uses = Counter(signal.name or signal.path for signal in signals)
+    names = [signal.name if signal.name and uses[signal.name] == 1 else signal.path for signal in signals]
     return Table(
-        [signal.name if signal.name and uses[signal.name] == 1 else signal.path for signal in signals],
+        names,
         [signal.unit for signal in signals],
         [pd.Series(signal.values, pd.RangeIndex(1, len(signal.values) + 1)) for signal in signals],
         aliases=[[signal.path for signal in signals]],
-        title=[[f"{name} = {value}"] for name, value in variables.items() if isinstance(value, Real)],
+        title=_scalars(variables),
+        settings={name: signal.settings for name, signal in zip(names, signals, strict=True)},
     )
+
+
+def _scalars(struct: dict[str, Any]) -> list[list[str]]:
+    """As the lines of a file's head. An iddata's `Ts` is in its `TimeUnit`."""
+    units = {"Ts": _text(struct, ("timeunit",), 0, 1)}
+    scalars = {field: value for field, value in struct.items() if isinstance(value, Real)}
+    return [[f"{field} = {value} {units.get(field, '')}"] for field, value in scalars.items()]
 
 
 def _signals(value: Any, path: str, sort: bool, name: str = "", unit: str = "") -> Iterator[_Signal]:
     if isinstance(value, dict):
-        yield from _fields(value, path, sort)
+        scalars = _scalars(value) if path else []
+        for signal in _fields(value, path, sort):
+            yield replace(signal, settings=signal.settings + scalars)
     elif isinstance(value, list) and not all(isinstance(each, Real) for each in value):
         for index, each in enumerate(value, 1):
             yield from _signals(each, f"{path}_{index}", sort)
@@ -55,10 +67,10 @@ def _signals(value: Any, path: str, sort: bool, name: str = "", unit: str = "") 
         array = np.asarray(value)
         if array.dtype.kind in "fiub" and array.size > 1:
             if array.ndim == 1:
-                yield _Signal(path, array, name, unit)
+                yield _Signal(path, array, name, unit, [])
             elif array.ndim == 2:
                 for index, column in enumerate(array.T if len(array) >= array.shape[1] else array, 1):
-                    yield _Signal(f"{path}_{index}", column, name and f"{name}_{index}", unit)
+                    yield _Signal(f"{path}_{index}", column, name and f"{name}_{index}", unit, [])
 
 
 def _fields(struct: dict[str, Any], path: str, sort: bool) -> Iterator[_Signal]:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from .spellings import filled_width, is_value
-from .time_column import is_time_name
+from .time_column import ROW_OF_NAMES, is_time_name
 from .units import SECONDS_IN, is_unit
 
 _STATISTIC = re.compile(
@@ -18,7 +18,6 @@ SUMMARY_KEY = re.compile(
 )
 _UNITS_KEY = re.compile(r"\W*(\w+[ _])?(units?|einheit(en)?|uom)([ _]label)?\W*", re.IGNORECASE)
 _NAMES_KEY = re.compile(r"(tag|channel|signal|variable)?[ _]?(name)?s?:?", re.IGNORECASE)
-_ROW_OF_NAMES = re.compile(r"(tag|channel|signal|variable|trace)?[ _]?names?:?", re.IGNORECASE)
 _LONGEST_UNIT = 14  # characters
 
 
@@ -36,7 +35,7 @@ def choose_names(rows: list[list[str]], last: int, numeric: set[int], timed: set
     if not any(len({*rows[at][: max(numeric) + 1]}) >= len(numeric) and _may_name(rows[at]) for at in block):
         # A header may be a list of each channel's properties, with its name far up among them.
         wide = [at for at in range(block[0]) if filled_width(rows[at]) > max(numeric)]
-        block = [at for at in wide if _ROW_OF_NAMES.fullmatch(rows[at][0])][-1:] + block
+        block = [at for at in wide if ROW_OF_NAMES.fullmatch(rows[at][0])][-1:] + block
     candidates = [at for at in block if _may_name(rows[at])] or block[:1]
 
     def merit(at: int) -> tuple[bool, bool, bool, int]:

@@ -1,6 +1,5 @@
 """What the user said about a log."""
 
-import codecs
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -42,8 +41,3 @@ def missing_codes(missing: Any) -> tuple[float | str, ...]:
                 raise TypeError(f"missing must list numbers or words, not {code!r}.") from None
             codes.append(code.strip().lower())
     return tuple(codes)
-
-
-def check_encoding(encoding: str | None) -> None:
-    if encoding is not None:
-        codecs.lookup(encoding)

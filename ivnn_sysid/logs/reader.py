@@ -14,7 +14,7 @@ from ..data.record import Record, counted
 from .columns import require_column
 from .formats import read_table
 from .grid import Grid, put_on_grid
-from .options import Options, check_encoding, missing_codes
+from .options import Options, missing_codes
 from .quality import quality_notes
 from .rows import Rows, read_rows
 from .runs import label_experiments, read_runs
@@ -91,7 +91,6 @@ def read_log(
     """
     path, dt = Path(path).expanduser(), None if dt is None else check_sample_time(dt)
     options = Options(time, time_unit, decimal, dayfirst, missing_codes(missing))
-    check_encoding(encoding)
     m, outs = len(_listed(inputs)), _listed(outputs)
     ins = _listed(inputs) + _listed(reference)  # a set point is held between its moves, as an input is
     with _naming(path):
@@ -107,7 +106,8 @@ def read_log(
             refuse_mixed_rows(table, ins + outs, grouping, clock)
             rows = read_rows(table, ins + outs, grouping, runs, options)
             rows.done.extend(quality_notes(table))
-        grid = _sampled(rows, len(ins), dt, stated_sample_time(table.title), as_written=time is False)
+        stated = stated_sample_time(table.settings.get(rows.names[0], [])) or stated_sample_time(table.title)
+        grid = _sampled(rows, len(ins), dt, stated, as_written=time is False)
     labels = grid.groups if grid.groups[-1] else None
     done = [*rows.done, *grid.done]
     if rows.labels is not None:

@@ -21,6 +21,7 @@ class Table:
     aliases: list[list[str]] = field(default_factory=list)  # other rows that also name the columns
     title: list[list[str]] = field(default_factory=list)  # the rows above the data
     breaks: tuple[int, ...] = ()  # numbers of the rows that interrupt the data
+    settings: dict[str, list[list[str]]] = field(default_factory=dict)  # a title that is one column's own
 
     def unit(self, column: int) -> str:
         return self.units[column] or split_unit(self.names[column])[1]

@@ -1,8 +1,10 @@
 """Delimited text: CSV, TSV and columns separated by spaces."""
 
+import codecs
 import csv
 import io
 import re
+from collections import Counter
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -34,6 +36,7 @@ def read_text(path: Path, decimal: str | None, encoding: str | None, head_only: 
         data = stamps_as_column(data, delimiter)
         lines = _head(data)
     rows = [_split(line, delimiter) for line in lines]
+    _refuse_events(lines, rows)
     header = find_header(rows)
     if delimiter == " ":
         header = _align_names(header, lines, rows)
@@ -69,10 +72,9 @@ def _as_utf8(path: Path, encoding: str | None) -> bytes:
 
     if not path.stat().st_size:
         raise ValueError("The file is empty.")
-    known = [encoding] if encoding else []
+    known = [codecs.lookup(encoding).name] if encoding else []
     read = UnicodeDammit(path.read_bytes(), known, user_encodings=["utf-8", "windows-1252"])
-    data = read.markup if read.original_encoding == "utf-8" else (read.unicode_markup or "").encode()
-    data = data.rstrip(b"\0\x1a")
+    data = (read.unicode_markup or "").encode().rstrip(b"\0\x1a")
     # Lines end in \n, \r\n, \r\r\n (Python's csv module on Windows) or \r alone.
     data = data.replace(b"\r", b"" if b"\n" in data else b"\n")
     if b"\0" in data:
@@ -125,6 +127,20 @@ def _is_whole(cell: str) -> bool:
     return decimal_mark([cell]) is not None if mixed else is_value(cell) or bool(DURATION.fullmatch(cell))
 
 
+def _refuse_events(lines: list[str], rows: list[list[str]]) -> None:
+    """Some programs print events, such as ``pwm: 10.3 1``, among the samples. Those are a second table."""
+    samples = [at for at, row in enumerate(rows) if row and is_value(row[0])]
+    width = max((len(rows[at]) for at in samples), default=0)
+    events = [at for at, row in enumerate(rows) if len(row) > width and all(map(is_value, row[1:]))]
+    labels = Counter(rows[at][0] for at in events if rows[at][0][:1].isalpha())
+    for at in events:
+        if labels[rows[at][0]] > 1 and at + 1 in samples and len(rows[at + 1]) == width > 1:
+            raise ValueError(
+                f"There are two kinds of line: events such as row {at + 1} ({lines[at][:40]!r}), and samples "
+                f"such as row {at + 2} ({lines[at + 1][:40]!r}). Delete the events, or make them a column."
+            )
+
+
 def _align_names(header: Header, lines: list[str], rows: list[list[str]]) -> Header:
     """With spaces as the delimiter, a space in a name or a date would shift the names off their columns."""
     body = [row for row in rows[header.start :] if row and not _COMMENT.match(row[0])]
@@ -143,7 +159,7 @@ def _align_names(header: Header, lines: list[str], rows: list[list[str]]) -> Hea
         units = [*header.units[:at], "", *header.units[at:]]
         return replace(header, aliases=[], names=[*names[:at], "date", *names[at:]], units=units)
     raise ValueError(
-        f"The header has {len(names)} words for {width} columns. "
+        f"The header {line[:60]!r} has {len(names)} words for {width} columns. "
         "Put names that contain spaces in quotes, or save the file as CSV."
     )
 

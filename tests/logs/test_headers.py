@@ -172,3 +172,24 @@ def test_signals_with_time_columns_of_their_own(read):
 @pytest.mark.parametrize("head", ["t,t1,t2,t3,t4\n", "Time,Time2,a,b,c\n", ""])
 def test_columns_that_are_named_alike_are_not_further_clocks(read, head):
     assert read(head + "".join(f"08:00:0{k},{3 * k},{5 * k},0,1\n" for k in range(9)), 3, 4).dt == 1
+
+
+@pytest.mark.parametrize(
+    ("head", "step", "dt"),
+    [
+        ("Tag names,u,y", 5, 5),
+        ("Time base,5\n\n,u,y", 5, 5),
+        ("Time base,0.5\n\n,u,y", 0.5, 0.5),
+        ("Time base,1\n\nName,u,y", 1, 1),
+        ("Name,u,y", 1, None),
+        ("Signal,u,y", 5, None),
+        (",u,y", 5, None),  # every fifth row of a DataFrame
+        ("Time base,2\n\n,u,y", 5, None),
+        ("Time base,5 ms\n\n,u,y", 5, None),
+        ("Time base,5\n\nposition,u,y", 5, None),
+    ],
+)
+def test_a_first_column_with_no_name(read, saved, head, step, dt):
+    record = read(saved(head + "\n" + "".join(f"{step * k},0,{y}\n" for k, y in enumerate(Y))))
+    assert record.dt == dt
+    assert_array_equal(record.y, Y)

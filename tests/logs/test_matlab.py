@@ -51,3 +51,20 @@ def test_workspaces(tmp_path, name):
     record = read_log(tmp_path / "a.mat", *signals)
     assert_array_equal(np.c_[record.time, record.X, record.y], np.c_[T, U, Y])
     assert record.output_units == (("K",) if name == "channels" else None)
+
+
+@pytest.mark.parametrize(
+    ("fields", "others", "dt"),
+    [
+        ({"Ts": 0.5, "TimeUnit": "minutes"}, {}, 30),
+        ({"Ts": 2, "TimeUnit": "seconds"}, {}, 2),
+        ({"fs": 50, "TimeUnit": "seconds"}, {}, 0.02),
+        ({"Ts": 0.5}, {"Ts": 0.1, "other": {"y": Y, "Ts": 0.2}}, 0.5),
+        ({}, {"Ts": 0.1}, 0.1),
+        ({}, {"controller": {"num": [1, 2], "Ts": 0.1}}, None),
+        ({"Ts": -1}, {}, None),
+    ],
+)
+def test_a_struct_states_the_rate_of_its_own_signals(tmp_path, fields, others, dt):
+    savemat(tmp_path / "a.mat", {**others, "data": {"InputData": np.c_[U, T], "OutputData": Y, **fields}})
+    assert read_log(tmp_path / "a.mat", "data.InputData_1", "data.OutputData").dt == dt

@@ -106,3 +106,16 @@ def test_a_date_spread_over_columns(read):
     assert list(read(text).time[23:25]) == [23 * 3600, 72 * 3600]
     with pytest.raises(ValueError, match="from 0 to 24"):
         read(table("Year,Month,Day,Hour,u,y", lambda k: f"2024,3,1,{100 * k},1,{k}", 20))
+
+
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t", ";"])
+@pytest.mark.parametrize("head", [[], ["time y"]])
+@pytest.mark.parametrize("events", [(0, 1), (2, 9), (20, 35)])
+def test_events_among_the_samples_are_refused(read, delimiter, head, events):
+    lines = [f"heater {k}.5 1" if k in events else f"{k}.5 20" for k in range(40)]
+    with pytest.raises(ValueError, match="two kinds of line.*'heater"):
+        read("\n".join(head + lines).replace(" ", delimiter), [], 1)
+
+
+def test_settings_above_the_names_are_no_events(read):
+    assert len(read(table("Limit,0,1,2\nLimit,3,4,5\nu,y", lambda k: f"1,{k}"))) == 40

@@ -99,3 +99,31 @@ def test_the_measured_stack_by_run(measured_data):
     record = read_log(measured_data / "sofc/stack_iv_sweeps.csv", "I153", "U153", groups="run")
     assert (record.dt, list(dict.fromkeys(record.groups))) == (3, list(range(1, 31)))
     assert np.isfinite(record.y).mean() > 0.99
+
+
+@pytest.mark.parametrize(("unit", "dt"), [(None, 20), ("ms", 0.02), ("us", 2e-5), ("min", 1200)])
+def test_a_wandering_loop_has_one_grid_in_any_unit(unit, dt):
+    stamps = np.loadtxt(SAMPLES / "wandering_loop.csv", delimiter=",", skiprows=1, usecols=0)
+    record = read_log(SAMPLES / "wandering_loop.csv", "pwm", "count", time_unit=unit)
+    kept = np.isfinite(record.y)
+    assert (record.dt, record.groups) == (dt, None)
+    assert kept.sum() > 0.95 * len(stamps)
+    assert np.abs(stamps[record.y[kept].astype(int)] / 20 - record.time[kept] / dt).max() < 0.8
+    assert_array_equal(record.y, read_log(SAMPLES / "wandering_loop.csv", "pwm", "count").y)
+
+
+def test_the_fields_of_an_iddata():
+    record = read_log(SAMPLES / "iddata.mat", "data.InputData", "data.OutputData")
+    assert (record.dt, len(record)) == (0.02, 60)
+
+
+def test_a_trend_whose_time_has_no_name():
+    record = read_log(SAMPLES / "trend.txt", "TC1:OP", "TC1:PV")
+    k = np.arange(30)
+    assert (record.dt, record.input_units, record.output_units) == (72, ("%",), ("C",))
+    assert_allclose(np.c_[record.time, record.X, record.y], np.c_[72 * k, 50 + k % 7, 35 + k / 100])
+
+
+def test_events_above_the_samples_are_refused():
+    with pytest.raises(ValueError, match="two kinds of line.*'pwm: 16.310 0.000'.*'10.010 22.000'"):
+        read_log(SAMPLES / "heater_events.txt", [], 1)
