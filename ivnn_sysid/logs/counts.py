@@ -102,11 +102,8 @@ def _unpacked(values: Floats) -> Floats:
 def _packed_unit(table: Table, column: int, values: Floats) -> str | None:
     """``"hhmmss"`` where the numbers jump from 59 to 100 as only a clock does."""
     values = values[~np.isnan(values)]
-    if (
-        len(values) < 3
-        or values.max() > 240_000
-        or np.isnan(_unpacked(values[:: 1 + len(values) // 997])).any()
-    ):
+    some = values[:: 1 + len(values) // 997]  # enough to rule out a long count quickly
+    if len(values) < 3 or np.isnan(_unpacked(some)).any():
         return None
     clock = _unpacked(values)
     plain, ticks = np.diff(values), np.diff(clock) % DAY

@@ -72,9 +72,8 @@ def day_column(table: Table, clock: int) -> int | None:
     def holds_days(column: int) -> bool:
         if table.is_numeric(column):
             return named(column) and re.fullmatch(r"(19|20)\d{6}(\.0)?", table.first(column)) is not None
-        return (
-            is_day(table, column) and re.search(r"\d\d$|\d{4}", table.first(column)) is not None
-        )  # not 1.2.3
+        has_year = re.search(r"\d\d$|\d{4}", table.first(column)) is not None  # not 1.2.3
+        return has_year and is_day(table, column)
 
     def named(column: int) -> bool:
         return not DATE_WORDS.isdisjoint(words_of(table.names[column]))
@@ -111,9 +110,8 @@ def with_day_column(
 
 def from_clock(seconds: Floats, period: float) -> Stamps:
     longest = np.nanmax(seconds, initial=0)  # a duration that has passed its period never starts again
-    return Stamps(
-        (seconds - _start(seconds)).round(9), "clock times", period if longest < period * 25 / 24 else None
-    )
+    elapsed = (seconds - _start(seconds)).round(9)
+    return Stamps(elapsed, "clock times", period if longest < period * 25 / 24 else None)
 
 
 def refuse_unread(table: Table, column: int, unread: Flags) -> None:

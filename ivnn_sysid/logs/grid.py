@@ -29,9 +29,8 @@ def put_on_grid(
     """Within a run `stamps` never decrease, and are not all equal. `stated` is the file's own rate."""
     rows = len(stamps)
     stamps, values, runs = merged(_refined(stamps, runs, stated), values, runs)
-    done = [f"{counted(rows - len(stamps), 'row')} merged with another of the same time"] * (
-        rows > len(stamps)
-    )
+    joined = rows - len(stamps)
+    done = [f"{counted(joined, 'row')} merged with another of the same time"] if joined else []
     steps = steps_within(stamps, runs)
     pace = find_pace(steps[(steps > 0) & (steps < np.inf)])
     rate = _grid_rate(pace, dt, stated)
@@ -181,6 +180,5 @@ def _average(grid: Grid, dt: float) -> Grid:
     # Only stamps coarser than the samples can leave a bin empty.
     breaks = (np.diff(bins[starts]) != 1) | (np.diff(grid.groups[starts]) != 0)
     done = [*grid.done, f"averaged from {grid.dt:g} s"]
-    return Grid(
-        means, origin[starts] + dt * bins[starts], np.r_[0, np.cumsum(breaks)], grid.runs[starts], dt, done
-    )
+    time = origin[starts] + dt * bins[starts]
+    return Grid(means, time, np.r_[0, np.cumsum(breaks)], grid.runs[starts], dt, done)

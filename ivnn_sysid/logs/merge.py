@@ -52,8 +52,7 @@ def last_known(values: Floats, first: Ints, last: Ints) -> Floats:
     """Each column's latest value in each range of rows."""
     result = values[last]
     for column in np.flatnonzero(np.isnan(result[first < last]).any(axis=0)):
-        latest = np.maximum.accumulate(np.where(np.isnan(values[:, column]), -1, np.arange(len(values))))[
-            last
-        ]
+        known = np.where(np.isnan(values[:, column]), -1, np.arange(len(values)))
+        latest = np.maximum.accumulate(known)[last]
         result[:, column] = np.where(latest >= first, values[latest, column], np.nan)
     return result

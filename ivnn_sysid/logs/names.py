@@ -43,13 +43,9 @@ def choose_names(rows: list[list[str]], last: int, numeric: set[int], timed: set
         cells = [row[column] if column < len(row) else "" for column in numeric]
         keys = [cell for column, cell in enumerate(row) if column in timed and cell]
         keyed = any(is_time_name(cell) or _NAMES_KEY.fullmatch(cell) for cell in keys)
+        distinct = len(set(cells) - {""}) == len(cells)
         # Descriptions follow the names, and a title, which names no time, comes before them.
-        return (
-            filled_width(row) > max(numeric),
-            keyed,
-            len(set(cells) - {""}) == len(cells),
-            -at if keyed else at,
-        )
+        return filled_width(row) > max(numeric), keyed, distinct, -at if keyed else at
 
     top = max(candidates, key=merit)
     names = rows[top][: filled_width(rows[top])]
@@ -101,19 +97,16 @@ def _time_names(row: list[str], numeric: set[int]) -> int:
 
 
 def _share(row: list[str], statistics: bool) -> float:
-    cells = [cell for cell in row if cell]
-    return sum(bool(_STATISTIC.fullmatch(cell)) if statistics else is_unit(cell) for cell in cells) / len(
-        cells
-    )
+    fits = [bool(_STATISTIC.fullmatch(cell)) if statistics else is_unit(cell) for cell in row if cell]
+    return sum(fits) / len(fits)
 
 
 def _may_name(row: list[str]) -> bool:
     cells = [cell for cell in row if cell]
     if _UNITS_KEY.fullmatch(row[0]) and _share(row, False):
         return False
-    if len(set(cells)) == len(cells) and any(
-        is_time_name(cell) for cell in cells if cell.lower() not in SECONDS_IN
-    ):
+    timed = any(is_time_name(cell) for cell in cells if cell.lower() not in SECONDS_IN)
+    if timed and len(set(cells)) == len(cells):
         return True  # t, V, A
     if any(cell.isdecimal() and cell != "1" for cell in cells):
         return True
@@ -133,9 +126,8 @@ def _units_row(rows: list[list[str]], top: int, block: list[int], numeric: set[i
     # Short words just below the names are units that are not in the list.
     for at in [at for at in others if at > top][:1]:
         short = all(len(cell) <= _LONGEST_UNIT and " " not in cell for cell in rows[at] if not is_value(cell))
-        if _share(rows[at], False) or (
-            short and not any(map(is_time_name, set(rows[at]) - SECONDS_IN.keys()))
-        ):
+        timed = any(map(is_time_name, set(rows[at]) - SECONDS_IN.keys()))
+        if _share(rows[at], False) or (short and not timed):
             return at
     return None
 

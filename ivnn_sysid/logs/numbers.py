@@ -53,13 +53,8 @@ def read_numbers(
         if cells.dtype == object:
             stored = np.array([isinstance(cell, int | float) for cell in cells], bool)
         text = as_text(cells).mask(stored, "")
-        if missing:
-            text = text.mask(
-                text.str.lower().isin(
-                    [str(code) for code in missing if code in (np.inf, -np.inf) or isinstance(code, str)]
-                ),
-                "",
-            )
+        if words := [str(code) for code in missing if code in (np.inf, -np.inf) or isinstance(code, str)]:
+            text = text.mask(text.str.lower().isin(words), "")
         values = _parse(table, column, text, decimal)
         if stored.any():
             values[stored] = cells[stored].to_numpy(dtype=float)

@@ -56,10 +56,9 @@ def _settings(mean: float) -> list[float]:
     settings = []
     for unit in (60, 1) if mean > 59 else (1,):
         two = _rounded(mean / unit, 2)
-        settings += [
-            unit * _rounded(mean / unit, 1),
-            *([unit * two] if f"{two:e}"[:3] in ("1.5", "2.5") else []),
-        ]
+        settings.append(unit * _rounded(mean / unit, 1))
+        if f"{two:e}"[:3] in ("1.5", "2.5"):
+            settings.append(unit * two)
     return settings
 
 

@@ -110,9 +110,8 @@ def require_advance(name: str, seconds: Floats, runs: Ints) -> None:
 
 def missing_note(values: Floats, options: Options) -> list[str]:
     empty = int(np.isnan(values).sum())
-    return [
-        f"{counted(empty, 'empty or coded cell' if options.missing else 'empty cell')} taken as missing"
-    ] * (empty > 0)
+    noun = "empty or coded cell" if options.missing else "empty cell"
+    return [f"{counted(empty, noun)} taken as missing"] if empty else []
 
 
 def _row_counter(table: Table, chosen: list[int]) -> int | None:

@@ -37,10 +37,8 @@ def unwound(stamps: Stamps) -> Stamps:
         jumps = stamps.period * ((steps < 0) & (onward >= 0) & (onward < max(stamps.period / 2, 1.5 * usual)))
     else:
         jumps = _daylight_saving(seconds + (stamps.origin or 0), steps, usual)
-        if jumps.any():
-            understood += (
-                f", with {counted(int(np.count_nonzero(jumps)), 'change')} of daylight saving undone"
-            )
+        if changes := int(np.count_nonzero(jumps)):
+            understood += f", with {counted(changes, 'change')} of daylight saving undone"
     mended = stamps.seconds.copy()
     mended[known[1:]] += np.cumsum(jumps)
     return replace(stamps, seconds=mended, understood=understood)

@@ -44,12 +44,8 @@ def _lines(title: list[list[str]]) -> Iterator[str]:
 def _seconds(match: re.Match[str]) -> float | None:
     if match["clock"]:
         hours, minutes, seconds = map(float, match["clock"].split(":"))
-        # "Sample time 08:00:00" may be when a sample was taken.
-        return (
-            None
-            if re.search("(?i)time\\W+\\d|^\\W*(ts|dt)", match[0])
-            else 3600 * hours + 60 * minutes + seconds
-        )
+        instant = re.search(r"(?i)time\W+\d|^\W*(ts|dt)", match[0])  # such as "Sample time 08:00:00"
+        return None if instant else 3600 * hours + 60 * minutes + seconds
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", match["number"]):  # a fraction, or thousands
         return None
     number = float(match["number"].replace(",", "."))

@@ -119,11 +119,8 @@ def refuse_mixed_rows(
 def _lists_tags(table: Table, column: int) -> bool:
     """A "point" or a "sensor" may change in the course of one series, but a "tag name" does not."""
     cells = table.columns[column]
-    return (
-        column in find_named(table, _SURELY_TAG)
-        and cells.notna().mean() > 0.9
-        and 1 < cells.nunique() <= len(cells) / 3
-    )
+    named = column in find_named(table, _SURELY_TAG)
+    return named and cells.notna().mean() > 0.9 and 1 < cells.nunique() <= len(cells) / 3
 
 
 def _label_columns(table: Table, grouping: int | None) -> list[int]:

@@ -63,15 +63,8 @@ def read_tags(
         seconds[rows], values[rows], signal[rows], number[rows], len(names), n_inputs
     )
     require_advance(table.names[clock], seconds, number)
-    return Rows(
-        names,
-        units,
-        wide,
-        seconds,
-        number,
-        labels,
-        done + ["inputs held between their rows"] * (n_inputs > 0),
-    )
+    done += ["inputs held between their rows"] * (n_inputs > 0)
+    return Rows(names, units, wide, seconds, number, labels, done)
 
 
 def _choose(table: Table, layout: Layout, wanted: Sequence[str | int]) -> tuple[list[int], list[str]]:
@@ -81,12 +74,7 @@ def _choose(table: Table, layout: Layout, wanted: Sequence[str | int]) -> tuple[
     for each in wanted:
         # Tags may be numbers, so digits are never a position here.
         at = find_column(names, each)
-        if (
-            at is not None
-            and isinstance(each, str)
-            and each.strip().isdecimal()
-            and names[at] != each.strip()
-        ):
+        if isinstance(each, str) and each.strip().isdecimal() and each.strip() not in names:
             at = None
         if at is None or (at < lead and (len(layout.tags) > 1 or at != layout.value)):
             raise ValueError(

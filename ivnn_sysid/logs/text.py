@@ -50,9 +50,8 @@ def read_text(path: Path, decimal: str | None, encoding: str | None, head_only: 
     unsure = not mark and delimiter != "," and any(re.fullmatch(AMBIGUOUS, cell) for cell in cells)
     width = max([len(header.names), *map(len, body)])
     # Some loggers leave out empty cells at the end of a row.
-    short_is_usual = delimiter != " " and 4 * sum(
-        0 < len(row) < len(header.names) for row in body[:-1]
-    ) > len(body)
+    short = sum(len(row) < len(header.names) for row in body[:-1])
+    short_is_usual = delimiter != " " and 4 * short > len(body)
     # pandas cannot take the comma for both, and would read 1.012 as a fraction.
     frame = _parse(data, header, delimiter, width, mark, as_text=unsure or mark == delimiter == decimal)
     frame, done, breaks = _drop_non_data(frame, data, header, delimiter, short_is_usual)

@@ -52,8 +52,7 @@ def find_time(table: Table, taken: Collection[int]) -> int | None:
     named = [at for at in named if not is_day(table, at)]
     dated, rising = find_dates(table, taken), [at for at in free if _may_be_time(table, at)]
     # A cycler has the time within each step beside that of the whole test.
-    if len(rising) > 1:
-        rising.sort(key=lambda at: _restarts(table, at))
+    rising.sort(key=lambda at: _restarts(table, at))
     if named:
         return named[0]
     # Beside dates, a rising count is worth having only where they are coarser than the rows.
@@ -94,11 +93,7 @@ def holds_dates(table: Table, column: int) -> bool:
 def is_day(table: Table, column: int) -> bool:
     """Whether a column holds days with no time of day."""
     cells = table.columns[column].head(20).dropna()
-    return (
-        not table.is_numeric(column)
-        and len(cells) > 0
-        and all(DAY.fullmatch(str(cell).strip()) for cell in cells)
-    )
+    return len(cells) > 0 and all(DAY.fullmatch(str(cell).strip()) for cell in cells)
 
 
 def _free(table: Table, taken: Collection[int]) -> list[int]:
