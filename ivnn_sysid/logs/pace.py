@@ -67,7 +67,7 @@ def _wandering_range(steps: Floats, typical: float, apart: float) -> tuple[float
     A loop's period wanders through the values between its extremes, and a rate that was set anew skips them.
     """
     size = min(_SUSTAINED, len(steps))
-    blocks = steps[: len(steps) // size * size].reshape(-1, size)
+    blocks = steps[: len(steps) // size * size].reshape(-1, size)[:: 1 + len(steps) // 100_000]
     local = np.quantile(blocks, 0.5, axis=1, method="lower")  # free of jitter and of skipped samples
     periods = np.unique([typical, *np.quantile(local, np.linspace(0.05, 0.95, 19), method="nearest")])
     clusters = np.split(periods, np.flatnonzero(periods[1:] > apart * periods[:-1]) + 1)

@@ -13,7 +13,7 @@ from .units import SECONDS_IN, split_unit, words_of
 
 DATE_WORDS = {"date", "datum", "fecha"}
 QUALIFIERS = {"stamp", "in", "utc", "gmt", "local", "unix", "epoch", "log", "run", "rel", "relative", "sim"}
-# A first cell that says what its row holds, and leaves the column below it with no name.
+# A cell that says what its row holds, and leaves the column below it with no name.
 ROW_OF_NAMES = re.compile(r"(tag|channel|signal|variable|trace)?[ _-]?names?:?", re.IGNORECASE)
 _TIME_WORDS = {"time", "timestamp", "datetime", "elapsed", "tout", "hhmmss", "seconds", "millis", "minutes"}
 _TIME_WORDS |= {"hours", "zeit", "zeitstempel", "uhrzeit", "tempo", "tiempo", "temps", "tijd", "tid", "czas"}
@@ -148,19 +148,19 @@ def _may_be_time(table: Table, column: int) -> bool:
         if _DURATIONS.isdisjoint(words) and (not unit or unit.lower() in SECONDS_IN):
             worded = not (_TIME_WORDS | DATE_WORDS).isdisjoint(words)
             hinted = hinted or worded or _MAYBE_TIME.search(" ".join(words)) is not None
-    if not hinted and (column > 0 or stated_sample_time(table.title)):
+    unnamed = table.names[column] == f"column {column}" or ROW_OF_NAMES.fullmatch(table.names[column])
+    if not hinted and (not unnamed or stated_sample_time(table.title)):
         return False
     import pandas as pd
 
     cells = table.columns[column].head(1000).dropna().astype(str).str.replace(",", ".")
     steps = np.diff(pd.to_numeric(cells, errors="coerce").to_numpy(float))
     rises = len(steps) > 0 and (steps > 0).mean() > 0.5 and (steps < 0).sum() <= max(0.1 * len(steps), 1)
-    return rises and (hinted or _is_unnamed_time(table, float(np.nanmedian(steps))))
+    return rises and (hinted or _is_unnamed_time(table, column, float(np.nanmedian(steps))))
 
 
-def _is_unnamed_time(table: Table, step: float) -> bool:
-    """A first column with no name may as well number the rows, unless the head gives its step as a time."""
-    keyed = ROW_OF_NAMES.fullmatch(table.names[0]) is not None
+def _is_unnamed_time(table: Table, column: int, step: float) -> bool:
+    """A column with no name may as well number the rows, unless the head gives its step as a time."""
     stated = (_TIME_SETTING.search(" ".join(row)) for row in table.title)
     confirmed = any(np.isclose(float(found[1].replace(",", ".")), step) for found in stated if found)
-    return (keyed and step != 1) or (confirmed and (keyed or table.names[0] == "column 0"))
+    return confirmed or (step != 1 and ROW_OF_NAMES.fullmatch(table.names[column]) is not None)
