@@ -160,7 +160,9 @@ def _slots(position: Floats) -> Ints:
     drift = position - counted_steps
     if np.abs(drift).max() >= 0.6:  # not ½, at which a change of rate may leave the stamps
         smooth = median_filter(drift, min(25, len(drift) // 2 * 2 - 1), mode="mirror")
-        slots = counted_steps + np.rint(smooth)
+        slips = np.rint(smooth)
+        clear = np.abs(smooth - slips) < 0.4  # hysteresis: near a half, the last clear slip stands
+        slots = counted_steps + slips[np.maximum.accumulate(np.where(clear, np.arange(len(slips)), 0))]
         counted_steps = np.where(np.abs(slots - position) < 0.75, slots, np.rint(position))
     slots = np.maximum.accumulate(counted_steps).astype(int)
     return slots - slots[0]

@@ -110,3 +110,10 @@ def test_a_huge_grid_is_refused(read, monkeypatch):
 )
 def test_the_time_column_and_its_unit(read, name, dt):
     assert read(log(np.arange(5)).replace("time", name)).dt == dt
+
+
+def test_a_clock_that_lingers_half_a_sample_late_loses_no_row(read):
+    late = np.r_[np.linspace(0, 0.5, 100), np.full(800, 0.5), np.linspace(0.5, 1, 100)]
+    time = np.arange(1000) + late + np.random.default_rng(0).normal(0, 0.03, 1000)
+    record = read(log(time))
+    assert (record.dt, len(record), np.isfinite(record.y).sum()) == (1, 1001, 1000)
