@@ -192,7 +192,7 @@ def test_a_period_that_wanders_is_one_rate(read, period, wander):
 
 @pytest.mark.parametrize("slow", [20, 30, 40])
 def test_the_grid_does_not_depend_on_rounding_errors(read, slow):
-    time = np.cumsum(np.repeat([20, slow], 200)) + np.random.default_rng(0).integers(-3, 4, 400)
+    time = 4015 + np.cumsum(np.repeat([20, slow], 200) + np.random.default_rng(0).integers(-3, 4, 400))
     in_milliseconds = read(log(time, 0, range(400)), time_unit="ms")
     in_minutes = read(log(time / 60_000, 0, range(400)), time_unit="min")
     assert_array_equal(in_milliseconds.y, in_minutes.y)
