@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.arrays import Floats
 from ..data.channels import Channels
+from ..numerics.interrupts import interruptible
 from ..numerics.program import Program
 from ..numerics.symbols import record
 from ..systems.protocol import Dynamics
@@ -23,6 +24,7 @@ CASADI_NAMES = {
 }  # fmt: skip
 
 
+@interruptible()  # CasADi drops an error that is raised while it converts an argument
 def as_casadi(
     model: BandModel, channels: Channels, coverage: float, center: Dynamics | None, name: str
 ) -> Any:

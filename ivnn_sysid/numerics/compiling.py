@@ -6,11 +6,46 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core import event
+from numba.core.registry import CPUDispatcher
 
 from .fingerprint import fingerprint
+from .interrupts import interruptible
 
 MARK = "__build_"
 RECURSIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+
+
+class Kernel(CPUDispatcher):
+    """A compiled function in which Ctrl-C raises `KeyboardInterrupt`."""
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        try:
+            return super().__call__(*arguments, **named)
+        except SystemError as error:
+            # numba runs Python code to return each array, which is where a waiting signal is handled. For a
+            # tuple of arrays it overlooks the handler's error, and Python reports that as the cause of these.
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__ is not None:
+                cause = cause.__cause__
+            raise cause from None
+
+    def compile(self, sig: Any) -> Any:
+        # LLVM calls back into Python, where an error is dropped and leaves the compiler's work half done.
+        # So Ctrl-C waits for the end of one of numba's passes.
+        with interruptible(wait=True) as stop, event.install_listener("numba:run_pass", _BeforePass(stop)):
+            return super().compile(sig)
+
+
+class _BeforePass(event.Listener):
+    def __init__(self, action: Callable[[], None]) -> None:
+        self.action = action
+
+    def on_start(self, event: Any) -> None:
+        self.action()
+
+    def on_end(self, event: Any) -> None:
+        pass
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -37,9 +72,12 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
     try:
         dispatcher: Any = njit(cache=True, **options)(function)
     except RuntimeError:  # A read-only installation: numba has found no folder for its cache.
-        return njit(**options)(function)
-    if dispatcher is not function:  # NUMBA_DISABLE_JIT leaves it as it is
+        dispatcher = njit(**options)(function)
+    if dispatcher is function:  # NUMBA_DISABLE_JIT leaves it as it is
+        return function
+    if dispatcher.stats.cache_path is not None:
         _remove_old_builds(Path(dispatcher.stats.cache_path), function, name)
+    dispatcher.__class__ = Kernel  # njit has no option for the class
     return dispatcher
 
 

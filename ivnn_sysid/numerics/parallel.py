@@ -14,6 +14,8 @@ from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from .interrupts import interruptible
+
 Result = TypeVar("Result")
 QUIET_SECONDS = 2.0
 
@@ -27,8 +29,9 @@ def _run(function: Callable[..., Result], arguments: tuple[Any, ...], config: di
     """One task, under the caller's scikit-learn configuration, which is local to a thread.
 
     The matrices are small, and the order of a threaded sum would make results depend on n_jobs.
+    scikit-learn's networks take Ctrl-C as the end of their training, and would return half trained.
     """
-    with config_context(**config), _pools().limit(limits=1, user_api="blas"):
+    with interruptible(), config_context(**config), _pools().limit(limits=1, user_api="blas"):
         return function(*arguments)
 
 
@@ -94,5 +97,5 @@ def workers(n_jobs: int | None, verbose: Any = False, title: str = "Fitting") ->
     shown, delay = (watched, QUIET_SECONDS) if verbose == "auto" else (verbose, 0)
     bar = tqdm(total=0, desc=title, unit="fit", disable=not shown, delay=delay, leave=False)
     notice = event.install_listener("numba:compile", _NOTICE) if verbose else nullcontext()
-    with bar, notice, _pools().limit(limits=1, user_api="blas"):
+    with interruptible(), bar, notice, _pools().limit(limits=1, user_api="blas"):
         yield Workers(n_jobs, bar)

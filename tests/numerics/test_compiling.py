@@ -102,7 +102,7 @@ def late(): return D
 def test_an_edit_of_whatever_a_kernel_uses_compiles_it_again(tmp_path):
     package = tmp_path / "ivnn_sysid"
     (package / "numerics").mkdir(parents=True)
-    for name in ("compiling.py", "fingerprint.py"):
+    for name in ("compiling.py", "fingerprint.py", "interrupts.py"):
         shutil.copy(PACKAGE / "numerics" / name, package / "numerics")
     for name, source in (MODULES | {"__init__": ""}).items():
         (package / f"{name}.py").write_text(source)
