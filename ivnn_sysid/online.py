@@ -1,6 +1,7 @@
 """The band in a live loop."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -57,15 +58,14 @@ class Stream:
         logger's -9999, leaves the stream as it was: repeat the step without that measurement.
         """
         U, Y = self._reader.rows(u, y)
-        edges = self._calibrated(self._running(U[0], Y[0]).advance(U, Y))
-        if self._adapter is not None:
+        forecasts = self._running(U[0], Y[0]).advance(U, Y)
+        if self._adapter is None:
+            edges = Edges.joined([self._steered(forecast) for _, forecast in forecasts])
+        else:
+            edges = self._calibrated(forecasts)
             edges = Edges.joined(
                 [self._adapter.step(edges[t : t + 1], U[[t]], Y[[t]]) for t in range(len(U))]
             )
-        elif y is None:
-            edges = self._free_run_steering().apply(edges)
-        else:
-            edges = self._model.steered(edges, 0, 1, self._coverage)
         band = self._band(edges)
         self._last_input = U[-1]
         if y is None:
@@ -122,6 +122,23 @@ class Stream:
 
     def _calibrated(self, forecasts: Iterable[tuple[slice, Forecast]]) -> Edges:
         return Edges.joined([self._model.edges(forecast, self._coverage) for _, forecast in forecasts])
+
+    def _steered(self, forecast: Forecast) -> Edges:
+        """As a free run until a measurement has been taken in, and as `horizon=1` from then on."""
+        edges = self._model.edges(forecast, self._coverage)
+        if forecast.free:
+            return self._free_run_steering().apply(edges)
+        rolling = self._model.steered(edges, 0, 1, self._coverage)
+        in_gap = edges.lead > 1
+        if self._coverage < 1 or not in_gap.any():
+            return rolling
+        # The margin that encloses every error one step ahead may be too small for a run through a gap.
+        free = self._free_run_steering().apply(edges)
+        return replace(
+            rolling,
+            lower=np.where(in_gap, np.minimum(rolling.lower, free.lower), rolling.lower),
+            upper=np.where(in_gap, np.maximum(rolling.upper, free.upper), rolling.upper),
+        )
 
     def _free_run_steering(self) -> Steering:
         if self._adapter is not None:

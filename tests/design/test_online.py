@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -48,6 +49,43 @@ def test_with_measurements_it_is_one_step_ahead(model, lag_plant, given, gaps):
     assert_same(singly, whole, given)
 
 
+@pytest.fixture(scope="module")
+def updated(lag_predictor, lag_plant):
+    u, y = lag_plant(4, 300)
+    return copy.copy(lag_predictor).update(u, y + 0.3)
+
+
+@pytest.mark.parametrize("adapt", [False, True])
+@pytest.mark.parametrize("coverage", [0.95, 1.0])
+@pytest.mark.parametrize("measured", [0, 10])
+def test_after_an_update_no_measurement_is_the_same_as_nan(updated, lag_plant, measured, coverage, adapt):
+    model, (u, y) = copy.copy(updated).set_params(coverage=coverage), lag_plant(5, 90)
+    streams = [model.stream(u[:50], y[:50], adapt=adapt) for _ in range(2)]
+    for t in range(50, 90):
+        given = (y[t], y[t]) if t < 50 + measured else (None, np.nan)
+        left_out, as_nan = (stream.step(u[t], value) for stream, value in zip(streams, given, strict=True))
+        np.testing.assert_array_equal([left_out.lower, left_out.upper], [as_nan.lower, as_nan.upper])
+
+
+def test_after_an_update_a_stream_is_still_the_free_run_or_one_step_ahead(updated, lag_plant):
+    u, y = lag_plant(5, 120)
+    free = updated.stream(u[:50], y[:50]).step(u[50:], np.full(70, np.nan))
+    assert_same([free], updated.predict_interval(u, y_init=y[:50]), 50)
+    y[70:100], stream = np.nan, updated.stream(u[:50], y[:50])
+    bands = [stream.step(u[50:70], y[50:70]), stream.step(u[70:100]), stream.step(u[100:], y[100:])]
+    assert_same(bands, updated.predict_interval(u, y=y, horizon=1), 50)
+
+
+def test_with_full_coverage_a_gap_gets_the_margin_of_a_free_run(updated, lag_plant):
+    u, y = lag_plant(5, 120)
+    stream = copy.copy(updated).set_params(coverage=1.0).stream(u[:50], y[:50])
+    stream.step(u[50:60], y[50:60])
+    planned, stepped = stream.forecast(u[60:]), stream.step(u[60:])
+    assert (stepped.lower[1:] <= planned.lower[1:]).all()
+    assert (stepped.upper[1:] >= planned.upper[1:]).all()
+    assert stepped.width.mean() < 1.2 * planned.width.mean()
+
+
 def test_forecast_is_rolling_prediction_and_leaves_the_stream_alone(model, lag_plant):
     u, y = lag_plant(5, 120)
     ahead, stream = model.predict_interval(u, y=y, horizon=6), model.stream()
@@ -79,13 +117,13 @@ def test_a_refused_sample_changes_nothing_and_a_stream_pickles(lag_predictor, la
     u, y = lag_plant(5, 80)
     stream = lag_predictor.stream(u[:60], y[:60])
     stream.step(u[60], y[60])
-    copy = pickle.loads(pickle.dumps(stream))
+    twin = pickle.loads(pickle.dumps(stream))
     for bad, message in [((np.nan,), "u has NaN"), ((0.0, np.inf), "y has inf"), ((u[:3], y[:2]), "3 rows")]:
         with pytest.raises(ValueError, match=message):
             stream.step(*bad)
-    for each in (stream, copy):
+    for each in (stream, twin):
         each.step(u[61], y[61])
-    np.testing.assert_array_equal(stream.state, copy.state)
+    np.testing.assert_array_equal(stream.state, twin.state)
     with pytest.raises(ValueError, match="same samples"):
         lag_predictor.stream(u[:5], y[:4])
 
