@@ -8,7 +8,8 @@ import numpy as np
 from ..adapters.per_output import PerOutput
 from ..identify.physics.grey_box import GreyBoxSimulator
 from ..identify.physics.white_box import WhiteBoxSimulator
-from ..numerics.symbols import apply, symbols
+from ..numerics.guarding import replay_guarded
+from ..numerics.symbols import symbols
 from ..systems.affine import affine_of, pipeline_steps
 from ..systems.compiled_equations import CompiledStepper
 from ..systems.control_stepping import Stepper
@@ -98,9 +99,9 @@ def _equations(system: Equations, x: Any, u: Any) -> Step:
     stepper = system.stepper
     recording = _accepted_recording(stepper)
     given = [*(u - system.u0), *stepper.settings[0].tolist()]
-    y = symbols(recording.output.replay([*x, *given], apply))
+    y = symbols(replay_guarded(recording.output, [*x, *given]))
     for _ in range(stepper.substeps):
-        x = recording.substep.replay([*x, *given], apply)
+        x = replay_guarded(recording.substep, [*x, *given])
     return y + system.y0, symbols(x)
 
 

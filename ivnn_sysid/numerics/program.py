@@ -37,14 +37,21 @@ class Program:
     def registers(self) -> Floats:
         return np.concatenate([np.zeros(self.n_inputs), self.constants, np.zeros(len(self.code))])
 
+    def steps(self) -> list[tuple[str, list[int]]]:
+        """Each row of `code` as the name of its operation, and the registers that it reads."""
+        counts = [3 if name == "where" else getattr(np, name).nin for name in OPERATIONS]
+        return [(OPERATIONS[code], operands[: counts[code]]) for code, *operands in self.code.tolist()]
+
     def replay(self, inputs: Sequence[Any], apply: Callable[..., Any]) -> list[Any]:
         """The outputs, where `apply(name, *operands)` does each operation on values of any kind."""
-        registers = [*inputs, *self.constants.tolist()]
-        for operation, *operands in self.code.tolist():
-            name = OPERATIONS[operation]
-            count = 3 if name == "where" else getattr(np, name).nin
-            registers.append(apply(name, *(registers[at] for at in operands[:count])))
+        registers = self.replay_registers(inputs, apply)
         return [registers[at] for at in self.outputs]
+
+    def replay_registers(self, inputs: Sequence[Any], apply: Callable[..., Any]) -> list[Any]:
+        registers = [*inputs, *self.constants.tolist()]
+        for name, operands in self.steps():
+            registers.append(apply(name, *(registers[at] for at in operands)))
+        return registers
 
 
 @inlined

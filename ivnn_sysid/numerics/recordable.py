@@ -12,7 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from .symbols import UFUNCS, is_symbolic, symbols
+from .symbols import (
+    UFUNCS,
+    PythonNumber,
+    are_python_numbers,
+    as_kind,
+    as_numbers,
+    is_flag,
+    is_symbolic,
+    symbols,
+)
 
 NUMPY_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "pow": "power"}
 
@@ -22,7 +31,31 @@ def _either(original: Callable[..., Any], symbolic: Callable[..., Any]) -> Calla
 
 
 def _extreme(pairwise: Any) -> Callable[..., Any]:
-    return lambda *values: reduce(pairwise, values if len(values) > 1 else values[0])
+    """`max` and `min` return one of their arguments, so among Python's numbers they give another."""
+
+    def extreme(*arguments: Any) -> Any:
+        values = list(arguments if len(arguments) > 1 else arguments[0])
+        result = reduce(pairwise, values)
+        return as_kind(result, PythonNumber) if are_python_numbers(values) else result
+
+    return extreme
+
+
+def _as_in_math(ufunc: Any) -> Callable[..., Any]:
+    return lambda *values: _Float(ufunc(*values))
+
+
+def _array(values: Any, dtype: Any = None, **_: Any) -> Any:
+    """Booleans stay booleans only among themselves."""
+    array = symbols(values)
+    if dtype is not None and np.dtype(dtype) != object:
+        return array.astype(dtype)
+    return array if all(map(is_flag, array.flat)) else as_numbers(array)
+
+
+def _on_array(reduction: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy would reduce a list by its items' own operators, and so would not count booleans."""
+    return lambda values, *rest, **options: reduction(symbols(values), *rest, **options)
 
 
 def _making(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -38,7 +71,7 @@ def _module(original: ModuleType) -> ModuleType:
 
 
 REPLACEMENTS: dict[int, Any] = {
-    id(function): _either(function, getattr(np, NUMPY_NAMES.get(name, name)))
+    id(function): _either(function, _as_in_math(getattr(np, NUMPY_NAMES.get(name, name))))
     for name, function in vars(math).items()
     if NUMPY_NAMES.get(name, name) in UFUNCS
 }
@@ -47,7 +80,8 @@ REPLACEMENTS |= {
     id(np.empty): _making(np.zeros),
     id(np.empty_like): lambda like: symbols(np.zeros(np.shape(like))),
 }
-REPLACEMENTS |= {id(f): _either(f, lambda values, *_, **__: symbols(values)) for f in (np.array, np.asarray)}
+REPLACEMENTS |= {id(f): _either(f, _array) for f in (np.array, np.asarray)}
+REPLACEMENTS |= {id(f): _either(f, _on_array(f)) for f in (np.sum, np.mean, np.cumsum)}
 REPLACEMENTS |= {id(math): _module(math), id(np): _module(np)}
 
 
@@ -57,7 +91,7 @@ class _Float(float):
     dtype = np.dtype(float)
 
     def __new__(cls, value: Any = 0.0) -> Any:
-        return np.asarray(value).item() if is_symbolic(value) else float(value)
+        return as_kind(np.asarray(value).item(), PythonNumber) if is_symbolic(value) else float(value)
 
 
 BUILTINS = vars(builtins) | {

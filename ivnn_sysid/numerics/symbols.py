@@ -1,6 +1,7 @@
 """Numbers that record the arithmetic done with them, so that NumPy code can be turned into a `Program`."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -91,10 +92,15 @@ def apply(name: str, *operands: Any) -> Any:
             if constant == NEUTRAL.get(name) and (
                 is_last or name in ("add", "multiply", "minimum", "maximum")
             ):
-                return other
+                return as_kind(other, Symbol)
     if name == "power" and not isinstance(last, Symbol) and last == 2:
-        return first * first
+        return apply("multiply", first, first)
     return recording.node(name, *map(recording.operand, operands))
+
+
+def is_defined(value: Any) -> Any:
+    """1 unless it is NaN. The usual value == value would not do, since CasADi simplifies that to 1."""
+    return apply("less_equal", value, np.inf)
 
 
 NEUTRAL = {
@@ -112,17 +118,21 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "positive": lambda a: a,
     "square": lambda a: a * a,
     "fabs": abs,
-    "fmin": lambda a, b: np.where(b < a, b, np.where(a == a, a, b)),
-    "fmax": lambda a, b: np.where(b > a, b, np.where(a == a, a, b)),
+    "fmin": lambda a, b: np.where(b < a, b, np.where(is_defined(a), a, b)),
+    "fmax": lambda a, b: np.where(b > a, b, np.where(is_defined(a), a, b)),
     "clip": lambda a, low, high: apply("minimum", apply("maximum", a, low), high),
     "greater": lambda a, b: apply("less", b, a),
     "greater_equal": lambda a, b: apply("less_equal", b, a),
     "not_equal": lambda a, b: 1 - apply("equal", a, b),
     "bitwise_and": lambda a, b: a * b,
     "bitwise_or": lambda a, b: apply("maximum", a, b),
+    "bitwise_xor": lambda a, b: 1 - apply("equal", a, b),
     "invert": lambda a: 1 - a,
+    "logical_and": lambda a, b: (1 - apply("equal", a, 0)) * (1 - apply("equal", b, 0)),
+    "logical_or": lambda a, b: 1 - apply("equal", a, 0) * apply("equal", b, 0),
+    "logical_not": lambda a: apply("equal", a, 0),
     "isfinite": lambda a: apply("less", abs(a), np.inf),
-    "isnan": lambda a: 1 - apply("equal", a, a),
+    "isnan": lambda a: 1 - is_defined(a),
     "sign": lambda a: apply("less", 0, a) - apply("less", a, 0),
     "hypot": lambda a, b: apply("sqrt", a * a + b * b),
     "arctan": lambda a: apply("arctan2", a, 1),
@@ -133,6 +143,37 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "expm1": lambda a: apply("tanh", a / 2) * (apply("exp", a) + 1),
     "log10": lambda a: apply("log", a) / np.log(10),
 }
+GIVE_FLAGS = {
+    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "isfinite", "isnan",
+    "logical_and", "logical_or", "logical_not",
+}  # fmt: skip
+KEEP_FLAGS = {
+    "multiply",
+    "minimum",
+    "maximum",
+    "absolute",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "invert",
+}
+
+
+def _as_numpy_does(name: str, *operands: Any) -> Any:
+    """One of the `UFUNCS`, with NumPy's rules for booleans: the sum of two is their logical or."""
+    values = operands[1:] if name == "where" else operands
+    flags = all(map(is_flag, values))
+    if flags and name == "add":
+        name = "bitwise_or"
+    boolean = name in GIVE_FLAGS or (flags and (name in KEEP_FLAGS or name == "where"))
+    return as_kind(UFUNCS[name](*(as_kind(value, Symbol) for value in operands)), Flag if boolean else Symbol)
+
+
+def _as_python_does(name: str, *operands: Any) -> Any:
+    """An operator. Between Python's own numbers it gives another, and their booleans add as 0 and 1."""
+    if are_python_numbers(operands):
+        return as_kind(UFUNCS[name](*(as_kind(value, Symbol) for value in operands)), PythonNumber)
+    return _as_numpy_does(name, *operands)
 
 
 def _interp(x: Any, places: Any, values: Any) -> Any:
@@ -145,18 +186,21 @@ class _Recorded:
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
         if ufunc.__name__ in UFUNCS:
-            ufunc = np.frompyfunc(UFUNCS[ufunc.__name__], ufunc.nin, 1, identity=None)
+            # A reduction, such as `sum`, counts booleans.
+            name = ufunc.__name__
+            each = partial(_as_numpy_does, name) if method == "__call__" else UFUNCS[name]
+            ufunc = np.frompyfunc(each, ufunc.nin, 1, identity=None)
         elif ufunc is not np.matmul:
             raise TypeError(f"it uses numpy.{ufunc.__name__}")
         result = _wrapped(getattr(ufunc, method)(*map(_bare, inputs), **options))
         if out is None:
             return result
-        out[0][...] = result
+        np.asarray(out[0])[...] = _bare(result)  # past `__setitem__`, so that booleans stay booleans
         return out[0]
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function is np.where:
-            return _wrapped(np.frompyfunc(UFUNCS["where"], 3, 1)(*map(_bare, arguments)))
+            return _wrapped(np.frompyfunc(partial(_as_numpy_does, "where"), 3, 1)(*map(_bare, arguments)))
         if function is np.interp:
             return _interp(*arguments, **options)
         if function is np.clip and len(arguments) == 3:
@@ -173,9 +217,16 @@ class _Recorded:
 class Symbols(_Recorded, np.ndarray):
     """An array of symbols and numbers."""
 
+    def __setitem__(self, key: Any, values: Any) -> None:
+        """The array stands for one of floats, so a boolean becomes a number."""
+        super().__setitem__(key, _bare(as_numbers(values))[()])
+
+    def astype(self, dtype: Any, *options: Any, **named: Any) -> Any:
+        return _converted(self, dtype)
+
 
 class Symbol(_Recorded, np.lib.mixins.NDArrayOperatorsMixin):
-    """The four basic operators go straight to `apply`, which is much quicker than the way through NumPy."""
+    """Stands for a NumPy float. Its arithmetic goes straight to `apply`, the quickest way there."""
 
     __slots__ = ("index", "recording")
     __hash__ = None  # type: ignore[assignment]
@@ -192,13 +243,64 @@ class Symbol(_Recorded, np.lib.mixins.NDArrayOperatorsMixin):
         """On a plain array of objects, NumPy calls a method by the function's name."""
         if name not in UFUNCS:
             raise AttributeError(name)
-        return lambda *others: UFUNCS[name](self, *others)
+        return partial(_as_numpy_does, name, self)
+
+    def astype(self, dtype: Any) -> Any:
+        return _converted(self, dtype)
+
+
+class Flag(Symbol):
+    """Stands for a NumPy boolean."""
+
+    __slots__ = ()
+
+
+class PythonNumber(Symbol):
+    """Stands for a float or a boolean of Python's own, such as `float` and `math` return."""
+
+    __slots__ = ()
+
+    def __neg__(self) -> Any:
+        return _as_python_does("negative", self)
+
+    def __abs__(self) -> Any:
+        return _as_python_does("absolute", self)
+
+
+def is_flag(value: Any) -> bool:
+    return isinstance(value, Flag | bool | np.bool_)
+
+
+def are_python_numbers(values: Sequence[Any]) -> bool:
+    return all(type(value) in (PythonNumber, float, int, bool) for value in values)
+
+
+def as_kind(value: Any, kind: type[Symbol]) -> Any:
+    """The same value of the recording, as a `Symbol`, a `Flag` or a `PythonNumber`."""
+    if isinstance(value, Symbol):
+        return value if type(value) is kind else kind(value.recording, value.index)
+    return bool(value) if kind is Flag else float(value)
+
+
+def as_numbers(values: Any) -> Any:
+    """As an array of floats holds them."""
+    return _wrapped(np.frompyfunc(lambda value: as_kind(value, Symbol), 1, 1)(_bare(values)))
+
+
+def _converted(values: Any, dtype: Any) -> Any:
+    if np.dtype(dtype) == bool:
+        return values != 0
+    if np.dtype(dtype) != float and not all(map(is_flag, _bare(values).flat)):
+        raise TypeError(f"it converts a number to {np.dtype(dtype)}")
+    return as_numbers(values)
 
 
 def _operator(name: str, reflected: bool) -> Callable[[Symbol, Any], Any]:
     def operate(symbol: Symbol, other: Any) -> Any:
         pair = (other, symbol) if reflected else (symbol, other)
-        return apply(name, *pair) if isinstance(other, Symbol | float | int) else getattr(np, name)(*pair)
+        if not isinstance(other, Symbol | float | int):
+            return getattr(np, name)(*pair)
+        return apply(name, *pair) if type(symbol) is Symbol else _as_python_does(name, *pair)
 
     return operate
 
@@ -212,6 +314,15 @@ for _method, _name in (
 ):
     for _prefix in ("", "r", "i"):
         setattr(Symbol, f"__{_prefix}{_method}__", _operator(_name, _prefix == "r"))
+for _method, _name in (
+    ("lt", "less"),
+    ("le", "less_equal"),
+    ("gt", "greater"),
+    ("ge", "greater_equal"),
+    ("eq", "equal"),
+    ("ne", "not_equal"),
+):
+    setattr(PythonNumber, f"__{_method}__", _operator(_name, False))
 
 
 def symbols(values: Any) -> Any:

@@ -12,6 +12,8 @@ from .start_prior import Sample, Started, with_start
 
 TRAINING_ROWS = 1000
 PROBES = 48
+MULTIPLES = (1.0, -1.0, 3.0, 30.0)
+BOX_WIDTHS = (2.0, 5.0, 20.0)  # in ranges of the data
 TRIAL_ROWS = 30
 TRIAL_STATES = (0.0, 1.0, 0.1, 10.0, 300.0, -1.0)
 
@@ -84,11 +86,20 @@ def _spread_rows(values: Floats) -> Floats:
     return rows[np.linspace(0, len(rows) - 1, PROBES).astype(int)]
 
 
+def _near_and_far(points: Floats) -> Floats:
+    """Multiples of the `points`, and points drawn evenly from boxes round them.
+
+    Multiples alone would miss 320 K for data near 300 K, and a high state together with a low input.
+    """
+    rng, middle, ranges = np.random.default_rng(0), points.mean(axis=0), np.ptp(points, axis=0)
+    boxes = [middle + width * ranges * rng.uniform(-0.5, 0.5, points.shape) for width in BOX_WIDTHS]
+    return np.vstack([*(factor * points for factor in MULTIPLES), *boxes])
+
+
 def tuned(stepper: Stepper, states: Floats, sample: Sample, converge: bool) -> Stepper:
     X, U, ranges = _spread_rows(states), _spread_rows(sample.U), np.ptp(states, axis=(0, 1))
     # Limits and switches may lie beyond the data, so batches are also compared far outside it.
-    factors = np.r_[1.0, -1.0, 3.0, 30.0].repeat(PROBES)[:, None]
-    stepper = stepper.with_batches(np.tile(X, (4, 1)) * factors, np.tile(U, (4, 1)) * factors)
+    stepper = stepper.with_batches(*np.hsplit(_near_and_far(np.hstack([X, U])), [X.shape[1]]))
     if not converge:
         return stepper
     ranges = np.maximum(ranges, 1e-6 * np.abs(X).max(axis=0))

@@ -51,7 +51,7 @@ def test_a_program_gives_what_the_function_does(function):
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(UFUNCS) - {"where", "clip", "bitwise_and", "bitwise_or", "invert"})
+    "name", sorted(set(UFUNCS) - {"where", "clip", "bitwise_and", "bitwise_or", "bitwise_xor", "invert"})
 )
 def test_each_function_is_numpys(name):
     ufunc = getattr(np, name)
@@ -59,6 +59,47 @@ def test_each_function_is_numpys(name):
     with np.errstate(all="ignore"):
         for x in [*POINTS, np.array([np.nan, 1, 0]), np.zeros(3)][: None if name != "sign" else -2]:
             assert program(x)[0] == pytest.approx(float(ufunc(*x[: ufunc.nin])), rel=1e-10, nan_ok=True)
+
+
+def stored(x):
+    steps = np.zeros(2)
+    steps[0], steps[1] = x[0] > 0, x[1] > 0
+    return steps[0] + steps[1]
+
+
+def accumulated(x):
+    either = x > 0
+    either += x > -1
+    either += x > 1
+    return either * 1.0
+
+
+BOOLEANS = {
+    "sum of two": lambda x: (x[0] > 0) + (x[1] > 0),
+    "of arrays": lambda x: (x > 0) + (x > 1) + (x < -1),
+    "of products": lambda x: (x[0] > 0) * (x[1] > 0) + ~(x[2] > 0) + ((x[0] > 1) ^ (x[1] > 0)),
+    "with a constant": lambda x: (x[0] > 0) + True,
+    "chosen": lambda x: np.where(x[0] > 0, x[1] > 0, x[2] > 0) + np.isfinite(x[0]),
+    "logical": lambda x: np.logical_or(x[0] > 0, x[1] > 0) + np.logical_not(x[2] > 0),
+    "in an array": lambda x: np.array([x[0] > 0, x[1] > 0]) + (x[2] > 0),
+    "beside a number": lambda x: np.array([x[0] > 0, 1.0]) + (x[2] > 0),
+    "times one": lambda x: 1 * (x[0] > 0) + (x[1] > 0) * 1.0 + (x[2] > 0),
+    "converted": lambda x: (x > 0).astype(float) + (x[0] > 0).astype(int) + float(x[1] > 0) + (x > 1),
+    "as floats": lambda x: np.array(x > 0, dtype=float) + (x > -1),
+    "counted": lambda x: [sum(x > 0), np.sum(x > 0), (x > 0).sum(), np.sum([x[0] > 0, x[1] > 0])],
+    "Python's": lambda x: (float(x[0]) > 0) + (-2 * abs(float(x[1])) < -1) + (math.sin(x[2]) > 0),
+    "Python's largest": lambda x: (max(float(x[0]), 0.0) > 0.1) + (min(float(x[1]), 1) > 0),
+    "stored": stored,
+    "accumulated": accumulated,
+}
+
+
+@pytest.mark.parametrize("name", BOOLEANS)
+def test_booleans_add_as_they_do_on_numbers(name):
+    """NumPy's add as a logical or, and Python's as 0 and 1."""
+    program = record(recordable(BOOLEANS[name]), 3)
+    for x in POINTS:
+        assert program(x).tolist() == np.ravel(BOOLEANS[name](x)).astype(float).tolist()
 
 
 def endless(x):
