@@ -19,7 +19,8 @@ from .reading import Reading
 def run_export(saved: Path, source: Path, log: Path | None, say: Callable[[str], None]) -> None:
     model, name, header = load_predictor(saved), identifier(source.stem), source.with_suffix(".h")
     channels, U = model.channels_, model.band_model_.data.U[:, model.channels_.moving]
-    function = as_casadi(model.band_model_, channels, model.coverage, None, f"{name}_band")
+    # CasADi refuses some bare names, such as "null", and starts each symbol that it generates with this one.
+    function = as_casadi(model.band_model_, channels, model.coverage, None, f"ivnn_{name}_band")
     ranges = np.array([U.min(axis=0), U.max(axis=0)])
     texts = c_files(
         function, name, *_start(model, log), *Signals.of(channels), ranges, channels.dt, model.coverage

@@ -1,6 +1,8 @@
 """A CasADi function as C, with a header for those who have never seen CasADi."""
 
 import re
+import unicodedata
+import zlib
 from typing import Any
 
 from ..data.arrays import Floats, Names
@@ -21,11 +23,17 @@ HEADER = """{mark}
  * A state from Python, model.stream(...).state, serves as well.
  *
  * {name}_step takes this sample's inputs u, gives this sample's outputs, and advances the state. The inputs
- * are held until the next sample. It takes in no measurement. If the run diverges, the outputs become huge
- * or not finite. It uses about {stack:,} kB of stack.
+ * are held until the next sample. It takes in no measurement. It uses about {stack:,} kB of stack.
+ *
+ * If the run diverges, the outputs become huge, and then NaN. An input that is NaN or infinite makes them
+ * NaN at once. They stay NaN until the state is set again.
  */
-#ifndef {NAME}_H
-#define {NAME}_H
+#ifndef {guard}
+#define {guard}
+
+#ifdef {NAME}_STATES
+#error "Another exported model has the prefix {NAME}. Export one of the two under another file name."
+#endif
 
 #define {NAME}_STATES {states}
 #define {NAME}_SAMPLE_TIME {dt!r} /* in seconds; 0 if the log did not say */
@@ -56,7 +64,15 @@ void {name}_step(double *state, const double *u, double *y, double *y_lower, dou
 """
 
 SOURCE = """{mark}
+#ifdef __GNUC__ /* CasADi gives each function the same parameters, whether it needs them or not. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#endif
 {generated}
+#ifdef __GNUC__
+#pragma GCC diagnostic pop
+#endif
+
 #ifdef __cplusplus
 extern "C" {{
 #endif
@@ -85,9 +101,15 @@ void {name}_step(double *state, const double *u, double *y, double *y_lower, dou
 
 
 def identifier(stem: str) -> str:
-    """The prefix of the C names, from that of the file."""
-    name = "_".join(re.findall("[A-Za-z0-9]+", stem))
-    return name if name[:1].isalpha() else f"model_{name}".rstrip("_")
+    """The prefix of the C names, from that of the file. A character outside ASCII becomes its code point.
+
+    Each name has a suffix, so a keyword or a function of the math library is a sound prefix.
+    """
+    composed = unicodedata.normalize("NFC", stem)  # as typed, however the file system spells it
+    spelled = "".join(letter if letter.isascii() else f" u{ord(letter):04x} " for letter in composed)
+    name = "_".join(re.findall("[A-Za-z0-9]+", spelled))
+    usable = name[:1].isalpha() and name != "va"  # va_start is C's own
+    return name if usable else f"model_{name}".rstrip("_")
 
 
 def c_files(
@@ -97,15 +119,18 @@ def c_files(
     """The source and the header. `start` says where the state `first` stands; `ranges` are (2, inputs)."""
     import casadi
 
-    generator = casadi.CodeGenerator(name, {"avoid_stack": True})  # so that the stack holds only `work`
+    generator = casadi.CodeGenerator(function.name(), {"avoid_stack": True})  # the stack holds only `work`
     generator.add(function)
     fields = {"mark": MARK, "name": name, "states": len(first)}
     source = SOURCE.format(
         **fields, generated=generator.dump(), first=_numbers(first, "\n  "), function=function.name(),
         arguments=function.sz_arg(), results=function.sz_res(), work=function.sz_w() + 1,
     )  # fmt: skip
+    # With a guard by name alone, a second model of that name would silently get the first one's sizes.
+    guard = f"IVNN_{name.upper()}_{zlib.crc32(source.encode()):08X}_H"
     header = HEADER.format(
-        **fields, NAME=name.upper(), coverage=100 * coverage, start=start, dt=float(dt or 0), m=len(inputs),
+        **fields, guard=guard,
+        NAME=name.upper(), coverage=100 * coverage, start=start, dt=float(dt or 0), m=len(inputs),
         p=len(outputs), input_names=_strings(inputs.names), input_units=_strings(inputs.units),
         output_names=_strings(outputs.names), output_units=_strings(outputs.units),
         lows=_numbers(ranges[0], " "), highs=_numbers(ranges[1], " "),

@@ -109,7 +109,7 @@ def test_what_cannot_be_exported_is_refused_by_name(lag_plant, lag_predictor):
         IntervalPredictor(KNeighborsRegressor(), cv=2).fit(u, y).to_casadi()
     with pytest.raises(ValueError, match="cv=None"):
         IntervalPredictor(NeuralNARX(1, 1, 1), cv=None).fit(u, y).to_casadi()
-    assert np.isnan(float(lag_predictor.to_casadi()(lag_predictor.stream().state, 0.0)[1]))
+    assert np.isnan(stepped(lag_predictor.to_casadi(), lag_predictor.stream().state, u[:5, None])).all()
 
 
 def test_the_c_compiles_and_gives_the_band(tmp_path, coupled_predictor):
@@ -125,7 +125,7 @@ def test_the_c_compiles_and_gives_the_band(tmp_path, coupled_predictor):
             == 0
         )
     (tmp_path / "names.c").write_text('#include "2 rig.h"\nconst char *names[] = MODEL_2_RIG_INPUT_NAMES;\n')
-    options = ["-std=c99", "-Wall", "-Werror", "-shared", "-fPIC"]
+    options = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
     subprocess.run(["cc", *options, "2 rig.c", "names.c", "-o", "rig.so", "-lm"], cwd=tmp_path, check=True)
     library = ctypes.CDLL(str(tmp_path / "rig.so"))
     assert [name.decode() for name in (ctypes.c_char_p * 2).in_dll(library, "names")] == names[0][::2]
