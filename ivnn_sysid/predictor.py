@@ -376,7 +376,8 @@ class IntervalPredictor(DynamicEstimator):
         Parameters
         ----------
         controller : python-control system, number or matrix
-            From ``r − y`` to the inputs. It may be nonlinear, as one that saturates is.
+            From ``r − y`` to the inputs. It may be nonlinear, as one that saturates is, and may use the
+            time, which is 0 at ``r[0]``. A continuous one is sampled by Tustin's rule.
         r : array-like of shape (samples,) or (samples, outputs)
             The set points.
         hold : mapping, optional
@@ -397,8 +398,8 @@ class IntervalPredictor(DynamicEstimator):
         rng, n = np.random.default_rng(draw_seed(random_state)), check_count(n, "n", 1)
         with workers(None):
             loop = close_loop(self.band_model_, self.channels_, controller, r, hold, n, self._rate(None), rng)
-        if loop.diverged:
-            warnings.warn(f"The loop diverged in {loop.diverged:.1%} of the runs.", stacklevel=2)
+        for note in loop.notes:
+            warnings.warn(note, stacklevel=2)
         return loop
 
     def alarm(self, false_alarm_every: Any) -> Alarm:

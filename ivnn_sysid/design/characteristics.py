@@ -1,5 +1,6 @@
 """The figures by which an engineer knows one channel of a plant: gain, time constant, dead time."""
 
+from collections.abc import Collection
 from typing import Literal
 
 import numpy as np
@@ -40,6 +41,19 @@ def characteristics(
         ranges
         if size.lower * size.upper > 0 or ranges.keys() & {"resonance", "doubling time"}
         else {name: size}
+    )
+
+
+def remark_on_sign(figures: Collection[str], lower: Floats, upper: Floats) -> str:
+    """For a channel with these `figures`, from the edges of its step band; empty if its gain has a sign."""
+    if len(figures) > 1:
+        return ""
+    signs = np.sign(lower)[np.sign(lower) * np.sign(upper) > 0]
+    if not len(signs):
+        return "The log does not show the sign of this effect."
+    return (
+        f"The output first {'rises' if signs[0] > 0 else 'falls'} after a step up, but the log allows a "
+        f"{next(iter(figures))} of 0."
     )
 
 

@@ -4,31 +4,30 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import inv
 from scipy.optimize import least_squares
 
 from ..band import Band
-from ..data.arrays import Flags, Floats, Ints, refuse_where
+from ..data.arrays import Floats, Ints, refuse_where
 from ..data.channels import Channels
-from ..data.query import Query
-from ..numerics.kalman import square_root
 from ..systems.ensemble import RUNAWAY
 from ..systems.linear import Linear
-from ..systems.linearisation import linearised, state_sizes
 from ..systems.protocol import Dynamics
 from ..systems.steady_state import come_to_rest
 from ..uncertainty.band_model import BandModel
-from ..uncertainty.sampling import require_few_values, sampled_pieces
-from .controller import loop_of, read_controller
+from ..uncertainty.sampling import mark_diverged, require_few_values
+from .controller import loop_of, read_any_controller
+from .correction import predicting_ensemble
+from .disturbances import disturbance_paths, observer_errors
 from .loop import Loop
 from .members import Members
 from .model_error import ModelError
+from .operating_point import BETWEEN_LEVELS, place_in_data
 from .plausible import Plants
 from .ranges import range_of
 from .signals import Signals, by_name
 
 NEAREST = 0.05  # the share of the log, nearest to the first set point, whose inputs are the first guess
-SETTLED = 0.02
+SETTLED = 0.002
 SHORTEST_RUN_IN, LONGEST_RUN_IN = 30, 20_000
 
 
@@ -42,9 +41,11 @@ class ClosedLoop:
         Of the measured outputs, and of the inputs that the controller sets. The centre is the median. A run
         that has diverged counts as outside, so if many have, the edges are infinite.
     output_runs, input_runs : ndarray of shape (n, samples) or (n, samples, channels)
-        NaN from where a run diverged.
+        From where a run diverged it is +inf and −inf in turn, so its maximum and minimum pass every limit.
     diverged : float
         The share of the runs that went ten trained ranges away.
+    notes : tuple of str
+        What `closed_loop` warned of.
     """
 
     outputs: Band
@@ -52,6 +53,7 @@ class ClosedLoop:
     output_runs: Floats
     input_runs: Floats
     diverged: float
+    notes: tuple[str, ...]
 
     def __repr__(self) -> str:
         return f"ClosedLoop({len(self.output_runs)} runs, {self.diverged:.1%} diverged, {self.outputs!r})"
@@ -66,53 +68,63 @@ def close_loop(
     outputs, inputs = Signals.of(channels)
     among_moving = np.searchsorted(channels.moving, driven)
     inputs = inputs[among_moving]
-    dynamics = read_controller(controller, outputs, inputs, channels.dt, ensemble.extent)
+    times = np.arange(len(R)) * (channels.dt or 1.0)
+    controller_at = read_any_controller(controller, outputs, inputs, channels.dt, ensemble.extent, times[-1])
     require_few_values(n, len(R), len(outputs) + len(inputs))
 
     members = Members.at(forecaster, data, *_settled_point(model, R[0], usual, driven))
     error, ranges = ModelError.of(members, forecaster, data), np.ptp(data.U, axis=0)
     typical, plants = Plants.typical(members, error.filters), Plants.draw(members, error, n, rng)
-    state = _state_giving(dynamics, members.u0[driven], len(outputs), ranges[driven])
+    state = _state_giving(controller_at(0.0), members.u0[driven], len(outputs), ranges[driven])
     plant = typical.between(typical.outputs, among_moving).state_space(0)
-    linear = linearised(dynamics, state, np.zeros(len(outputs)), state_sizes(state[None]), ensemble.extent)
     at_once = forecaster.window.direct[driven].any() or any(
         m.linear.D[:, among_moving].any() for m in members.members
     )
     loop = Loop(
-        dynamics, state, members.u0, members.y0, channels.moving, driven,
-        inv(np.eye(len(driven)) + linear.D @ plant.D) if at_once else None, 1e-7 * ranges[driven],
+        controller_at, state, members.u0, members.y0, channels.moving, driven,
+        plant.D if at_once else None, ensemble.extent, 1e-7 * ranges[driven],
         ensemble.middle + RUNAWAY * np.outer([-1, 1], ensemble.extent), model.limits,
     )  # fmt: skip
 
-    run_in = _run_in(loop_of(plant, linear), forecaster.time)
-    R = np.vstack([np.tile(R[0], (run_in, 1)), R])
+    # The loop settles at the first set point, while the controller's clock stands at 0.
+    run_in = _run_in(loop_of(plant, loop.linear_controller(0.0)), forecaster.time)
+    times, R = np.r_[np.zeros(run_in), times], np.vstack([np.tile(R[0], (run_in, 1)), R])
     with np.errstate(all="ignore"):
-        # The disturbances' size depends on where the plant is, which one run without them shows.
-        U = np.tile(members.u0, (len(R), 1))
-        U[:, driven] = (
-            np.nan_to_num(loop.run(typical, R, np.zeros((1, *R.shape)))[1][0] - U[:, driven]) + U[:, driven]
-        )
-        U = np.clip(U, data.U.min(axis=0) - ranges, data.U.max(axis=0) + ranges)
-        disturbances, outside = _disturbances(model, error, U, members.y0, n, coverage, rng)
-        Y, U = (runs[:, run_in:] for runs in loop.run(plants, R, disturbances))
-    Y, U = Y[..., 0] if channels.flat else Y, U[..., 0] if channels.flat and len(driven) == 1 else U
+        usual_Y, usual_U = _undisturbed_run(loop, typical, times, R, data.U)
+        if forecaster.growth:
+            disturbances = observer_errors(error, len(R), n, rng)
+        else:
+            disturbances = disturbance_paths(model, usual_U, members.y0, n, coverage, rng)
+        Y, U = (runs[:, run_in:] for runs in loop.run(plants, times, R, disturbances))
+    outside, between = place_in_data(model, usual_U[run_in:], usual_Y[run_in:])
+    diverged = float(np.isnan(Y[:, -1, 0]).mean())
+    notes = [f"The loop diverged in {diverged:.1%} of the runs."] * bool(diverged)
+    notes += [BETWEEN_LEVELS] * bool(between.any())
+
+    def shaped(runs: Floats) -> Floats:
+        return runs[..., 0] if channels.flat and runs.shape[-1] == 1 else runs
 
     def band(runs: Floats, signals: Signals) -> Band:
-        lower, center, upper = range_of(runs, coverage)
-        return Band(
-            center,
-            lower,
-            upper,
-            outside[run_in:],
-            np.zeros(len(center), bool),
-            coverage,
-            signals.names,
-            channels.dt,
-        )
+        lower, center, upper = range_of(shaped(runs), coverage)
+        warmup = np.zeros(len(center), dtype=bool)
+        return Band(center, lower, upper, outside, warmup, coverage, signals.names, channels.dt)
 
-    return ClosedLoop(
-        band(Y, outputs), band(U, inputs), Y, U, float(np.isnan(Y[:, -1].reshape(n, -1)[:, 0]).mean())
-    )
+    bands = band(Y, outputs), band(U, inputs)
+    return ClosedLoop(*bands, shaped(mark_diverged(Y)), shaped(mark_diverged(U)), diverged, tuple(notes))
+
+
+def _undisturbed_run(
+    loop: Loop, typical: Plants, times: Floats, R: Floats, trained: Floats
+) -> tuple[Floats, Floats]:
+    """The outputs and all inputs of one run, which shows where the plant is, and so how large its errors are.
+
+    The inputs are kept within a range of the `trained` ones, and stand at the start's if the run diverges.
+    """
+    (Y,), (driven,) = loop.run(typical, times, R, np.zeros((1, *R.shape)))
+    U, ranges = np.tile(loop.u0, (len(R), 1)), np.ptp(trained, axis=0)
+    U[:, loop.driven] = np.where(np.isnan(driven), U[:, loop.driven], driven)
+    U = np.clip(U, trained.min(axis=0) - ranges, trained.max(axis=0) + ranges)
+    return np.where(np.isnan(Y), loop.runaway[1], Y), U
 
 
 def _read_set_points(channels: Channels, r: Any) -> Floats:
@@ -137,7 +149,7 @@ def _read_held(channels: Channels, hold: Any, usual: Floats) -> tuple[Floats, In
 
 def _settled_point(model: BandModel, r: Floats, usual: Floats, driven: Ints) -> tuple[Floats, Floats | None]:
     """Trained inputs that hold the outputs near `r`; and `r` too, if the plant does not settle there."""
-    forecaster, data, ensemble = model.forecaster, model.data, model.forecaster.ensemble
+    forecaster, data, ensemble = model.forecaster, model.data, predicting_ensemble(model.forecaster)
     distances = np.nan_to_num(np.abs(data.Y - r) / ensemble.extent, nan=1.0).sum(axis=1)
     guess = data.U[distances <= np.quantile(distances, NEAREST)].mean(axis=0)
     low, high = data.U.min(axis=0)[driven], data.U.max(axis=0)[driven]
@@ -160,20 +172,26 @@ def _settled_point(model: BandModel, r: Floats, usual: Floats, driven: Ints) -> 
 
 
 def _state_giving(controller: Dynamics, u: Floats, n_errors: int, ranges: Floats) -> Floats:
-    """A state in which the controller rests at the output `u`, if it has one, as an integrator does."""
+    """A state in which the controller rests at the output `u`, if it has one, as an integrator does.
+
+    Otherwise the nearest to that, as for one integrator that drives two inputs.
+    """
     none = np.zeros((1, 1, n_errors))
 
     def rests(state: Floats) -> Floats:
         output, after = controller.run(state[None], none)
         return np.nan_to_num(np.r_[output[0, 0] - u, after[0] - state])
 
-    zeros = np.zeros(controller.n_states)
+    zeros, found = np.zeros(controller.n_states), []
+    if not controller.n_states:
+        return zeros
     # A saturated controller shows no slope, so the search begins on several scales.
-    for size in (0, 1, -1, 30, -30, 0.03, 1000) if len(zeros) else ():
+    for size in (0, 1, -1, 30, -30, 0.03, 1000):
         state = least_squares(rests, zeros + size * (np.abs(u) + ranges / 100).max(), x_scale="jac").x
         if np.all(np.abs(rests(state)) < 1e-3 * np.r_[ranges, zeros + np.abs(state).max() + 1e-12]):
             return np.asarray(state)
-    return zeros
+        found.append(state)
+    return np.asarray(found[0])
 
 
 def _run_in(loop: Linear, time: float) -> int:
@@ -185,27 +203,3 @@ def _run_in(loop: Linear, time: float) -> int:
     )
     moving = np.abs(steps - steps[-1]).max(axis=(1, 2)) > SETTLED * np.abs(steps).max()
     return max(int(np.flatnonzero(moving).max(initial=0)), SHORTEST_RUN_IN)
-
-
-def _disturbances(
-    model: BandModel,
-    error: ModelError,
-    U: Floats,
-    y0: Floats,
-    n: int,
-    coverage: float,
-    rng: np.random.Generator,
-) -> tuple[Floats, Flags]:
-    """Paths (n, time, outputs) of the error under the inputs `U`, and the rows that lie outside the data."""
-    paths, outside = np.zeros((n, len(U), len(y0))), model.forecaster.support.judge(U, U)[0] > 0
-    if model.forecaster.growth:  # no free run exists, so these are the errors of the observers
-        for output, process in enumerate(error.processes):
-            states = rng.standard_normal((n, len(process.model.C))) @ square_root(process.model.initial)
-            paths[..., output] = process.model.deviations(states, np.arange(len(U)), rng)
-        return paths, outside
-    query = Query(U, y0[None], [slice(0, len(U))], warmup=1)
-    for rows, forecast, runs in sampled_pieces(model, query, n, coverage, rng, apart=False):
-        paths[:, rows] = runs - forecast.middle
-        if model.forecaster.settles:
-            outside[rows] |= model.terms(forecast)[1]
-    return paths, outside

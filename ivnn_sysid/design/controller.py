@@ -1,5 +1,6 @@
 """A user's controller, checked against the plant's channels and rate."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,23 +11,48 @@ from ..data.arrays import Floats
 from ..data.channels import same_rate
 from ..data.record import counted
 from ..systems.control_checks import is_static, misplaced
-from ..systems.control_copies import SystemCopy, is_system
-from ..systems.control_stepping import Stepper
-from ..systems.equations import Equations
+from ..systems.control_copies import is_system
 from ..systems.linear import Linear
+from ..systems.protocol import Dynamics
 from .export import signal_names
+from .nonlinear_controller import NonlinearController
+from .reduction import without_repeated_modes
 from .signals import Signals
 
-PROBES = 24
+
+def read_controller(controller: Any, outputs: Signals, inputs: Signals, dt: float | None) -> Linear:
+    """From the errors of the `outputs` to the `inputs`. A continuous one is sampled by Tustin's rule."""
+    import control
+
+    system = _checked_system(controller, outputs, inputs)
+    continuous = _is_continuous(system, dt)
+    if not isinstance(system, control.LTI):
+        raise TypeError(
+            "Margins are those of a linear controller. Give it without its saturation, or through "
+            "control.linearize. To see what the saturation does, use closed_loop."
+        )
+    matrices = own_matrices(system, dt if continuous else None)
+    linear = Linear.of(*(cont2discrete(matrices, dt, "bilinear")[:4] if continuous else matrices))
+    # The entries of a transfer matrix may share a pole. A state space has the states that its author gave it.
+    return without_repeated_modes(linear) if isinstance(system, control.TransferFunction) else linear
 
 
-def read_controller(
-    controller: Any, outputs: Signals, inputs: Signals, dt: float | None, sizes: Floats | None = None
-) -> Linear | Equations:
-    """From the errors of the plant's `outputs` to its `inputs`. A continuous one is sampled by Tustin's rule.
+def read_any_controller(
+    controller: Any, outputs: Signals, inputs: Signals, dt: float | None, error_sizes: Floats, duration: float
+) -> Callable[[float], Dynamics]:
+    """The same, for one that may be nonlinear and use the time: the controller at each time to `duration`."""
+    import control
 
-    It may be nonlinear if the usual `sizes` of the errors are given.
-    """
+    system = _checked_system(controller, outputs, inputs)
+    if isinstance(system, control.LTI):
+        linear = read_controller(system, outputs, inputs, dt)
+        return lambda _: linear
+    return NonlinearController.of(
+        system, dt if _is_continuous(system, dt) else None, error_sizes, duration
+    ).at
+
+
+def _checked_system(controller: Any, outputs: Signals, inputs: Signals) -> Any:
     import control
 
     if not is_system(controller):
@@ -34,24 +60,7 @@ def read_controller(
     if isinstance(controller, control.FrequencyResponseData):
         raise TypeError("The controller is a frequency response. Give a TransferFunction or a StateSpace.")
     _check_channels(controller, outputs, inputs)
-    continuous = _is_continuous(controller, dt)
-    if isinstance(controller, control.LTI):
-        matrices = own_matrices(controller, dt if continuous else None)
-        return Linear.of(*(cont2discrete(matrices, dt, "bilinear")[:4] if continuous else matrices))
-    if sizes is None:
-        raise TypeError(
-            "Margins are those of a linear controller. Give it without its saturation, or through "
-            "control.linearize. To see what the saturation does, use closed_loop."
-        )
-    stepper, rng = Stepper(SystemCopy.of(controller), dt if continuous else None), np.random.default_rng(0)
-    stepper.check_equations(np.zeros(stepper.n_states), np.zeros(len(sizes)))
-    decades = np.geomspace(1e-2, 1e3, PROBES)[:, None]
-    X, E = (
-        rng.normal(size=(PROBES, stepper.n_states)) * decades,
-        rng.normal(size=(PROBES, len(sizes))) * sizes,
-    )
-    stepper = stepper.with_batches(X, E).converged(X, E, 1 + np.abs(X) + sizes.max() * (dt or 1.0))
-    return Equations(stepper, np.zeros(len(outputs)), np.zeros(len(inputs)))
+    return controller
 
 
 def _gain(given: Any, square: int) -> Floats:

@@ -1,10 +1,13 @@
 """Step a batch of plausible plants under one controller."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..data.arrays import Floats, Ints
+from ..systems.linear import Linear
+from ..systems.linearisation import linearised, state_sizes
 from ..systems.protocol import Dynamics
 from .plausible import Plants
 
@@ -15,22 +18,38 @@ MOST_ITERATIONS = 60
 class Loop:
     """The controller sets the inputs `driven`, and the others stay at `u0`. The plants' filters see `moving`.
 
-    Where plant and controller both act within the sample, `relaxation` is the inverse of I + their gain.
+    `controller_at` gives the controller at a time. `feedthrough` is the plants' usual gain within the sample,
+    or None if they have none. `error_sizes` are the outputs' trained ranges.
     An output beyond `runaway` (2, outputs) ends its run, and one beyond `limits` is clipped.
     """
 
-    controller: Dynamics
+    controller_at: Callable[[float], Dynamics]
     controller_state: Floats
     u0: Floats
     y0: Floats
     moving: Ints
     driven: Ints
-    relaxation: Floats | None
+    feedthrough: Floats | None
+    error_sizes: Floats
     tolerance: Floats
     runaway: Floats
     limits: Floats | None
 
-    def run(self, plants: Plants, R: Floats, disturbances: Floats) -> tuple[Floats, Floats]:
+    def linear_controller(self, time: float) -> Linear:
+        """At its first state, with no error."""
+        state, no_error = self.controller_state, np.zeros(len(self.y0))
+        return linearised(
+            self.controller_at(time), state, no_error, state_sizes(state[None]), self.error_sizes
+        )
+
+    def _relaxation(self, time: float) -> Floats | None:
+        """Newton's step for the algebraic loop: the inverse of I + the gain round it."""
+        if self.feedthrough is None:
+            return None
+        gain = self.linear_controller(time).D @ self.feedthrough
+        return np.asarray(np.linalg.inv(np.eye(len(gain)) + gain))
+
+    def run(self, plants: Plants, times: Floats, R: Floats, disturbances: Floats) -> tuple[Floats, Floats]:
         """The outputs and the driven inputs (runs, time, channels), which are NaN once a run has diverged."""
         batch, n = _Batch(plants), len(plants)
         outputs, inputs = np.empty(disturbances.shape), np.empty((n, len(R), len(self.driven)))
@@ -39,18 +58,19 @@ class Loop:
             np.tile(self.u0, (n, 1)),
             np.zeros(n, dtype=bool),
         )
-        for t, r in enumerate(R):
-            for _ in range(1 if self.relaxation is None else MOST_ITERATIONS):
+        for t, (time, r) in enumerate(zip(times, R, strict=True)):
+            controller, relaxation = self.controller_at(time), self._relaxation(time)
+            for _ in range(1 if relaxation is None else MOST_ITERATIONS):
                 added = batch.errors((u - self.u0)[:, self.moving]) + disturbances[:, t]
                 y = batch.outputs(u) + added
                 y = y if self.limits is None else np.clip(y, *self.limits)
                 lost |= ~((self.runaway[0] < y) & (y < self.runaway[1])).all(axis=1)
-                wanted, following = self.controller.run(state, np.where(lost[:, None], 0.0, r - y)[:, None])
+                wanted, following = controller.run(state, np.where(lost[:, None], 0.0, r - y)[:, None])
                 lost |= ~np.isfinite(wanted).all(axis=(1, 2))
                 change = np.where(lost[:, None], self.u0[self.driven], wanted[:, 0]) - u[:, self.driven]
-                if self.relaxation is None or np.all(np.abs(change) <= self.tolerance):
+                if relaxation is None or np.all(np.abs(change) <= self.tolerance):
                     break
-                u[:, self.driven] += change @ self.relaxation.T
+                u[:, self.driven] += change @ relaxation.T
             else:
                 raise ValueError(
                     "The model and the controller both act within the sample, and their algebraic loop has "

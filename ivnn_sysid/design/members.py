@@ -1,10 +1,9 @@
 """The ensemble's members at one operating point, each with its linearisation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_discrete_are
 
 from ..data.arrays import Complexes, Floats, Ints
 from ..data.experiments import Experiments
@@ -13,12 +12,14 @@ from ..systems.linearisation import linearised, state_sizes
 from ..systems.protocol import System
 from ..systems.steady_state import come_to_rest
 from ..uncertainty.forecaster import Forecaster
+from .correction import predicting_ensemble
+from .observer import observer_gain
 
 PLACES = 16  # in the data, at which the states' sizes are taken
 UNSEEN_GROWTH = 3.0  # e-folds over the longest experiment, by which a plant that integrates may explode
-GENTLE = 1e-4  # an observer that trusts the inputs so much does little more than mirror the unstable poles
 FREQUENCIES = 240
 MOST_CHANNELS = 20
+MAJORITY = 0.6
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,11 @@ class Members:
     @classmethod
     def at(cls, forecaster: Forecaster, data: Experiments, u0: Floats, y0: Floats | None) -> "Members":
         """With no `y0`, at the steady state. Members that are no plausible plant there are left out."""
-        ensemble = forecaster.ensemble
+        chances, ensemble = _chances(forecaster), predicting_ensemble(forecaster)
+        forecaster = replace(forecaster, ensemble=ensemble, correction=None)
         if max(data.moving_inputs.sum(), ensemble.n_outputs) > MOST_CHANNELS:
             raise ValueError(f"A design is limited to {MOST_CHANNELS} inputs and as many outputs. Fit fewer.")
         states, y0 = _states_at(forecaster, u0, y0)
-        count = len(ensemble.members) or 1
-        chances = ensemble.probabilities if ensemble.members else np.ones((1, len(y0)))
         systems = _linearised_systems(forecaster, data, states, u0)
         # A mode slower than the whole log takes a member's steady state anywhere, on no evidence.
         slowest = -1 / max(len(data), 3 * forecaster.time)
@@ -62,7 +62,7 @@ class Members:
         )
         kept = {
             k: member
-            for k, member in enumerate(systems[-count:])
+            for k, member in enumerate(systems[-len(chances) :])
             if member is not None and member.linear.radius < np.exp(3 * forecaster.growth + drift)
         }
         chances = chances[list(kept)]
@@ -95,6 +95,21 @@ class Members:
         return np.asarray(np.argmin(np.where(self.probabilities > 0, distances, np.inf), axis=0))
 
 
+def _chances(forecaster: Forecaster) -> Floats:
+    """The probabilities (systems, outputs) of the ensemble's last systems.
+
+    The copies of a model that came fitted may have learnt what its correction adds, and then have it twice.
+    So there the corrected model itself has a majority, against which `ModelError` refutes such copies.
+    """
+    ensemble = forecaster.ensemble
+    certain = np.ones((1, ensemble.n_outputs))
+    if not ensemble.members:
+        return certain
+    if ensemble.kept and forecaster.correction is not None:
+        return np.vstack([MAJORITY * certain, (1 - MAJORITY) * ensemble.probabilities])
+    return ensemble.probabilities
+
+
 def _states_at(forecaster: Forecaster, u0: Floats, y0: Floats | None) -> tuple[Floats, Floats]:
     """The ensemble's states at rest, or after a constant `y0`; and its output there."""
     ensemble = forecaster.ensemble
@@ -104,7 +119,9 @@ def _states_at(forecaster: Forecaster, u0: Floats, y0: Floats | None) -> tuple[F
     if forecaster.settles:
         states, found = come_to_rest(ensemble, u0[None], forecaster.time)
         if found[0]:
-            return states[0], ensemble.center(ensemble.run(states, u0[None, None].copy())[0])[0, 0]
+            center = ensemble.center(ensemble.run(states, u0[None, None].copy())[0])[0, 0]
+            means = np.array([process.mean for process in forecaster.processes])
+            return states[0], center if forecaster.own_free_run else center + means
     raise ValueError(
         "The model has no steady state at these inputs: it integrates, is unstable, oscillates or has "
         "several. Give the outputs of the operating point as y0."
@@ -122,21 +139,16 @@ def _linearised_systems(
     first = 0
     for system in ensemble.systems:
         own = slice(first, first := first + system.n_states)
-        linear = linearised(system, states[own], u0, state_sizes(sizes[:, own]), ranges)
+        own_sizes = state_sizes(sizes[:, own])
+        linear = linearised(system, states[own], u0, own_sizes, ranges)
         if not all(np.isfinite(matrix).all() for matrix in (linear.A, linear.B, linear.C, linear.D)):
             members.append(None)
             continue
         observer = np.zeros(linear.C.T.shape)
         if forecaster.growth and linear.n_states:
-            observer = _observer(linear, ranges[ranges > 0], ensemble.extent)
+            observer = observer_gain(linear, ranges[ranges > 0], own_sizes, ensemble.extent)
         members.append(Member(system, states[own], linear, observer))
     return members
-
-
-def _observer(linear: Linear, ranges: Floats, extent: Floats) -> Floats:
-    A, C, B, R = linear.A, linear.C, linear.B * ranges, np.diag(extent**2)
-    P = solve_discrete_are(A.T, C.T, GENTLE * B @ B.T, R)
-    return np.asarray(np.linalg.solve(C @ P @ C.T + R, C @ P @ A.T).T)
 
 
 def frequency_grid(systems: list[Linear]) -> Floats:
@@ -145,6 +157,12 @@ def frequency_grid(systems: list[Linear]) -> Floats:
     slowest = np.abs(1 - poles).clip(1e-4).min(initial=1.0)
     sharp = poles[(poles.imag > 0) & (np.abs(1 - np.abs(poles)) < 0.05 * np.angle(poles))]
     peaks = np.unique(np.round(np.log(np.angle(sharp)[:, None] * np.linspace(0.94, 1.06, 25)) * 300)) / 300
+    # A pole at the distance d from the circle turns the phase through nearly π within some d of its angle.
+    turns = np.tan(np.linspace(-1.4, 1.4, 9))
+    very_sharp = sharp[np.abs(1 - np.abs(sharp)) < 0.005 * np.angle(sharp), None]
+    fine = (np.angle(very_sharp) + (np.abs(1 - np.abs(very_sharp)) + 1e-7) * (turns + 0.01)).ravel()
     even = np.linspace(0, np.pi, 60 + 4 * max(system.n_states for system in systems))[1:]
     rising = np.geomspace(slowest / 30, np.pi, FREQUENCIES)[:-1]
-    return np.unique(np.r_[rising, even[even > 20 * even[0]], np.exp(peaks[peaks < np.log(np.pi)])])
+    return np.unique(
+        np.r_[rising, even[even > 20 * even[0]], np.exp(peaks[peaks < np.log(np.pi)]), fine[fine < np.pi]]
+    )

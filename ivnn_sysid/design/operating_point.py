@@ -2,23 +2,44 @@
 
 import numpy as np
 
-from ..data.arrays import Floats
+from ..data.arrays import Flags, Floats
 from ..uncertainty.band_model import BandModel
+from ..uncertainty.support import Support
 from .members import Members
 
 SMALL_STEP = 0.05  # of each input's trained range
 FAR_FROM_LINEAR = 0.5
 FAINT = 1e-3  # of the output's trained range
+BETWEEN_LEVELS = (
+    "The log holds an input at levels on both sides of this one, but not near it. So the plant here is "
+    "interpolated, and a bend between those levels, as of a valve, would not show. Log a level in between."
+)
+
+
+def place_in_data(model: BandModel, U: Floats, Y: Floats) -> tuple[Flags, Flags]:
+    """For each row, whether it lies outside the data; and whether it only lies between trained input levels.
+
+    The middle of a two-level test is the latter, since the outputs passed through it. Where they did not, a
+    gap in the inputs is outside the data.
+    """
+    U, Y, inputs = np.ascontiguousarray(U), np.ascontiguousarray(Y), model.forecaster.support
+    beyond = inputs.without_gaps().judge(U, U)[0] + model.envelope.levels.judge(Y, Y)[0] > 0
+    in_gap = (inputs.judge(U, U)[0] > 0) & ~beyond
+    unvisited = np.zeros(len(Y), dtype=bool)
+    for trained, wanted in zip(model.data.Y.T, Y.T, strict=True):
+        levels, wanted = Support.of(trained[:, None], np.zeros((1, 0))), wanted[:, None].copy()
+        unvisited |= levels.judge(wanted, wanted)[0] > 0
+    return beyond | (in_gap & unvisited), in_gap & ~unvisited
 
 
 def doubts_about(members: Members, model: BandModel, y0_given: bool) -> tuple[bool, list[str]]:
     """Whether the point lies outside the data, and the warnings."""
-    forecaster, u, y = model.forecaster, members.u0[None], members.y0[None]
-    outside = bool(forecaster.support.judge(u, u)[0][0] + model.envelope.levels.judge(y, y)[0][0] > 0)
+    forecaster = model.forecaster
+    outside, between = (bool(flags[0]) for flags in place_in_data(model, members.u0[None], members.y0[None]))
     notes = [
         "The operating point lies outside the training data, or in a gap of them. The plant there is "
         "extrapolated, and may lie outside its ranges."
-    ] * outside
+    ] * outside + [BETWEEN_LEVELS] * between
     if y0_given and forecaster.settles:
         with np.errstate(all="ignore"):
             rests = _held(members, members.u0[None], int(5 * forecaster.time) + 1)[-1, :, 0]

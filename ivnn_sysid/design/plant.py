@@ -1,7 +1,8 @@
 """The plausible linear plants at an operating point, as users get them."""
 
+import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from ..data.channels import Channels
 from ..estimators.base import draw_seed
 from ..systems.linear import Linear
 from ..uncertainty.band_model import BandModel
-from .characteristics import MOST_POINTS, Kind, characteristics, units_of
+from .characteristics import MOST_POINTS, Kind, characteristics, remark_on_sign, units_of
 from .controller import read_controller
 from .export import signal_names
 from .margins import Margins, margins_of
@@ -24,7 +25,7 @@ from .ranges import Range, range_of
 from .reduction import continuous_image, reduced
 from .responses import BodeBand, StepBand
 from .signals import Signals
-from .weight import covering_weight, relative_errors
+from .weight import covering_weight, has_left_inverse, relative_errors
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +35,7 @@ MOST_PLANTS = 10_000
 LONGEST_STEP = 100_000
 MOST_ORDER = 10
 SETTLED = 0.01
+ON_THE_CIRCLE = 1e-8  # finite differences move a pole by less
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,14 +118,14 @@ class UncertainPlant:
         return [self._as_control(plants.state_space(b)) for b in range(n)]
 
     def step(self, duration: float | None = None) -> StepBand:
-        """The band of the step responses, for `duration` seconds or until they have settled."""
-        length = self._length
-        if duration is not None:
-            if not isinstance(duration, Real) or not 1 <= float(duration) / self._step <= LONGEST_STEP:
-                raise ValueError(
-                    f"duration must be from 1 to {LONGEST_STEP:,} sample times, not {duration!r}."
-                )
-            length = 1 + round(float(duration) / self._step)
+        """The band of the step responses, for `duration` seconds or until it reaches the gain's range."""
+        if duration is None:
+            return self._step_band(self._shown_length)
+        if not isinstance(duration, Real) or not 1 <= float(duration) / self._step <= LONGEST_STEP:
+            raise ValueError(f"duration must be from 1 to {LONGEST_STEP:,} sample times, not {duration!r}.")
+        return self._step_band(1 + round(float(duration) / self._step))
+
+    def _step_band(self, length: int) -> StepBand:
         stride = -(-length // MOST_POINTS)
         band = self._band(lambda plants: plants.step_responses(length, stride))
         nominal = self._squeezed(self._nominal.step_response(length)[::stride])
@@ -163,32 +165,50 @@ class UncertainPlant:
         It is a python-control system, a number or a matrix. A continuous one is sampled by Tustin's rule.
         """
         linear = read_controller(controller, self.outputs, self.inputs, self.dt)
-        assert isinstance(linear, Linear)
         omega = frequency_grid([linear, *(member.linear for member in self._members.members)])
         return margins_of(self._draw(n, random_state), linear, omega, self.coverage)
 
-    def weight(self, order: int = 2) -> Any:
+    def weight(self, order: int = 2, *, scales: Any = None) -> Any:
         """A stable, continuous transfer function W above the relative error: `w3` of `control.mixsyn`.
 
         The share `coverage` of the plausible plants are (I + Δ W) times `nominal`, with ‖Δ‖ ≤ 1. So a
-        controller with ‖W T‖ < 1 on `continuous` stabilises all of those.
+        controller with ‖W T‖ < 1 on `continuous` stabilises all of those. It warns if W is above 1 at low
+        frequency, where integral action makes T = I.
+
+        These norms mix the outputs' units. With `scales`, one for each output, the same holds for the plants
+        whose outputs are divided by them.
         """
         import control
 
         if check_count(order, "order", 0) > MOST_ORDER:
             raise ValueError(f"order is past the limit of {MOST_ORDER}.")
-        omega = self._members.omega
-        nominal = self._nominal.frequency_response(omega)
-        if np.linalg.matrix_rank(nominal[0] / (np.abs(nominal[0]).max(axis=0) + 1e-300), 1e-6) < len(
-            self.inputs
-        ):
+        omega, ranges = self._members.omega, self._model.forecaster.ensemble.extent[self._channels[0]]
+        scales = np.ones(len(ranges)) if scales is None else as_floats(np.atleast_1d(scales), "scales")
+        if scales.shape != ranges.shape or not np.all((scales > 0) & np.isfinite(scales)):
+            raise ValueError(f"scales must hold a positive number for each of {list(self.outputs.names)}.")
+        nominal, responses = self._nominal.frequency_response(omega), self._plants.frequency_responses(omega)
+        if not has_left_inverse(nominal[0], ranges):
             raise ValueError(
                 f"The outputs cannot tell the inputs {list(self.inputs.names)} apart, so no relative error "
                 "describes these plants. Keep the inputs that the controller sets, as plant[:, inputs]."
             )
-        sizes = relative_errors(self._plants.frequency_responses(omega), nominal, self.coverage)
+        sizes = relative_errors(responses / scales[:, None], nominal / scales[:, None], self.coverage)
+        numerator, denominator = covering_weight(omega, sizes, order)
+        if (steady := numerator[-1] / denominator[-1]) >= 1:
+            in_ranges = responses[:, :1] / ranges[:, None], nominal[:1] / ranges[:, None]
+            if sizes[0] < 1:
+                cause = "The plants' own errors are below 1 there, so try a higher order."
+            elif relative_errors(*in_ranges, self.coverage)[0] < 1:
+                cause = f"The outputs' units differ. Design on scaled ones, with scales={ranges.tolist()}."
+            else:
+                cause = "The log allows gains far from nominal's. Log longer steps, or give a better model."
+            warnings.warn(
+                f"The weight is {steady:.3g} at low frequency. Above 1, no design with integral action can "
+                f"meet it. {cause}",
+                stacklevel=2,
+            )
         powers = self._step ** np.arange(order, -1, -1.0)
-        return control.tf(*(polynomial * powers for polynomial in covering_weight(omega, sizes, order)))
+        return control.tf(numerator * powers, denominator * powers)
 
     def to_frame(self) -> "pd.DataFrame":
         """The figures of `summary`: lower, center, upper and unit, by output, input and quantity."""
@@ -208,10 +228,13 @@ class UncertainPlant:
             f"The plant at {self.inputs.valued(self.u0)}, where {self.outputs.valued(self.y0)}. "
             f"Medians, with {100 * self.coverage:g}% ranges:"
         ]
+        step, shape = self.step(), (-1, len(self.outputs), len(self.inputs))
+        lower, upper = step.lower.reshape(shape), step.upper.reshape(shape)
         for (o, i), figures in self._figures.items():
             lines.append(f"  {self.inputs.names[i]} → {self.outputs.names[o]}")
             lines += [f"    {name:14}{figure} {unit}".rstrip() for name, (figure, unit) in figures.items()]
-            lines += ["    The log does not show the sign of this effect."] * (len(figures) == 1)
+            if remark := remark_on_sign(figures, lower[:, o, i], upper[:, o, i]):
+                lines.append(f"    {remark}")
         return "\n".join([*lines, *self.notes])
 
     @cached_property
@@ -227,13 +250,15 @@ class UncertainPlant:
             figures[o, i] = {name: (figure, units[name]) for name, figure in found.items()}
         return figures
 
-    @property
+    @cached_property
     def _kind(self) -> Kind:
         """A pole that hardly grows over the whole log is an integrator's."""
         forecaster = self._model.forecaster
         if forecaster.growth * self._model.data.lengths.max() > UNSEEN_GROWTH:
             return "unstable"
-        return "settling" if forecaster.settles else "integrating"
+        # An integrator too weak to show in a run still leaves no steady gain.
+        typical = Plants.typical(self._members, self._error.filters).state_space(0)
+        return "settling" if forecaster.settles and typical.radius < 1 - ON_THE_CIRCLE else "integrating"
 
     @property
     def _step(self) -> float:
@@ -273,7 +298,7 @@ class UncertainPlant:
         """The samples in which the typical members settle, or else show how they do not."""
         forecaster = self._model.forecaster
         least = forecaster.ensemble.memory + 12
-        if not forecaster.settles:
+        if self._kind != "settling":
             return least + int(
                 3 * forecaster.time if self._kind == "unstable" else min(forecaster.time / 10, 1000)
             )
@@ -285,6 +310,26 @@ class UncertainPlant:
         )
         moving = np.any(np.abs(steps - steps[-1]) > SETTLED * np.abs(steps).max(axis=0), axis=(1, 2))
         return max(int(1.3 * np.flatnonzero(moving).max(initial=0)), least)
+
+    @cached_property
+    def _shown_length(self) -> int:
+        """The samples in which the step band reaches the gain's range, with the same sign at each edge.
+
+        The doubt about the plant is often slower than the plant, so this may be well past `_length`.
+        """
+        if self._kind != "settling":
+            return self._length
+        gain = self._band(lambda plants: plants.frequency_responses(np.zeros(1)).real)
+        length, final = self._length, np.array([gain.lower, gain.upper])
+        while length < LONGEST_STEP:
+            stride = -(-length // MOST_POINTS)
+            band = self._band(partial(Plants.step_responses, length=length, stride=stride))
+            edges = np.array([band.lower, band.upper])
+            near = np.abs(edges[:, -1:] - final) <= SETTLED * np.abs(edges).max(axis=(0, 1))
+            if np.all(near & (np.sign(edges[:, -1:]) == np.sign(final))):
+                break
+            length = min(int(1.5 * length), LONGEST_STEP)
+        return length
 
     def _band(self, measure: Any) -> Range:
         """Of what `measure` gives for some plants, one input at a time to save memory."""

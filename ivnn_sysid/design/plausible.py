@@ -1,8 +1,6 @@
 """Plausible plants at an operating point: for each output a member, and one draw of its error."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -54,26 +52,50 @@ class Plants:
     def observed(self) -> bool:
         return any(member.observer.any() for member in self.members)
 
+    def __getitem__(self, kept: Ints) -> "Plants":
+        return replace(self, chosen=self.chosen[kept], weights=self.weights[kept])
+
     def frequency_responses(self, omega: Floats) -> Complexes:
-        """(plants, frequencies, outputs, inputs)."""
-        return self._responses(lambda system: system.frequency_response(omega))
+        """(plants, frequencies, outputs, inputs), at `omega` (frequencies,) or (plants, frequencies).
+
+        With the members' response G, and H from their observers, y = G u + (I + H) Δ(u, y).
+        """
+        p, m = self.members[0].linear.D.shape
+        signals = np.r_[self.inputs, m + np.arange(p if self.observed else 0)]
+        filters = _response(self.filters.between(np.arange(len(self.filters.C)), signals), omega)
+        errors = self.weights[:, None, :, :-1] @ filters
+        responses = np.zeros(errors.shape, dtype=complex)
+        for k in np.unique(self.chosen):
+            plants = np.flatnonzero((self.chosen == k).any(axis=1))
+            own, member = self.chosen[plants] == k, self.members[k]
+            A, B, C, D = member.linear.A, member.linear.B, member.linear.C, member.linear.D
+            both = Linear.of(A, np.hstack([B, member.observer]), C, np.hstack([D, np.zeros((p, p))]))
+            both = both.between(np.arange(p), signals)
+            response = _response(both, omega if omega.ndim == 1 else omega[plants])
+            # A member's observer takes in the errors of its own outputs alone.
+            columns = np.hstack([np.ones((len(plants), m), dtype=bool), own])[:, signals]
+            responses[plants] += response * (own[:, None, :, None] & columns[:, None, None, :])
+        if not self.observed:
+            return np.asarray(responses + errors)[:, :, self.outputs]
+        direct, observed = np.split(responses, [len(self.inputs)], axis=-1)
+        from_inputs, from_outputs = np.split(errors + observed @ errors, [len(self.inputs)], axis=-1)
+        return np.asarray(np.linalg.solve(np.eye(p) - from_outputs, direct + from_inputs))[:, :, self.outputs]
 
     def step_responses(self, length: int, stride: int = 1) -> Floats:
-        """(plants, every `stride`-th sample, outputs, inputs)."""
-        return self._responses(lambda system: system.step_response(length)[::stride])
+        """(plants, every `stride`-th sample, outputs, inputs).
 
-    def _responses(self, respond: Callable[[Linear], Any]) -> Any:
-        """With no observer, member and error simply add up, so each is computed once for all plants."""
+        With no observer, member and error simply add up, so each is computed once for all plants.
+        """
         if self.observed:
-            return np.array([respond(self.state_space(plant)) for plant in range(len(self))])
-        filters = respond(self.filters.between(np.arange(len(self.filters.C)), self.inputs))
-        total = np.tensordot(self.weights[:, self.outputs, :-1], filters, ([2], [1]))
+            return np.array([self.state_space(b).step_response(length)[::stride] for b in range(len(self))])
+        filters = self.filters.between(np.arange(len(self.filters.C)), self.inputs)
+        weights = self.weights[:, self.outputs, :-1]
+        total = np.tensordot(weights, filters.step_response(length)[::stride], ([2], [1]))
         for k in np.unique(self.chosen[:, self.outputs]):
             plants, rows = np.nonzero(self.chosen[:, self.outputs] == k)
-            total[plants, rows] += respond(
-                self.members[k].linear.between(self.outputs, self.inputs)
-            ).swapaxes(0, 1)[rows]
-        return total.swapaxes(1, 2)
+            member = self.members[k].linear.between(self.outputs, self.inputs)
+            total[plants, rows] += member.step_response(length)[::stride].swapaxes(0, 1)[rows]
+        return np.asarray(total.swapaxes(1, 2))
 
     def state_space(self, plant: int) -> Linear:
         filters, m = self.filters, self.members[0].linear.B.shape[1]
@@ -97,3 +119,8 @@ class Plants:
         )
         whole = Linear.of(update[:, :-m], update[:, -m:], output[:, :-m], output[:, -m:])
         return whole.between(self.outputs, self.inputs)
+
+
+def _response(system: Linear, omega: Floats) -> Complexes:
+    """(..., outputs, inputs), for `omega` of any shape."""
+    return system.frequency_response(omega.ravel()).reshape(*omega.shape, *system.D.shape)

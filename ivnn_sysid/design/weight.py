@@ -10,9 +10,18 @@ SHORTFALL = 30.0  # counts so many times more than an excess, so that little is 
 POINTS = 80
 
 
+def has_left_inverse(response: Complexes, output_sizes: Floats) -> bool:
+    """Whether the outputs of a `response` (outputs, inputs) tell the inputs apart, whatever their units."""
+    scaled = response / output_sizes[:, None]
+    scaled = scaled / (np.abs(scaled).max(axis=0) + 1e-300)
+    return bool(np.linalg.matrix_rank(scaled, 1e-6) == response.shape[1])
+
+
 def relative_errors(responses: Complexes, nominal: Complexes, coverage: float) -> Floats:
     """At each frequency, the largest of (G − G0) G0⁻¹ over the share `coverage` of the plants G."""
-    sizes = np.linalg.norm((responses - nominal) @ np.linalg.pinv(nominal), 2, axis=(2, 3)) + 1e-12
+    columns = np.abs(nominal).max(axis=1, keepdims=True) + 1e-300  # the inputs' units cancel
+    errors = (responses - nominal) / columns @ np.linalg.pinv(nominal / columns)
+    sizes = np.linalg.norm(errors, 2, axis=(2, 3)) + 1e-12
     for _ in range(int((1 - coverage) * len(sizes))):  # leave out the plant that costs most, in turn
         second, first = np.partition(sizes, -2, axis=0)[-2:]
         savings = np.bincount(sizes.argmax(axis=0), np.log(first / second) * _worth(second), len(sizes))

@@ -50,6 +50,7 @@ class Stepper:
     batched: tuple[bool, bool] = (False, False)
     recorded: bool = False
     vectorized: bool | None = None
+    time = 0.0  # what the equations get as t
 
     @property
     def n_states(self) -> int:
@@ -275,7 +276,7 @@ class Stepper:
 
     def _together(self, which: int, X: Floats, U: Floats) -> Floats:
         params = self._shared_params | {name: np.moveaxis(v, 0, -1) for name, v in self.run_params.items()}
-        return evaluate_batch(self.copy.system, which, X.T, U.T, params).T
+        return evaluate_batch(self.copy.system, which, self.time, X.T, U.T, params).T
 
     def _one_by_one(self, which: int, X: Floats, U: Floats) -> Floats:
         equation, params, varied = self._equation(which), self._shared_params, self.run_params
@@ -285,7 +286,7 @@ class Stepper:
             if varied:
                 params = params | {name: values[run] for name, values in varied.items()}
             try:
-                values = equation(0.0, x, u, params)
+                values = equation(self.time, x, u, params)
             except UNDEFINED:
                 values = np.nan
             try:
@@ -293,6 +294,35 @@ class Stepper:
             except ValueError:  # a column, or a list of one-element arrays
                 results[run] = self._counted(which, values)
         return results
+
+
+@dataclass(frozen=True)
+class TimedStepper(Stepper):
+    """A system that may use the time, with all runs at the same `time`. A recording would freeze that."""
+
+    time: float = 0.0
+
+    def check_repeatable(self, x: Floats, u: Floats) -> None:
+        """Refuse equations that give two results at one point. What they raise there is not caught."""
+        for which, name in enumerate(("update", "output")):
+            with np.errstate(all="ignore"):
+                first, second = (
+                    self._counted(which, self._equation(which)(0.0, x.copy(), u.copy(), self._shared_params))
+                    for _ in range(2)
+                )
+            if not np.array_equal(first, second, equal_nan=True):
+                raise ValueError(
+                    f"The system's {name} function is random, or remembers its calls. Keep what it must "
+                    "remember in its states."
+                )
+
+    def with_batches_at(self, times: Floats, X: Floats, U: Floats) -> "TimedStepper":
+        """Give each equation whole batches, if that agrees with single calls here at all the `times`."""
+        update, output = (
+            all(replace(self, time=time)._takes_batches(which, X, U) for time in times)
+            for which in (UPDATE, OUTPUT)
+        )
+        return replace(self, batched=(update, output))
 
 
 def _alike(found: Floats, wanted: Floats, share: float) -> bool:

@@ -9,8 +9,9 @@ from ..data.query import Query
 from ..numerics.kalman import square_root
 from .band_model import BandModel
 from .envelope import NORMAL_95, reach
-from .forecaster import Forecast
+from .forecaster import Forecast, State
 from .runs import repeat_warmup, start_free_run
+from .steering import Steering
 
 MAX_VALUES = 10**9
 VALUES_AT_ONCE = 2**18
@@ -27,8 +28,15 @@ def sample_runs(model: BandModel, query: Query, n: int, coverage: float, rng: np
     p = model.data.Y.shape[1]
     require_few_values(n, len(query.U), p)
     runs, warmup = np.zeros((n, len(query.U), p)), np.ones(len(query.U), dtype=bool)
-    for rows, _, piece in sampled_pieces(model, query, n, coverage, rng):
-        runs[:, rows], warmup[rows] = piece, False
+    steering, places = model.steering(query.warmup, None, coverage), rng.random(n)
+    for span in (span for span in query.spans if span.stop - span.start > query.warmup):
+        state = start_free_run(model.forecaster, query.U[span], query.Y[span][: query.warmup])
+        free = slice(span.start + query.warmup, span.stop)
+        pieces = sampled_pieces(model, state, query.U[free], steering, places, coverage, rng, row=free.start)
+        for rows, _, piece in pieces:
+            runs[:, free][:, rows] = piece
+        mark_diverged(runs[:, free])
+        warmup[free] = False
     given = runs.mean(axis=0)
     repeat_warmup(model.forecaster, query, given, warmup)
     runs[:, warmup] = given[warmup]
@@ -40,43 +48,50 @@ def require_few_values(n: int, rows: int, channels: int) -> None:
         raise ValueError(f"{n:,} runs of {rows:,} rows are past the limit of {MAX_VALUES:,} values.")
 
 
-def sampled_pieces(
-    model: BandModel, query: Query, n: int, coverage: float, rng: np.random.Generator, apart: bool = True
-) -> Iterator[tuple[slice, Forecast, Floats]]:
-    """The runs after their warm-up, with each piece's rows and forecast.
+def mark_diverged(runs: Floats) -> Floats:
+    """Runs (n, time, channels) with +inf and −inf in turn, from the row before their first NaN or inf.
 
-    Unless the members lie `apart`, their share of the scatter is left out, for a caller that runs them.
+    So both the maximum and the minimum of such a run pass every limit. With NaN, neither would pass any.
     """
-    forecaster, p = model.forecaster, model.data.Y.shape[1]
-    steering, mixing = model.steering(query.warmup, None, coverage), square_root(model.envelope.correlation)
-    places, rows_at_once = rng.random(n), max(VALUES_AT_ONCE // (n * p), 16)
-    for span in (span for span in query.spans if span.stop - span.start > query.warmup):
-        state = start_free_run(forecaster, query.U[span], query.Y[span][: query.warmup])
-        hidden = [
-            rng.standard_normal((n, len(b.covariance))) @ square_root(b.covariance) for b in state.beliefs
-        ]
-        for first in range(span.start + query.warmup, span.stop, rows_at_once):
-            rows = slice(first, min(first + rows_at_once, span.stop))
-            ages = state.age + np.arange(rows.stop - first)
-            forecast = forecaster.advance(state, query.U[rows], row=first)
-            paths = [
-                e.model.deviations(x, ages, rng) for e, x in zip(forecaster.processes, hidden, strict=True)
-            ]
-            scores = np.stack(paths, axis=-1) / np.sqrt(forecast.variance) @ mixing
-            terms = model.terms(forecast)[0][:, None]
-            deviation = reach(terms, model.envelope.factors(np.full((1, 1, p), NORMAL_95))).mean(axis=0)[0]
-            members, share = _member_scores(model, forecast, places, deviation / NORMAL_95)
-            scores = apart * share * members + np.sqrt(1 - share**2) * scores
-            below, above = reach(terms, model.envelope.factors(np.abs(scores)))
-            distances = np.where(scores > 0, above, -below)
-            # Updates, and the paper's band, move and stretch the runs as they do the edges.
-            (below,), (above,) = reach(terms, model.envelope.at(coverage)[:, None, None])
-            edges = steering.apply(model.edges(forecast, coverage))
-            yield (
-                rows,
-                forecast,
-                edges.lower + (distances + below) * (edges.upper - edges.lower) / (below + above),
-            )
+    lost = np.logical_or.accumulate(~np.isfinite(runs).all(axis=2), axis=1)
+    lost[:, :-1] |= lost[:, 1:]
+    in_turn = np.resize([np.inf, -np.inf], runs.shape[1])[:, None]
+    np.copyto(runs, in_turn, where=lost[..., None])
+    return runs
+
+
+def sampled_pieces(
+    model: BandModel, state: State, U: Floats, steering: Steering, places: Floats, coverage: float,
+    rng: np.random.Generator, apart: bool = True, row: int = 0,
+) -> Iterator[tuple[slice, Forecast, Floats]]:  # fmt: skip
+    """Runs from `state`, which advances, in pieces, each with its rows of `U` and its forecast.
+
+    Each run has the member at its place, from 0 to 1, in their distribution. Unless the members lie `apart`,
+    their share of the scatter is left out, for a caller that runs them. `row` is for messages.
+    """
+    forecaster, n, p = model.forecaster, len(places), model.data.Y.shape[1]
+    mixing, rows_at_once = square_root(model.envelope.correlation), max(VALUES_AT_ONCE // (n * p), 16)
+    hidden = [rng.standard_normal((n, len(b.covariance))) @ square_root(b.covariance) for b in state.beliefs]
+    for first in range(0, len(U), rows_at_once):
+        rows = slice(first, min(first + rows_at_once, len(U)))
+        ages = state.age + np.arange(rows.stop - first)
+        forecast = forecaster.advance(state, U[rows], row=row + first)
+        paths = [e.model.deviations(x, ages, rng) for e, x in zip(forecaster.processes, hidden, strict=True)]
+        scores = np.stack(paths, axis=-1) / np.sqrt(forecast.variance) @ mixing
+        terms = model.terms(forecast)[0][:, None]
+        deviation = reach(terms, model.envelope.factors(np.full((1, 1, p), NORMAL_95))).mean(axis=0)[0]
+        members, share = _member_scores(model, forecast, places, deviation / NORMAL_95)
+        scores = apart * share * members + np.sqrt(1 - share**2) * scores
+        below, above = reach(terms, model.envelope.factors(np.abs(scores)))
+        distances = np.where(scores > 0, above, -below)
+        # Updates, and the paper's band, move and stretch the runs as they do the edges.
+        (below,), (above,) = reach(terms, model.envelope.at(coverage)[:, None, None])
+        edges = steering.apply(model.edges(forecast, coverage))
+        yield (
+            rows,
+            forecast,
+            edges.lower + (distances + below) * (edges.upper - edges.lower) / (below + above),
+        )
 
 
 def _member_scores(

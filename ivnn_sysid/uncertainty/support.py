@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ..data.arrays import Floats
+from ..data.arrays import Flags, Floats
 from ..data.experiments import middle_and_extent
 from ..numerics.compiling import compiled_strictly
 
@@ -45,8 +45,24 @@ class Support:
 
         That is if the model is `pinned` there by both sides. One that had no chance to bend is not.
         """
-        beyond = np.isinf(self.bounds).any(axis=1, keepdims=True) | (not pinned)
+        beyond = self._beyond[:, None] | (not pinned)
         return replace(self, effects=np.hstack([self.effects * beyond, effect * ~beyond]))
+
+    def with_bends(self) -> "Support":
+        """In each gap, the effects that hold beyond the data on the same axis: the plant may bend there."""
+        same_axis = (self.axes[:, None] == self.axes).all(axis=2) & self._beyond
+        return replace(self, effects=self.effects[same_axis.argmax(axis=1)])
+
+    def without_gaps(self) -> "Support":
+        return Support(self.axes[self._beyond], self.bounds[self._beyond], self.effects[self._beyond])
+
+    def without_effects(self) -> "Support":
+        return replace(self, effects=np.zeros(self.effects.shape))
+
+    @property
+    def _beyond(self) -> Flags:
+        """Which holes lie beyond the data, and not between them."""
+        return np.asarray(np.isinf(self.bounds).any(axis=1))
 
     def judge(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         """For each box of signals: how deep in a hole it reaches, and the allowance (rows, columns)."""

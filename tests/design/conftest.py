@@ -32,3 +32,20 @@ def unstable_log(held_levels):
         u[t] = 3 * (r[t] - y[t])
         state = 1.08 * state + 0.1 * u[t] + 0.005 * rng.normal()
     return u, y
+
+
+@pytest.fixture(scope="session")
+def wrapped(held_levels):
+    """Fits a predictor round a discrete linear system, to a simulated log of it with little noise."""
+
+    def fit(system, noise=1e-3, inputs=None):
+        rng = np.random.default_rng(0)
+        U = (
+            np.array([held_levels(rng, 500, 10 + k) for k in range(system.ninputs)])
+            if inputs is None
+            else inputs
+        )
+        Y = control.forced_response(system, U=U).outputs.T
+        return IntervalPredictor(system).fit(U.T, Y + noise * Y.std(axis=0) * rng.normal(size=Y.shape))
+
+    return fit

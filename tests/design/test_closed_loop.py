@@ -6,6 +6,7 @@ import pytest
 from scipy.signal import lfilter
 
 from ivnn_sysid import IntervalPredictor
+from ivnn_sysid.uncertainty.sampling import mark_diverged
 
 KP, KI, RUN_IN = 0.5, 0.1, 200
 PI = control.tf([KP + KI, -KP], [1, -1], 1)
@@ -106,3 +107,16 @@ def test_several_outputs_and_an_input_that_is_held(coupled_predictor, coupled_pl
 def test_what_is_asked_wrongly_is_refused(coupled_predictor, r, hold, message):
     with pytest.raises(ValueError, match=message):
         coupled_predictor.closed_loop(np.eye(2), r, hold=hold)
+
+
+def test_a_run_that_diverged_passes_every_limit(wrapped):
+    with pytest.warns(UserWarning, match="diverged in 100"):
+        loop = wrapped(control.tf(0.4, [1, -0.8], 1)).closed_loop(-PI, np.ones(100), n=10, random_state=0)
+    for runs in (loop.output_runs, loop.input_runs):
+        assert np.all(runs.max(axis=1) > 1e9)
+        assert np.all(runs.min(axis=1) < -1e9)
+
+
+def test_so_does_one_that_diverged_on_its_last_row():
+    runs = mark_diverged(np.array([[1, 2, 3, np.nan], [1, 2, 3, 4]])[..., None])[..., 0]
+    assert runs.tolist() == [[1, 2, np.inf, -np.inf], [1, 2, 3, 4]]

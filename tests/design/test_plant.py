@@ -170,3 +170,21 @@ def test_runs_that_diverged_lie_beyond_both_edges():
     values[100:102, 1], values[100:110, 2] = np.nan, np.nan
     lower, _, upper = range_of(values, 0.95)
     assert (lower.tolist(), upper.tolist()) == ([5, 3, -np.inf], [195, 197, np.inf])
+
+
+def test_the_step_band_ends_in_the_gains_range():
+    """Under a large drift, the band is slower than the response time that the fit finds."""
+    rng = np.random.default_rng(0)
+    u = rng.choice([-1.0, 0, 1], 500)
+    y = lfilter([0, 0.02], [1, -0.98], u) + np.cumsum(0.1 * rng.normal(size=500))
+    plant = IntervalPredictor(control.tf(0.02, [1, -0.98], 1)).fit(u, y).linearize(0)
+    step, gain = plant.step(), plant.to_frame().iloc[0]
+    assert (step.lower[-1], step.upper[-1]) == pytest.approx((gain.lower, gain.upper), abs=0.011 * gain.upper)
+
+
+def test_a_step_band_with_a_sign_is_not_said_to_have_none(wrapped):
+    """A gain of 0.5, beside an integrator that is too weak for the log to show."""
+    plant = wrapped(control.tf([0.5, -0.499999], [1, -1, 0], 1), 0.1).linearize(0, 0)
+    assert np.all(plant.step().lower[1:] > 0)
+    assert "does not show the sign" not in plant.summary()
+    assert "first rises after a step up, but the log allows a rate of 0" in plant.summary()

@@ -1,0 +1,83 @@
+"""Models with the correction network of `correct_center=True` (eq. 23) as a part of their dynamics."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data.arrays import Floats
+from ..data.experiments import fill_gaps
+from ..network.shallow import Network
+from ..systems.ensemble import Ensemble
+from ..systems.protocol import System
+from ..uncertainty.forecaster import Forecaster
+from ..uncertainty.window import Window
+
+START_ITERATIONS = 20
+
+
+def predicting_ensemble(forecaster: Forecaster) -> Ensemble:
+    """The systems that `predict` runs: the forecaster's, each with any correction network added."""
+    ensemble, network = forecaster.ensemble, forecaster.correction
+    if network is None:
+        return ensemble
+
+    def corrected(system: System) -> System:
+        return CorrectedSystem(system, forecaster.window, network, ensemble.middle)
+
+    nominal = None if ensemble.nominal is None else corrected(ensemble.nominal)
+    return replace(ensemble, nominal=nominal, members=tuple(map(corrected, ensemble.members)))
+
+
+@dataclass(frozen=True)
+class CorrectedSystem:
+    """y = the model's output + network(a window of the inputs and of the model's outputs).
+
+    The states are the model's, and then the window's history. `usual` stands in for an output that a warm-up
+    never measured.
+    """
+
+    model: System
+    window: Window
+    network: Network
+    usual: Floats
+
+    @property
+    def n_states(self) -> int:
+        return self.model.n_states + self.window.lags * (len(self.window.direct) + self.window.n_outputs)
+
+    @property
+    def memory(self) -> int:
+        return self.model.memory
+
+    @property
+    def copies_start(self) -> bool:
+        return self.model.copies_start
+
+    def describe(self) -> str:
+        return f"{self.model.describe()}, with a correction network"
+
+    def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
+        own, history = np.hsplit(states, [self.model.n_states])
+        outputs, own = self.model.run(np.ascontiguousarray(own), U)
+        corrections, history = self._corrections(history, U, outputs)
+        return outputs + corrections, np.hstack([own, history])
+
+    def start(self, U: Floats, Y: Floats) -> tuple[Floats, Floats]:
+        """The model starts from the outputs that the correction turns into `Y`, found by iteration."""
+        measured = uncorrected = fill_gaps(Y, self.usual)
+        for _ in range(START_ITERATIONS):
+            first_row = np.hstack([U[:, 0], uncorrected[:, 0]])
+            corrections, history = self._corrections(np.tile(first_row, self.window.lags), U, uncorrected)
+            # Half steps also converge where the correction grows faster than the output.
+            uncorrected = (uncorrected + measured - corrections) / 2
+        outputs, own = self.model.start(U, Y - corrections)
+        return outputs + corrections, np.hstack([own, history])
+
+    def _corrections(self, history: Floats, U: Floats, outputs: Floats) -> tuple[Floats, Floats]:
+        """For each row of each run; and the history after them."""
+        (runs, length, _), (rows, signals) = U.shape, self.window.cells
+        earlier = history.reshape(runs, self.window.lags, -1)
+        table = np.concatenate([earlier, np.concatenate([U, outputs], axis=2)], axis=1)
+        windows = table[:, np.arange(length)[:, None] + rows, signals]
+        corrections = self.network(windows.reshape(runs * length, self.window.size))
+        return corrections.reshape(outputs.shape), table[:, length:].reshape(history.shape)

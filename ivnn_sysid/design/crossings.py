@@ -1,0 +1,70 @@
+"""Where frequency responses cross the negative real axis or the unit circle, for many loops at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.arrays import Complexes, Floats, Ints
+
+MOST_REFINEMENTS = 20
+ACCURATE = 1e-5  # the relative change of L at which a root has been found
+REAL = 10  # at an end of the grid, a response is real if that part is so many times the imaginary one
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Curves L(ω) in the complex plane: `values` (plants, frequencies, curves) at rising `omega`.
+
+    `omega` is (plants, frequencies), from next to 0 up to π. `evaluate(plants, omega)` gives the same
+    curves for some plants, by number, at other frequencies.
+    """
+
+    omega: Floats
+    values: Complexes
+    evaluate: Callable[[Ints, Floats], Complexes]
+
+    def roots(self, function: Callable[[Complexes], Floats]) -> tuple[Ints, Complexes, Ints]:
+        """Each zero of function(L(ω)): its plant, L there, and 1 where the function rises or else −1.
+
+        The grid brackets them, and false position refines them, with the Illinois rule: the level at an
+        end that stays is halved, so that both ends close in.
+        """
+        heights = function(self.values)
+        plants, cells, curves = np.nonzero(np.diff(heights > 0, axis=1))
+        corners = np.array([cells, cells + 1])
+        ends, levels = self.omega[plants, corners], heights[plants, corners, curves]
+        values, directions = self.values[plants, cells, curves], np.where(levels[1] > 0, 1, -1)
+        open_, last = np.arange(len(plants)), np.full(len(plants), -1)
+        for _ in range(MOST_REFINEMENTS):
+            if not len(open_):
+                break
+            (low, high), (at_low, at_high) = ends[:, open_], levels[:, open_]
+            omega = low + (high - low) * at_low / (at_low - at_high)
+            found = self.evaluate(plants[open_], omega[:, None])[np.arange(len(open_)), 0, curves[open_]]
+            level = function(found)
+            side = ((level > 0) == (at_high > 0)).astype(int)
+            levels[1 - side, open_] /= np.where(side == last[open_], 2, 1)
+            ends[side, open_], levels[side, open_] = omega, level
+            moved = (last[open_] < 0) | (np.abs(found - values[open_]) > ACCURATE * np.abs(found))
+            values[open_], last[open_] = found, side
+            open_ = open_[moved]
+        return plants, values, directions
+
+    def critical_gains(self) -> tuple[Ints, Floats, Ints]:
+        """Each real factor k with 1 + k·L(ω) = 0: its plant, k, and how many poles leave the unit circle as
+        |k| rises through it. That is negative if they enter.
+
+        By Nyquist's criterion they leave where Im k·L rises with ω: as a pair, or one alone at 0 or π.
+        """
+        inner = Curves(self.omega[:, :-1], self.values[:, :-1], self.evaluate)  # at π, Im L is only rounding
+        plants, values, directions = inner.roots(np.imag)
+        found = [(plants, values, 2 * directions)]
+        for end, slopes in ((0, self.values[:, 0].imag), (-1, -self.values[:, -2].imag)):
+            at_end = self.values[:, end]
+            real = np.abs(at_end.real) > REAL * np.abs(at_end.imag)
+            found.append((np.nonzero(real)[0], at_end[real], np.where(slopes[real] > 0, 1, -1)))
+        plants, values, changes = map(np.concatenate, zip(*found, strict=True))
+        kept = values.real != 0
+        gains = -1 / values.real[kept]
+        return plants[kept], gains, np.where(gains > 0, changes[kept], -changes[kept])

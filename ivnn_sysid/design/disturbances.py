@@ -1,0 +1,76 @@
+"""What is added to the plausible plants' outputs in a loop: their noise, and their error outside the data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..data.arrays import Floats
+from ..numerics.kalman import square_root
+from ..uncertainty.band_model import BandModel
+from ..uncertainty.envelope import NORMAL_95
+from ..uncertainty.forecaster import Forecaster, State
+from ..uncertainty.runs import free_run, start_free_run
+from ..uncertainty.sampling import sampled_pieces
+from .model_error import ModelError
+
+FORGOTTEN = 20  # response times, after which e⁻¹⁰ of a wrong start is left at most
+
+
+def disturbance_paths(
+    model: BandModel, U: Floats, y0: Floats, n: int, coverage: float, rng: np.random.Generator
+) -> Floats:
+    """Paths (n, time, outputs) under the inputs `U`, of a plant that has long been at `U[0]` and `y0`.
+
+    Each is a path of the error process, as large as within the data, plus z · a(t) / 1.96. Here a is the
+    band's allowance for leaving the data, and z is standard normal and constant in each run. So that error is
+    the model's, which feedback can reject, and the sensor gets no noisier.
+    """
+    forecaster, envelope = model.forecaster, model.envelope
+    within = replace(
+        model,
+        forecaster=replace(forecaster, support=forecaster.support.without_effects()),
+        envelope=replace(envelope, levels=envelope.levels.without_effects()),
+    )
+    state = _settled_state(replace(forecaster, support=forecaster.support.with_bends()), U[0], y0)
+    allowance = _allowance(model, state.copy(), U)
+    paths = rng.standard_normal((n, 1, len(y0))) * allowance / NORMAL_95
+    state.allowance[:] = 0
+    steering = model.steering(forecaster.warmup, None, coverage)
+    for rows, forecast, runs in sampled_pieces(
+        within, state, U, steering, rng.random(n), coverage, rng, False
+    ):
+        paths[:, rows] += runs - forecast.middle
+    return paths
+
+
+def observer_errors(error: ModelError, length: int, n: int, rng: np.random.Generator) -> Floats:
+    """The same for an unstable plant, which has no free run: paths of its observers' errors."""
+    paths = []
+    for process in error.processes:
+        states = rng.standard_normal((n, len(process.model.C))) @ square_root(process.model.initial)
+        paths.append(process.model.deviations(states, np.arange(length), rng))
+    return np.stack(paths, axis=-1)
+
+
+def _settled_state(forecaster: Forecaster, u0: Floats, y0: Floats) -> State:
+    """A state with no doubt left about the start, such as about the inputs still in the dead time.
+
+    A plant that settles forgets its start. One that does not is measured for a whole warm-up.
+    """
+    if forecaster.settles:
+        Y = np.full((1 + forecaster.ensemble.memory + int(FORGOTTEN * forecaster.time), len(y0)), np.nan)
+        Y[0] = y0
+    else:
+        Y = np.tile(y0, (forecaster.warmup, 1))
+    return start_free_run(forecaster, np.tile(u0, (len(Y), 1)), Y)
+
+
+def _allowance(model: BandModel, state: State, U: Floats) -> Floats:
+    """(time, outputs), for inputs beyond the data or in a gap of them, and for outputs beyond them."""
+    forecaster, pieces = replace(model.forecaster, support=model.forecaster.support.with_bends()), []
+    for _, forecast in free_run(forecaster, state, U, 0):
+        middle = np.ascontiguousarray(forecast.middle)
+        pieces.append(
+            np.maximum(forecast.simulation.allowance, model.envelope.levels.judge(middle, middle)[1])
+        )
+    return np.vstack(pieces)
