@@ -21,6 +21,7 @@ from .arrays import (
 )
 from .experiments import Experiments, split_into_experiments
 from .far_values import refuse_far, refuse_far_in_training, seen_ranges
+from .interpolated_rows import without_interpolated_rows
 from .record import Record, allows_far, check_groups, counted, replaced
 from .units import require_units, same_name
 
@@ -205,6 +206,7 @@ def read_training(X: Any, y: Any, groups: Any, dt: float | None = None) -> tuple
             "No input ever moves, so the data cannot show what the inputs do. For a step test, include "
             "samples from before the step. For a series with no input, pass X=None."
         )
+    data = without_interpolated_rows(data, record.output_names)
     resting = np.where(data.moving_inputs, np.nan, data.U[0])
     rate = record.dt if dt is None else check_sample_time(dt)
     channels = Channels(
@@ -255,7 +257,7 @@ def read_update(channels: Channels, X: Any, y: Any, groups: Any) -> Experiments:
             "Each update is an experiment of its own, which needs at least 2 consecutive samples. "
             "For one sample at a time, use stream(adapt=True)."
         )
-    return data
+    return without_interpolated_rows(data, channels.output_names)
 
 
 def check_steps(steps: Any) -> int:
