@@ -13,7 +13,8 @@ import numpy as np
 
 from ..data.arrays import Flags, Floats, Names, describe_column
 from ..data.experiments import Experiments
-from .loop_evidence import Lagged, disturbances_shares, find_law, foretold, mirrors
+from ..data.resolution import resolution
+from .loop_evidence import Lagged, disturbances_shares, find_law, follows_pid_law, foretold, mirrors
 from .problem import Problem
 from .reference import instruments_of, with_instrumented_inputs
 
@@ -69,16 +70,26 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
         return Loop(leaks=not m)  # with no input, disturbances move everything
     if reference is not None and not reference.shape[1]:
         _refuse("the reference is constant")
-    table = Lagged.of(problem.thinned(MOST_ROWS).data)
+    sample = problem.thinned(MOST_ROWS).data
+    table = Lagged.of(sample)
+    every_row = table.suffices
+    if not every_row:  # the outputs may be scanned more slowly than the inputs
+        table = Lagged.of(_measured_rows(sample))
+    logged = np.hstack([data.U[:, data.moving_inputs], data.Y])
+    resolutions = np.array([resolution(values) for values in logged.T]) / problem.scale
+    laws = [find_law(table, channel, resolutions) if table.suffices else None for channel in range(m)]
+    for channel, law in enumerate(laws):
+        # A law between scans is not the controller's own, which also read the rows between them.
+        blind = every_row and law is not None and law.blind
+        # A logged test signal may be white, and would pass for the input's noise.
+        if blind or (reference is None and follows_pid_law(sample, channel, resolutions)):
+            column = describe_column(int(problem.source[channel]), names)
+            _refuse(
+                f"the input in {column} follows from the outputs, to within the logger's precision",
+                " If no controller set that input, give feedback=False.",
+            )
     if not table.suffices:
         return Loop(feedback != "auto", stated)
-    laws = [find_law(table, channel) for channel in range(m)]
-    for channel in (channel for channel, law in enumerate(laws) if law is not None and law.blind):
-        column = describe_column(int(problem.source[channel]), names)
-        _refuse(
-            f"the input in {column} follows exactly from the outputs",
-            " If no controller set that input, give feedback=False.",
-        )
     certain, suspected = np.array([law is not None for law in laws]), foretold(table)
     at_once = np.array([law is not None and law.at_once for law in laws])
     unanswered, rougher, opposed = mirrors(table)
@@ -107,6 +118,12 @@ def warn_of_feedback(data: Experiments, feedback: Any, reference: Floats | None,
             "IntervalPredictor(), or use a StateSpaceModel.",
             stacklevel=3,
         )
+
+
+def _measured_rows(data: Experiments) -> Experiments:
+    """The rows with an output, as if they were consecutive samples."""
+    measured = ~np.isnan(data.Y).all(axis=1)
+    return Experiments(data.U[measured], data.Y[measured], np.r_[0, np.cumsum(measured)][data.edges])
 
 
 def _refuse(cause: str, otherwise: str = "") -> NoReturn:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..data.arrays import Flags, Floats
-from ..data.experiments import Experiments
+from ..data.arrays import Flags, Floats, Ints
+from ..data.experiments import Experiments, fill_gaps
 
 MOST_LAGS, MOST_REGRESSORS = 12, 200
 LAW_LAGS = (1, 2, 4)
@@ -16,7 +16,12 @@ ROWS_A_REGRESSOR = 15
 BY_CHANCE = 1e-6  # the probability below which the outputs count as foretelling an input
 EXACT = 0.1  # a law leaves this share of what an input's own past leaves
 OFF_THE_LAW = 10  # times a law's usual residual
+ROUNDING_MARGIN = 2  # times the variance that the logger's errors should leave of a law
+DRIFT_MARGIN = 4  # the same for their running sum, which is one random walk and so varies more
+PREDICTABLE = 1e-3  # of an input's deviation: where less is left to explain, as of a sine, any law fits
+HELD = 0.75  # the share of rows on which an input stands still, above which it shows no law
 FAINT = 1e-4  # of a signal's variance: detail below this is the sensor's, and no evidence
+CLEAR = 3  # standard errors
 JUMP = 4  # standard deviations
 TIED = 0.5  # the correlation of two signals' innovations
 LONGEST_RESPONSE = 300
@@ -72,6 +77,7 @@ def mirrors(table: Lagged) -> tuple[Flags, Flags, Flags]:
 
     So does the input of a plant that acts at once. But that output also follows the input's largest jumps,
     which in a loop are the set point's. And a plant smooths its input, where a controller smooths its error.
+    Last, feedback is negative, so a tie that clearly has the sign of the plant's gain is the plant's.
     Returns the inputs whose jumps go unanswered, those with a rougher output, and those that also oppose it.
     """
     m, shocks = table.n_inputs, _regress(table.past, table.now)[1]
@@ -85,9 +91,24 @@ def mirrors(table: Lagged) -> tuple[Flags, Flags, Flags]:
     unanswered = (jumps.sum(axis=0)[:, None] > 1) & (
         jumps.T @ np.abs(scores[:, m:]) < 1.5 * jumps.sum(axis=0)[:, None]
     )
-    rougher = tied & (fresh[m:] > 0.8 * fresh[:m, None])
+    plants_own = np.sign(correlation) * _gain_scores(table) > CLEAR
+    rougher = tied & ~plants_own & (fresh[m:] > 0.8 * fresh[:m, None])
     opposed = rougher & (correlation < 0) & (fresh[:m, None] < 0.9)  # no loop leaves its input white
     return (tied & unanswered).any(axis=1), rougher.any(axis=1), opposed.any(axis=1)
+
+
+def _gain_scores(table: Lagged) -> Floats:
+    """The t statistic of the sum of each input's past weights in each output's autoregression.
+
+    That sum has the sign of a stable plant's gain. The result is (inputs, outputs).
+    """
+    rows, size = table.past.shape
+    weights, residuals = _regress(table.past, table.outputs)
+    signal = np.r_[-1, np.arange(size - 1) % table.now.shape[1]]
+    sums = (signal == np.arange(table.n_inputs)[:, None]).astype(float)
+    gram = table.past.T @ table.past + FAINT * rows * np.eye(size)
+    variances = np.outer(np.diag(sums @ np.linalg.solve(gram, sums.T)), residuals.var(axis=0))
+    return np.asarray(sums @ weights / np.sqrt(variances + 1e-300))
 
 
 def foretold(table: Lagged) -> Flags:
@@ -104,40 +125,148 @@ def foretold(table: Lagged) -> Flags:
 
 @dataclass(frozen=True)
 class Law:
+    """A controller's. It reads the outputs `at_once`, within the sample. If it holds on every row, nothing
+    but the disturbances moved the loop, and the log is `blind` to the plant."""
+
     at_once: bool
     blind: bool
 
 
-def find_law(table: Lagged, channel: int) -> Law | None:
-    """A linear controller gives its input exactly from the outputs, on all rows but the set point's moves."""
-    u = table.now[:, channel]
+@dataclass(frozen=True)
+class _Regression:
+    """Of an input on the last `lags` values of itself and the outputs, and on the outputs now if `at_once`.
+
+    `signals` says which column of the table each weight but the constant reads.
+    """
+
+    at_once: bool
+    lags: int
+    design: Floats
+    signals: Ints
+    weights: Floats
+    residuals: Floats
+
+    @property
+    def usual(self) -> float:
+        return float(np.median(np.abs(self.residuals)))
+
+
+def find_law(table: Lagged, channel: int, resolutions: Floats) -> Law | None:
+    """u[t] = c + Σ aₖ u[t − k] + Σ bₖ y[t − k], on all rows but the set point's moves.
+
+    `resolutions` are the logger's, for the columns of `table.now`.
+    """
+    u, fit = table.now[:, channel], _simplest_exact_regression(table, channel, resolutions[channel])
+    if fit is None:
+        return None
+    # Each term is rounded to its signal's resolution times its weight, which adds a variance of step² / 12.
+    signals = np.r_[channel, fit.signals]
+    steps = np.r_[-1, fit.weights[1:]] * resolutions[signals]
+    rounding, variance = np.sum(steps**2) / 12, (fit.usual / special.ndtri(0.75)) ** 2
+    jumps = np.count_nonzero(np.abs(fit.residuals) > OFF_THE_LAW * fit.usual + np.abs(steps).sum())
+    # Summed over time, the errors of one signal's terms cancel as far as its weights do.
+    lasting = np.sum(np.bincount(signals, steps) ** 2) / np.sum(steps**2)
+    summed = max(variance, rounding) * (fit.lags + lasting * len(u) / 15)
+    moved = jumps > fit.lags or _variance_when_summed(fit.design, u) > OFF_THE_LAW * summed
+    if moved or not fit.at_once:
+        return Law(fit.at_once, not moved)
+    # A plant that acts at once has such a law too, its own inverse. But that holds only to within its
+    # sensor's noise, where a controller's holds to within the rounding.
+    return Law(True, True) if variance < ROUNDING_MARGIN * rounding and not _is_white(u) else None
+
+
+def _simplest_exact_regression(table: Lagged, channel: int, resolution: float) -> _Regression | None:
+    """Lags that a law does not need would serve to cancel the set point's moves."""
+    u, outputs = table.now[:, channel], np.arange(table.n_inputs, table.now.shape[1])
     if np.mean(u == table.past[:, 1 + channel]) > 0.5:
         return None
     # The rows after a set point's jump would have most say in a plain regression, so they start with none.
     jumps = np.abs(np.diff(np.column_stack([u, table.history(channel, max(LAW_LAGS))[:, 1:]]))).max(axis=1)
     calm = 1e-6 + (jumps <= np.median(jumps))
     own = np.median(np.abs(_regress_robustly(table.history(channel), u, calm)[1]))
-    for at_once, lags in product((False, True), LAW_LAGS):
-        past = table.history([channel, *range(table.n_inputs, table.now.shape[1])], lags)
-        weights, residuals = _regress_robustly(np.hstack([past, table.outputs * at_once]), u, calm)
-        usual = np.median(np.abs(residuals))
-        if own > 1e-3 and usual < EXACT * own:
-            break
-    else:
+    if own < max(PREDICTABLE, resolution / 2):  # nothing but rounding is left for a law to explain
         return None
-    rounding = np.abs(weights).sum() * max(map(_resolution, table.now.T))
-    moved = np.count_nonzero(np.abs(residuals) > OFF_THE_LAW * usual + rounding) > lags
-    if moved or not at_once:
-        return Law(bool(at_once), not moved)
-    # A plant that acts at once has such a law too. But a sensor has noise, a controller nearly always opposes
-    # the output, and no loop leaves its input white.
-    white = np.abs(u @ table.past[:, 1 + channel]) < 3 * np.sqrt(len(u))
-    opposes = weights[past.shape[1] :].sum() < 0
-    return Law(True, True) if not white and (opposes or usual < rounding / 2) else None
+    fits = []
+    for at_once, lags in product((False, True), LAW_LAGS):
+        past = table.history([channel, *outputs], lags)
+        design = np.hstack([past, table.outputs * at_once])
+        signals = np.r_[np.resize([channel, *outputs], past.shape[1] - 1), outputs]
+        fits.append(_Regression(at_once, lags, design, signals, *_regress_robustly(design, u, calm)))
+        if fits[-1].usual < EXACT * own:
+            return next(fit for fit in fits if fit.usual <= 2 * fits[-1].usual)
+    return None
 
 
-def _resolution(values: Floats) -> float:
-    return max(float(np.diff(np.unique(values)).min(initial=1.0)), 1e-9)
+def _variance_when_summed(design: Floats, target: Floats) -> float:
+    """Of the residuals when both sides are running sums. A set point's slow or single move shows in these."""
+    sums = np.column_stack([np.ones(len(target)), np.cumsum(design, axis=0)])
+    return float(np.var(_least_squares(sums, np.cumsum(target))[1]))
+
+
+def follows_pid_law(data: Experiments, channel: int, resolutions: Floats) -> bool:
+    """Whether u[t] = c + kᵢ Σₛ (y[s] − r) + b₀ y[t] + b₁ y[t − 1] + b₂ y[t − 2], with one set point r.
+
+    The errors may be white, as the input's rounding or noise is, plus the sum of what the log lacks of y.
+    No past input stands on the right, so these do not bias the fit, and a set point that moves by less than
+    they do still adds up in the sum. The inverse of a plant with a steady gain has no such sum. That of a
+    plant with none has, but it also sums the sensor's noise, and so drifts off the law.
+    """
+    u, outputs = data.U[:, channel], data.Y.shape[1]
+    rows = ~np.isnan(data.Y).any(axis=1) & (data.age >= max(LAW_LAGS))
+    n_weights = 4 * outputs + 1 + len(data.lengths)
+    if rows.sum() < 5 * n_weights or np.mean(np.diff(u) == 0) > HELD or _is_white(u):
+        return False
+    Y = np.vstack([fill_gaps(data.Y[span], np.zeros(outputs)) for span in data.spans])
+    experiment = np.repeat(np.arange(len(data.lengths)), data.lengths)[rows]
+    recent = _centred(data.history(Y, np.arange(3))[rows], experiment)
+    sums = _centred(np.column_stack([np.cumsum(Y, axis=0), np.arange(len(u))])[rows], experiment)
+    target = _centred(u[rows, None], experiment)[:, 0]
+    weights, residuals = _least_squares(np.hstack([recent, sums]), target)
+    variance = residuals @ residuals / (len(residuals) - n_weights)
+
+    own_past = np.nan_to_num(data.history(u[:, None], 1 + np.arange(MOST_LAGS)))
+    from_own_past = np.var(_least_squares(np.column_stack([np.ones(len(u)), own_past])[rows], u[rows])[1])
+    without_sums = np.var(_least_squares(recent, target)[1])
+    white = np.mean(np.diff(residuals) ** 2) / 2
+    if min(from_own_past, without_sums) < PREDICTABLE**2:
+        return False
+    # The law must explain the input's quick moves, which its own past cannot, and its slow ones by the sum.
+    if white > from_own_past / 2 or variance > without_sums / 2:
+        return False
+    integral_gains = weights[3 * outputs : -1]
+    summed = integral_gains**2 @ _variance_of_sums(data, resolutions[-outputs:])
+    return bool(variance < ROUNDING_MARGIN * white + DRIFT_MARGIN * summed)
+
+
+def _variance_of_sums(data: Experiments, resolutions: Floats) -> Floats:
+    """The mean square by which each output's running sum is off, once a straight line is taken out.
+
+    For n independent errors of variance v that is n v / 15. Rounding to a step q gives v = q² / 12.
+    Where only every g-th row is measured, the others add (g − 1) times the variance of the noise.
+    """
+    variances = resolutions**2 / 12
+    for column, y in enumerate(data.Y.T):
+        measured = y[~np.isnan(y)]
+        noise = np.mean(np.diff(measured, 2) ** 2) / 6
+        variances[column] += (len(y) / len(measured) - 1) * noise
+    return np.asarray(data.lengths.max() * variances / 15)
+
+
+def _centred(columns: Floats, labels: Ints) -> Floats:
+    """Less their mean over each run of equal labels, which ascend."""
+    _, firsts, lengths = np.unique(labels, return_index=True, return_counts=True)
+    means = np.add.reduceat(columns, firsts) / lengths[:, None]
+    return np.asarray(columns - np.repeat(means, lengths, axis=0))
+
+
+def _is_white(u: Floats) -> bool:
+    """Of a standardised input, by its first autocorrelation. No loop leaves its input white."""
+    return bool(np.abs(u[1:] @ u[:-1]) < 3 * np.sqrt(len(u)))
+
+
+def _least_squares(design: Floats, target: Floats) -> tuple[Floats, Floats]:
+    weights = np.asarray(np.linalg.lstsq(design, target, rcond=None)[0], dtype=float)
+    return weights, target - design @ weights
 
 
 def disturbances_shares(table: Lagged, at_once: Flags) -> Floats:

@@ -127,7 +127,7 @@ def test_a_controller_that_is_logged_with_noise_is_found_by_its_set_point():
 
 
 def test_what_may_be_a_loop_brings_a_warning_until_the_user_says():
-    u, y, _ = regulated(1, 0.0, rows=500)
+    u, y, _ = regulated(1, 0.0, ki=0, rows=500)
     u = u + np.random.default_rng(0).normal(0, 0.02, len(u))
     with pytest.warns(UserWarning, match="feedback=True"):
         IntervalPredictor(effort="quick").fit(u, y)
