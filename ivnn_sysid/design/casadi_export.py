@@ -16,6 +16,7 @@ from ..uncertainty.runs import start_free_run
 from .export_check import require_agreement
 from .recorded_band import all_finite, band_program, with_resting
 from .recorded_systems import UnrecordableError, step
+from .recording_verdicts import with_verdict, with_verdicts
 
 CASADI_NAMES = {
     "add": "plus", "subtract": "minus", "multiply": "times", "divide": "rdivide", "where": "if_else",
@@ -54,8 +55,9 @@ def as_casadi(
 
 def _program(model: BandModel, channels: Channels, coverage: float, center: Dynamics | None) -> Program:
     if center is None:
-        return band_program(model, channels, model.steering(model.forecaster.warmup, None, coverage))
-    return _center_program(model, channels, center)
+        steering = model.steering(model.forecaster.warmup, None, coverage)
+        return band_program(with_verdicts(model), channels, steering)
+    return _center_program(model, channels, with_verdict(center, model.data))
 
 
 def _center_program(model: BandModel, channels: Channels, center: Dynamics) -> Program:

@@ -106,7 +106,10 @@ def _equations(system: Equations, x: Any, u: Any) -> Step:
 
 
 def _accepted_recording(stepper: Stepper) -> RecordedEquations:
-    """The fit has compared it with the user's own functions. A built-in plant's is compared by the export."""
+    """`with_verdict` or the fit has compared it with the user's own functions.
+
+    A built-in plant's is compared by the export.
+    """
     if stepper.vectorized is False:
         reason = "vectorized is False"
     elif isinstance(stepper.recording, str):
