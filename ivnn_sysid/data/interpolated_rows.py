@@ -46,10 +46,10 @@ def interpolated_rows(y: Floats, U: Floats) -> Flags:
     if len(y) < 2 * LEAST_CORNERS or not step:
         return none
     bends = _second_differences(y) / step
-    corners, sizes = _corners(bends)
-    sharp = np.flatnonzero(np.abs(bends) > SHARP)
-    if not len(corners) or np.isin(sharp, corners[:, None] + [-1, 0, 1]).mean() < MOST_BENDS:
+    # A flickering count passes among the slight bends, and faint noise among the few sharp ones.
+    if min(_share_at_corners(bends, STRAIGHT), _share_at_corners(bends, SHARP)) < MOST_BENDS:
         return none
+    corners, sizes = _corners(bends, SHARP)
     # A corner next to a flat stretch is no evidence: every limit of a plant or a sensor makes one.
     flat = np.r_[False, np.diff(y) == 0, False, False]
     sloped = ~(flat[corners - 1] & flat[corners]) & ~(flat[corners + 1] & flat[corners + 2])
@@ -68,13 +68,20 @@ def _second_differences(y: Floats) -> Floats:
     return np.r_[np.nan, np.diff(y, 2), np.nan]
 
 
-def _corners(bends: Floats) -> tuple[Ints, Floats]:
-    """The rows at which two straight lines meet, and by how much the slope changes there.
+def _share_at_corners(bends: Floats, least: float) -> float:
+    """Of the rows that bend by more than `least`."""
+    bent = np.flatnonzero(np.abs(bends) > least)
+    corners, _ = _corners(bends, least)
+    return float(np.isin(bent, corners[:, None] + [-1, 0, 1]).mean()) if len(bent) else 0.0
+
+
+def _corners(bends: Floats, least: float) -> tuple[Ints, Floats]:
+    """The rows at which two straight lines meet, and the slope's change there, which is over `least`.
 
     A scan that falls between two rows bends both the same way. The nearer row, which bends more, is taken.
     """
     padded = np.pad(bends, 2, constant_values=np.nan)
-    rows = 2 + np.flatnonzero(np.abs(bends) > SHARP)
+    rows = 2 + np.flatnonzero(np.abs(bends) > least)
     side = np.where(np.abs(padded[rows + 1]) > np.abs(padded[rows - 1]), 1, -1)
     here, beside, beyond, opposite = (padded[rows + offset * side] for offset in (0, 1, 2, -1))
     alone = np.abs(beside) < STRAIGHT
