@@ -14,7 +14,7 @@ from ..identify.linear_search import Timing, find_timing
 from ..identify.problem import Problem
 from ..identify.state_space import (
     CLEARLY,
-    ORDERS,
+    LOW_ORDERS,
     SAMPLES_A_WEIGHT,
     UNITS,
     Form,
@@ -36,7 +36,8 @@ class StateSpaceModel(PointModel):
     Parameters
     ----------
     order : int or "auto"
-        The number of states. "auto" tries up to 26, and up to 8 with a network.
+        The number of states. "auto" tries up to 8, with and without a network, and linear models up to 70
+        where a long autoregression does better.
     hidden : int or "auto"
         The number of tanh units; 0 for a linear model. "auto" takes 8 if they clearly help, or 4 if the data
         are too few for 8.
@@ -113,7 +114,9 @@ class StateSpaceModel(PointModel):
             errors = search(
                 lambda form: part.affords(form) and whole.affords(form),
                 lambda form: error(part, form, checked),
-                ORDERS if order is None else (order,),
+                lambda order: float(np.nansum(np.abs(part.untrained_errors(order, data, problem)[checked]))),
+                LOW_ORDERS if order is None else (order,),
+                part.high_orders() if order is None and not hidden else (),
                 UNITS if hidden is None else (hidden,),
             )
             errors = {form: found for form, found in errors.items() if hidden in (None, form.hidden)}

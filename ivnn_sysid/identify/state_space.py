@@ -2,24 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ..data.arrays import Floats, Ints
 from ..data.blocks import typical_length
+from ..data.experiments import Experiments
+from ..systems.ensemble import free_run_errors
+from ..systems.recursion import Mixture
 from ..systems.structure import Structure, window
 from .growth import LINEAR_PENALTY, with_more_units, with_network
+from .modal import Modes, Record, fit_gains, fit_modes
 from .problem import Fit, Problem
-from .subspace import Subspace
-from .training import MOST_WEIGHTS, ROBUST, train
+from .subspace import Subspace, best_past, checked_delays, usual_past
+from .training import MOST_WEIGHTS, ROBUST, finish, residuals, train
 
-ORDERS = (1, 2, 3, 4, 6, 8, 12, 18, 26)
-HIGHEST_WITH_NETWORK = 8
+LOW_ORDERS = (1, 2, 3, 4, 6, 8)  # these are trained with a full state matrix, and may get a network
+HIGH_ORDERS = (12, 18, 26, 36, 50, 70)  # these are trained in modal form
 HIDDEN = 8
 UNITS = (HIDDEN, HIDDEN // 2)
-ITERATIONS = 50
+ITERATIONS, MODAL_ITERATIONS = 50, 10
 SAMPLES_A_WEIGHT = 3
 CLEARLY = 0.9  # times the error
 
@@ -33,15 +37,25 @@ class Form(NamedTuple):
 
 
 class StateSpaces:
-    """Builds the models of one problem, which share its subspace. Input c acts from lag `delays[c]` on."""
+    """Builds the models of one problem, which share its subspace.
+
+    Input c acts from lag `delays[c]` on, unless the data refute that.
+    """
 
     def __init__(self, problem: Problem, delays: Ints, seed: tuple[int, ...]) -> None:
-        self.problem, self.delays, self.seed = problem, delays, seed
+        self.problem, self.delays, self.seed = problem, checked_delays(problem.data, delays, CLEARLY), seed
         self._built: dict[Form, Fit] = {}
 
     @cached_property
     def subspace(self) -> Subspace:
-        return Subspace.of(self.problem.data, self.delays)
+        """From the longest autoregression that the data repay. Many lightly damped modes need a long one."""
+        data = self.problem.data
+        past = best_past(data, self.delays)
+        return self._usual_subspace if past == usual_past(data) else Subspace.of(data, self.delays, past)
+
+    @cached_property
+    def _usual_subspace(self) -> Subspace:
+        return Subspace.of(self.problem.data, self.delays, usual_past(self.problem.data))
 
     def structure(self, form: Form) -> Structure:
         m, p = len(self.delays), self.problem.data.Y.shape[1]
@@ -53,22 +67,74 @@ class StateSpaces:
     def affords(self, form: Form) -> bool:
         """A change of the states' basis takes order² of the weights, so those need no data."""
         data, weights = self.problem.data, self.structure(form).n_weights
-        enough = SAMPLES_A_WEIGHT * (weights - form.order**2) <= np.count_nonzero(~np.isnan(data.Y))
+        free = weights - form.order**2
+        enough = SAMPLES_A_WEIGHT * free <= np.count_nonzero(~np.isnan(data.Y))
         room = 8 * form.order <= typical_length(data)
-        return bool(enough and room and weights <= MOST_WEIGHTS) and form.order <= self.subspace.highest_order
+        small = (weights if form.hidden or form.order <= LOW_ORDERS[-1] else free) <= MOST_WEIGHTS
+        return bool(enough and room and small) and form.order <= self.subspace.highest_order
 
     def build(self, form: Form) -> Fit:
         if form not in self._built:
             self._built[form] = self._with_network(form) if form.hidden else self._linear(form.order)
         return self._built[form]
 
+    def high_orders(self) -> list[int]:
+        """The `HIGH_ORDERS` within the subspace, and the one after which its singular values fall most."""
+        values, first = self.subspace.singular_values, LOW_ORDERS[-1] + 1
+        if len(values) < first:
+            return []
+        orders = {min(order, len(values)) for order in HIGH_ORDERS}
+        falls = (values[:-1] / values[1:])[first - 1 : HIGH_ORDERS[-1]]
+        if len(falls):
+            orders.add(first + int(np.argmax(falls)))
+        return sorted(orders)
+
+    def untrained_errors(self, order: int, data: Experiments, whole: Problem) -> Floats:
+        """The standardised errors through `data` of a linear model that keeps the subspace's poles.
+
+        They cost a small part of `build`, and show what it can reach. In a loop they are those of one step.
+        """
+        if whole.in_loop:
+            fit = self._start(order)[0]
+            return residuals(whole, Fit.begin(whole, fit.structure, fit.theta, fit.penalty))
+        model = Mixture.of(finish(self.problem, self._modal(order, iterations=0)))
+        return free_run_errors(model, data) / whole.scale[-data.Y.shape[1] :]
+
     def _start(self, order: int) -> tuple[Fit, Floats]:
-        matrices, gain = self.subspace.matrices(order)
+        # A low order has no use for a long past, whose many weights only add noise to it.
+        low = order <= min(LOW_ORDERS[-1], self._usual_subspace.highest_order)
+        matrices, gain = (self._usual_subspace if low else self.subspace).matrices(order)
         penalty = np.full(matrices.size, LINEAR_PENALTY)
         return Fit.begin(self.problem, self.structure(Form(order)), matrices.ravel(), penalty), gain
 
     def _linear(self, order: int) -> Fit:
-        return train(self.problem, self._start(order)[0], 15 if order < 12 else 5)
+        if order > LOW_ORDERS[-1] and not self.problem.in_loop:
+            return self._modal(order, MODAL_ITERATIONS)
+        # In a loop, a fit with no noise model is biased. The subspace estimate is not, so it may stand.
+        start = self._start(order)[0]
+        if start.structure.n_weights > MOST_WEIGHTS:
+            return start
+        return train(self.problem, start, 15 if order <= LOW_ORDERS[-1] else 5)
+
+    @cached_property
+    def _records(self) -> dict[int, Record]:
+        """The experiments that hold measurements, by their number."""
+        data = self.problem.data
+        inputs = data.lagged(data.U, np.arange(len(self.delays)), self.delays)
+        # As in `train`, earlier inputs are taken to equal the first, and their outputs are left out.
+        outputs = data.masked(data.age < self.delays.max(initial=0)).Y
+        first = data.U[np.arange(len(data)) - data.age]
+        inputs = np.column_stack([np.ones(len(data)), np.where(np.isnan(inputs), first, inputs)])
+        records = (Record(inputs[span], outputs[span]) for span in data.spans)
+        return {e: record for e, record in enumerate(records) if not np.isnan(record.outputs).all()}
+
+    def _modal(self, order: int, iterations: int) -> Fit:
+        start, records = self._start(order)[0], list(self._records.values())
+        modes = fit_gains(Modes.of(start.structure.split(start.theta)[0], order, len(records)), records)
+        matrices, starts = fit_modes(modes, records, iterations).standardised(records).real_form()
+        histories = start.histories.copy()
+        histories[list(self._records), -order:] = starts
+        return replace(start, theta=matrices.ravel(), histories=histories)
 
     def _with_network(self, form: Form) -> Fit:
         problem, rng = self.problem, np.random.default_rng([*self.seed, *form])
@@ -91,34 +157,67 @@ class StateSpaces:
 def search(
     affords: Callable[[Form], bool],
     error: Callable[[Form], float],
-    orders: Sequence[int] = ORDERS,
+    untrained_error: Callable[[int], float],
+    orders: Sequence[int],
+    high_orders: Sequence[int],
     hidden: Sequence[int] = UNITS,
     rungs: int = 4,
     observed: bool = True,
 ) -> dict[Form, float]:
-    """Try higher orders for as long as they lower the held-out `error`: linear, and then with a network.
+    """The held-out `error` of each form that was worth training: linear, and then with a network.
+
+    The highest order holds nearly all that the long autoregression knows, so its `untrained_error` shows
+    whether a plateau among the low `orders` is the end. Only if it is not are the `high_orders` looked into.
 
     Networks get `rungs` orders at most, each with the first number of `hidden` units that it affords.
     Their two ways to start fail on different plants, so each has both.
     """
     errors: dict[Form, float] = {}
 
-    def climb(ladder: list[list[Form]], patience: int) -> None:
+    @cache
+    def untrained(order: int) -> float:
+        return float(np.nan_to_num(untrained_error(order), nan=np.inf, posinf=np.inf))
+
+    def climb(ladder: list[list[Form]], patience: int, target: float = np.inf) -> None:
+        """Stop after `patience` steps with no clear gain, unless the `target` is clearly better still."""
         found: list[float] = []
         for forms in (forms for forms in ladder if affords(forms[0])):
             errors.update({form: error(form) for form in forms})
             found.append(min(errors[form] for form in forms))
-            if len(found) > patience and min(found[-patience:]) > CLEARLY * min(found[:-patience]):
+            plateau = len(found) > patience and min(found[-patience:]) > CLEARLY * min(found[:-patience])
+            if plateau and CLEARLY * min(found) < target:
                 break
 
-    climb([[Form(order)] for order in orders], 3)
-    if not errors or not any(hidden):
+    high = [order for order in high_orders if affords(Form(order))]
+    # Where the inputs are poor, the highest order fits noise, and the first shows more.
+    within_reach = min(map(untrained, high[:1] + high[-1:]), default=np.inf)
+    climb([[Form(order)] for order in orders], 3, within_reach)
+    if not errors:
+        return errors
+    low = min(errors.values())
+    if within_reach < low and min(map(untrained, high)) < CLEARLY * low:
+        errors.update(_descend(high, untrained, error))
+    # A network of low order still misses what only a high order explains, a square error of low² - best².
+    if not any(hidden) or low > np.sqrt(2) * min(errors.values()):
         return errors
     # A nonlinear plant often needs more states than its best linear model.
-    linear = min(errors.values())
-    least = min(form.order for form, found in errors.items() if CLEARLY * found <= linear)
-    higher = [order for order in orders if least <= order <= max(HIGHEST_WITH_NETWORK, orders[0])]
+    least = min(form.order for form, found in errors.items() if CLEARLY * found <= low)
+    higher = [order for order in orders if order >= least]
     sizes = [(order, next((units for units in hidden if affords(Form(order, units))), 0)) for order in higher]
     ladder = [[Form(*size, start) for start in (False, True)[: 1 + observed]] for size in sizes if size[1]]
     climb(ladder[:rungs] if rungs > 1 else ladder[:3][-1:], 1)
+    return errors
+
+
+def _descend(
+    orders: list[int], untrained: Callable[[int], float], error: Callable[[Form], float]
+) -> dict[Form, float]:
+    """Train the lowest order that is near the best `untrained`, and lower ones until one is clearly worse."""
+    best = min(map(untrained, orders))
+    enough = next(order for order in orders if CLEARLY * untrained(order) <= best)
+    errors: dict[Form, float] = {}
+    for form in (Form(order) for order in reversed(orders) if order <= enough):
+        errors[form] = error(form)
+        if CLEARLY * errors[form] > min(errors.values()):
+            break
     return errors

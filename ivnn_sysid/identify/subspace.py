@@ -13,9 +13,10 @@ from ..data.arrays import Floats, Ints
 from ..data.blocks import typical_length
 from ..data.experiments import Experiments, fill_gaps
 
-LONGEST_PAST = 40
+USUAL_PAST, LONGEST_PAST = 40, 200
 MOST_REGRESSORS = 400
-ROWS_A_REGRESSOR = 10
+ROWS_A_REGRESSOR, FEWEST_ROWS_A_REGRESSOR = 10, 3
+ROWS_FOR_BIC = 2000
 BRIDGED = 5  # rows on each side of a measurement, in which a missing output is interpolated
 
 
@@ -24,26 +25,24 @@ class Subspace:
     """`states` (rows, orders) have unit variance, and the first n columns are the best n.
 
     `signals` are each row's inputs and outputs, and `steps` the rows that the next row follows in time.
+    `singular_values` say how much of the future each state carries.
     """
 
     states: Floats
     signals: Floats
     steps: Ints
     n_inputs: int
+    singular_values: Floats
 
     @classmethod
-    def of(cls, data: Experiments, delays: Ints) -> "Subspace":
-        """From standardised data. Input c acts from the lag `delays[c]` on."""
-        (m, p), width = (data.U.shape[1], data.Y.shape[1]), data.U.shape[1] + data.Y.shape[1]
-        most = min(len(data) // ROWS_A_REGRESSOR, MOST_REGRESSORS) // width
-        past = int(np.clip(min(most, typical_length(data) // 8), 2, LONGEST_PAST))
-        near = maximum_filter1d(~np.isnan(data.Y), 2 * BRIDGED + 1, axis=0)
-        outputs = np.where(near, fill_gaps(data.Y, np.zeros(p)), np.nan)
-        signals = np.hstack([data.lagged(data.U, np.arange(m), delays), outputs])
+    def of(cls, data: Experiments, delays: Ints, past: int) -> "Subspace":
+        """From standardised data and an autoregression on `past` lags. Input c acts from `delays[c]` on."""
+        m, p, signals = data.U.shape[1], data.Y.shape[1], _signals(data, delays)
+        width = m + p
         history = data.history(signals, 1 + np.arange(past))
         rows = np.flatnonzero(~np.isnan(history).any(axis=1) & ~np.isnan(signals).any(axis=1))
         if len(rows) <= 2 * width:
-            return cls(np.zeros((0, 0)), signals[:0], rows[:0], m)
+            return cls(np.zeros((0, 0)), signals[:0], rows[:0], m, np.zeros(0))
         history, signals = history[rows] - history[rows].mean(axis=0), signals[rows]
         weights = _ridge(np.hstack([history, signals[:, :m] - signals[:, :m].mean(axis=0)]), signals[:, m:])
         # Block j is what the past still adds to the prediction j rows later.
@@ -54,7 +53,7 @@ class Subspace:
         variances, directions = np.linalg.eigh(future.T @ future / len(rows))
         kept = np.flatnonzero(variances > 1e-14 * variances[-1])[::-1]
         states = future @ (directions[:, kept] / np.sqrt(variances[kept]))
-        return cls(states, signals, np.flatnonzero(np.diff(rows) == 1), m)
+        return cls(states, signals, np.flatnonzero(np.diff(rows) == 1), m, np.sqrt(variances[kept]))
 
     @property
     def highest_order(self) -> int:
@@ -74,6 +73,85 @@ class Subspace:
             mirrored = poles / np.maximum(np.abs(poles), 1) ** 2
             transition[:, -order:] = (modes * mirrored @ np.linalg.pinv(modes)).real
         return np.vstack([observation.T, transition]), gain
+
+
+def _signals(data: Experiments, delays: Ints) -> Floats:
+    """The delayed inputs beside the outputs, whose short gaps are filled."""
+    near = maximum_filter1d(~np.isnan(data.Y), 2 * BRIDGED + 1, axis=0)
+    outputs = np.where(near, fill_gaps(data.Y, np.zeros(data.Y.shape[1])), np.nan)
+    return np.hstack([data.lagged(data.U, np.arange(len(delays)), delays), outputs])
+
+
+def usual_past(data: Experiments) -> int:
+    """A number of lags that the data determine well, and that serves low orders."""
+    most = min(len(data) // ROWS_A_REGRESSOR, MOST_REGRESSORS) // (data.U.shape[1] + data.Y.shape[1])
+    return int(np.clip(min(most, typical_length(data) // 8), 2, USUAL_PAST))
+
+
+def best_past(data: Experiments, delays: Ints) -> int:
+    """The `usual_past`, or a longer one if the Bayesian information criterion prefers it.
+
+    BIC = N log(residual sum of squares) + k log N for k regressors on N rows, averaged over the outputs.
+    Every length is judged, since with many modes the error hardly falls over the first lags.
+    """
+    signals, usual = _signals(data, delays), usual_past(data)
+    m, width = len(delays), signals.shape[1]
+    complete, index = ~np.isnan(signals).any(axis=1), np.arange(len(data))
+    last_gap = np.maximum.accumulate(np.where(complete, -1, index))
+    # How many complete rows of its own experiment each row has before it; -1 in a gap.
+    lags_known = np.minimum(data.age, index - last_gap - 1)
+
+    longer = np.arange(usual + 1, min(LONGEST_PAST, MOST_REGRESSORS // width) + 1)
+    usable = np.count_nonzero(lags_known >= longer[:, None], axis=1)
+    longer = longer[(usable >= FEWEST_ROWS_A_REGRESSOR * width * longer) & (2 * usable >= complete.sum())]
+    if not len(longer):
+        return usual
+    rows = _spread(np.flatnonzero(lags_known >= longer[-1]))
+    history = signals[rows[:, None] - np.arange(1, longer[-1] + 1)].reshape(len(rows), -1)
+    unexplained = _nested_residuals(np.hstack([signals[rows, :m], history]), signals[rows, m:])
+    lengths = np.r_[usual, longer]
+    regressors = m + width * lengths
+    bic = len(rows) * np.log(unexplained[:, regressors]).mean(axis=0) + regressors * np.log(len(rows))
+    best = int(lengths[np.argmin(bic)])
+    # BIC drops a long tail of small weights, without which the weakest mode is lost. The ridge can bear them.
+    return usual if best == usual else min(3 * best // 2, int(longer[-1]))
+
+
+def checked_delays(data: Experiments, delays: Ints, clearly: float) -> Ints:
+    """The `delays`, each shortened if the autoregression shows that its input acts earlier.
+
+    They come from a model of low order, which takes the phase of one resonance among many for a dead time.
+    The BIC chooses how many earlier lags to add. They are taken if they bring an output's error under
+    `clearly` times what it was.
+    """
+    delays, m = delays.copy(), len(delays)
+    for channel in np.flatnonzero(delays > 1):
+        signals, earlier = _signals(data, delays), np.arange(delays[channel] - 1, 0, -1)
+        known = np.hstack([signals[:, :m], data.history(signals, 1 + np.arange(usual_past(data)))])
+        design = np.hstack([known, data.lagged(data.U, np.full(len(earlier), channel), earlier)])
+        rows = _spread(np.flatnonzero(~np.isnan(np.hstack([design, data.Y])).any(axis=1)))
+        if len(rows) < FEWEST_ROWS_A_REGRESSOR * design.shape[1]:
+            continue
+        unexplained = _nested_residuals(design[rows], data.Y[rows])[:, known.shape[1] :]
+        bic = len(rows) * np.log(unexplained).mean(axis=0) + np.arange(delays[channel]) * np.log(len(rows))
+        added = np.argmin(bic)
+        if np.any(unexplained[:, added] < clearly**2 * unexplained[:, 0]):
+            delays[channel] -= added
+    return delays
+
+
+def _spread(rows: Ints) -> Ints:
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), ROWS_FOR_BIC)).astype(int)]
+
+
+def _nested_residuals(design: Floats, targets: Floats) -> Floats:
+    """Entry (o, k) is target o's residual sum of squares on a constant and `design[:, :k]`."""
+    table = np.column_stack([np.ones(len(design)), design, targets])
+    gram = table.T @ table
+    # In a target's row of the Cholesky factor, entry k is what column k explains beyond those before it.
+    factor = np.linalg.cholesky(gram + 1e-10 * np.diag(gram).mean() * np.eye(len(gram)))
+    shares = factor[-targets.shape[1] :] ** 2
+    return np.cumsum(shares[:, ::-1], axis=1)[:, ::-1][:, 1 : 2 + design.shape[1]]
 
 
 def _ridge(design: Floats, targets: Floats) -> Floats:

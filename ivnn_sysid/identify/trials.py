@@ -19,7 +19,7 @@ from .effort import Effort
 from .growth import with_more_units
 from .linear_search import Timing
 from .problem import Fit, Problem
-from .state_space import CLEARLY, HIDDEN, ITERATIONS, Form, StateSpaces, search
+from .state_space import CLEARLY, HIDDEN, ITERATIONS, LOW_ORDERS, Form, StateSpaces, search
 from .training import ROBUST, finish, moved, pole_radius, residuals, train
 
 Kind = str | Form  # of model: one of the `CANDIDATES`, or a state space
@@ -139,12 +139,24 @@ class Bench:
             trials[form] = self._judge(self.spaces.build(form))
             return trials[form].size
 
+        def untrained_error(order: int) -> float:
+            errors = self.spaces.untrained_errors(order, self.data, self.whole)
+            return _geometric_mean(np.nansum(np.abs(errors[self.held_out]), axis=0))
+
         def affords(form: Form) -> bool:
             small = not form.hidden or self.spaces.structure(form).n_weights <= self.effort.weights
             return small and self.spaces.affords(form)
 
         with np.errstate(all="ignore"):
-            search(affords, error, rungs=self.effort.rungs, observed=self.effort.every_kind)
+            search(
+                affords,
+                error,
+                untrained_error,
+                LOW_ORDERS,
+                self.spaces.high_orders(),
+                rungs=self.effort.rungs,
+                observed=self.effort.every_kind,
+            )
         return trials
 
     def refine(self, heat: Trial) -> Trial:

@@ -22,7 +22,7 @@ def resonant(rows, noise, seed=0):
 
 def test_the_subspace_estimate_has_the_plants_poles():
     u, _, y = resonant(3000, 0.01)
-    subspace = Subspace.of(Experiments(u[:, None], y, np.array([0, len(u)]), None), np.array([1]))
+    subspace = Subspace.of(Experiments(u[:, None], y, np.array([0, len(u)]), None), np.array([1]), 40)
     found = np.linalg.eigvals(subspace.matrices(6)[0][2:, 2:])
     assert np.abs(found[:, None] - POLES).min(axis=0).max() < 0.01
 

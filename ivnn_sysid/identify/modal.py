@@ -1,0 +1,206 @@
+"""Output-error fits of a linear state space in modal form, which stay cheap at high orders.
+
+    z[t] = λ z[t-1] + B v[t],    y[t] = Re(C z[t-1]) + D v[t],    where v = [1, inputs].
+
+A complex mode z stands for a conjugate pair of poles. The modes do not interact, so there are
+order * (inputs + outputs) weights or so, where a full state matrix alone has order².
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import block_diag
+from scipy.signal import lfilter
+
+from ..data.arrays import Floats
+from ..numerics.least_squares import Linearised, levenberg_marquardt
+from ..systems.kernels import NEGLIGIBLE
+from .training import ROOM_LEFT, TOLERANCE
+
+Complexes = NDArray[np.complex128]
+START_PENALTY = 1e-6  # on the first state, of which a short experiment shows only a part
+
+
+class Record(NamedTuple):
+    """One experiment. `inputs` are v, and `outputs` are NaN where there is no measurement."""
+
+    inputs: Floats
+    outputs: Floats
+
+
+@dataclass(frozen=True)
+class Modes:
+    """`poles` (modes), `B` (modes, 1 + inputs), `C` (outputs, modes), `D` (outputs, 1 + inputs).
+
+    `starts` (experiments, modes) are the states before each experiment. The modes that are not `paired`
+    are real, and stay so: the errors do not depend on their imaginary parts.
+    """
+
+    poles: Complexes
+    B: Complexes
+    C: Complexes
+    D: Floats
+    starts: Complexes
+    paired: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, matrices: Floats, order: int, experiments: int) -> "Modes":
+        """From the `matrices` that give [y; next x] from [v, x]."""
+        D, C = np.hsplit(matrices[:-order], [-order])
+        B, A = np.hsplit(matrices[-order:], [-order])
+        poles, shapes = (part.astype(complex) for part in np.linalg.eig(A))
+        kept = poles.imag >= 0
+        paired = poles.imag[kept] > 0
+        B = np.linalg.pinv(shapes)[kept] @ B
+        C = C @ shapes[:, kept] * (1 + paired)
+        starts = np.zeros((experiments, len(paired)), complex)
+        return cls(poles[kept], np.where(paired[:, None], B, B.real), C, D, starts, paired)
+
+    def real_form(self) -> tuple[Floats, Floats]:
+        """The matrices as in `of`, and the first states, with x = [Re z, Im z] for each mode in turn."""
+        A = block_diag(*([[pole.real, -pole.imag], [pole.imag, pole.real]] for pole in self.poles))
+        B, C, starts = _parts(self.B.T).T, _parts(self.C.conj()), _parts(self.starts)
+        kept = np.column_stack([np.ones_like(self.paired), self.paired]).ravel()
+        return np.block([[self.D, C[:, kept]], [B[kept], A[np.ix_(kept, kept)]]]), starts[:, kept]
+
+    def states(self, experiment: int, inputs: Floats) -> Complexes:
+        """z[t-1], as (modes, time)."""
+        return _respond(self.poles, self.B @ inputs.T, self.starts[experiment])
+
+    def errors(self, states: Complexes, record: Record) -> Floats:
+        return np.asarray(record.outputs - (self.C @ states).real.T - record.inputs @ self.D.T)
+
+    def cost(self, records: list[Record]) -> float:
+        total = START_PENALTY * np.sum(np.abs(self.starts) ** 2)
+        for experiment, record in enumerate(records):
+            errors = self.errors(self.states(experiment, record.inputs), record)
+            total += np.sum(errors[~np.isnan(record.outputs)] ** 2)
+        return float(total)
+
+    def standardised(self, records: list[Record]) -> "Modes":
+        """The same model, with states of mean square 1."""
+        states = np.hstack([self.states(e, record.inputs) for e, record in enumerate(records)])
+        sizes = np.sqrt(np.mean(np.abs(states) ** 2, axis=1) / (1 + self.paired)) + 1e-12
+        return replace(self, B=self.B / sizes[:, None], C=self.C * sizes, starts=self.starts / sizes)
+
+
+def _parts(values: Complexes) -> Floats:
+    """Real and imaginary parts, side by side along the last axis."""
+    return np.ascontiguousarray(values).view(np.float64)
+
+
+def _respond(poles: Complexes, drives: Complexes | Floats, starts: Complexes) -> Complexes:
+    """z[t-1] for z[t] = λ z[t-1] + drive[t]. `drives` is (modes, ..., time)."""
+    return np.array([
+        lfilter([0, 1], [1, -pole], drive, zi=np.full((*drive.shape[:-1], 1), start))[0]
+        for pole, drive, start in zip(poles, drives, starts, strict=True)
+    ])  # fmt: skip
+
+
+def _powers(poles: Complexes, count: int) -> Complexes:
+    """λ^t, as (time, modes): the response to the start."""
+    exponents = np.log(poles + 1e-300) * np.arange(count)[:, None]
+    return np.exp(exponents, out=np.zeros_like(exponents), where=exponents.real > np.log(NEGLIGIBLE))
+
+
+def _gram(modes: Modes, experiment: int, record: Record) -> Floats:
+    """[J e]'[J e] of one experiment.
+
+    J is by each mode's [λ, B] (complex), then each output's C (complex) and D, then the start (complex).
+    """
+    inputs, (p, n) = record.inputs, modes.C.shape
+    states = modes.states(experiment, inputs)
+    errors = modes.errors(states, record)
+    # dz/dλ is z filtered once more, and dz/dB is v filtered.
+    drives = np.concatenate([states[:, None], np.broadcast_to(inputs.T, (n, *inputs.T.shape))], axis=1)
+    slopes = _respond(modes.poles, drives, np.zeros(n, complex)).transpose(2, 0, 1)
+    powers = _powers(modes.poles, len(inputs))
+    shared, own = 2 * slopes[0].size, 2 * n + inputs.shape[1]
+    size = shared + p * own + 2 * n + 1
+    gram = np.zeros((size, size))
+    for o, weights in enumerate(modes.C):
+        # A change δ of a complex weight with slope g moves the output by Re(g δ) = Re g Re δ - Im g Im δ.
+        by_modes = _parts((weights[:, None] * slopes).conj()).reshape(len(inputs), -1)
+        by_start = _parts((weights * powers).conj())
+        rows = np.hstack([by_modes, _parts(states.T.conj()), inputs, by_start, errors[:, [o]]])
+        rows[np.isnan(record.outputs[:, o])] = 0
+        columns = np.r_[:shared, shared + o * own + np.arange(own), shared + p * own : size]
+        gram[np.ix_(columns, columns)] += rows.T @ rows
+    return gram
+
+
+def _normal_equations(modes: Modes, records: list[Record]) -> tuple[Floats, Floats, Floats]:
+    """The Gauss-Newton Hessian and gradient of the weights, without the starts.
+
+    Each experiment's start is eliminated by its Schur complement, so that many cost little. The third
+    result, times [-change of the weights, 1], gives the starts' changes.
+    """
+    n = 2 * len(modes.poles)
+    weights, start = slice(-n - 1), slice(-n - 1, -1)
+    reduced, eliminated = np.zeros(()), []
+    for experiment, record in enumerate(records):
+        gram = _gram(modes, experiment, record)
+        gram[start, -1] -= START_PENALTY * _parts(modes.starts[experiment])
+        others = np.delete(gram, start, axis=1)
+        ridge = START_PENALTY + 1e-12 * np.diag(gram)[start]
+        eliminated.append(np.linalg.solve(gram[start, start] + np.diag(ridge), others[start]))
+        reduced = reduced + others[weights] - gram[weights, start] @ eliminated[-1]
+    return reduced[:, :-1], reduced[:, -1], np.array(eliminated)
+
+
+def _damped_solve(hessian: Floats, gradient: Floats, damping: float) -> Floats:
+    """Scaling a mode's B up and its C down changes nothing, so the Hessian alone is singular."""
+    diagonal = np.abs(np.diag(hessian))
+    units = diagonal + 1e-6 * np.median(diagonal) + 1e-6
+    return np.linalg.solve(hessian + np.diag((damping + 1e-10) * units), gradient)
+
+
+def _stepped(modes: Modes, change: Floats, shifts: Floats) -> Modes:
+    """`change` is laid out as in `_gram`, and `shifts` are those of the starts."""
+    p, n = modes.C.shape
+    shared, own = np.split(change, [2 * (n + modes.B.size)])
+    shared, own = shared.view(complex).reshape(n, -1), own.reshape(p, -1)
+    poles = modes.poles + shared[:, 0]
+    # A pole that reached the unit circle in one step would stay there.
+    wall = 1 - ROOM_LEFT * (1 - np.minimum(np.abs(modes.poles), 1))
+    return Modes(
+        poles / np.maximum(np.abs(poles) / wall, 1),
+        modes.B + shared[:, 1:],
+        modes.C + own[:, : 2 * n].copy().view(complex),
+        modes.D + own[:, 2 * n :],
+        modes.starts + shifts.view(complex),
+        modes.paired,
+    )
+
+
+def fit_gains(modes: Modes, records: list[Record]) -> Modes:
+    """The B, D and starts with the least squared error of the free run, which is linear in them.
+
+    This takes out the drift of a slow pole that belongs to the disturbances, and not to the plant.
+    """
+    hessian, gradient, eliminated = _normal_equations(modes, records)
+    p, n = modes.C.shape
+    is_B = np.tile(np.arange(2 + 2 * modes.B.shape[1]) >= 2, n)
+    is_D = np.tile(np.arange(2 * n + modes.D.shape[1]) >= 2 * n, p)
+    free, change = np.r_[is_B, is_D], np.zeros(len(gradient))
+    change[free] = _damped_solve(hessian[np.ix_(free, free)], gradient[free], 0.0)
+    return _stepped(modes, change, eliminated @ np.r_[-change, 1])
+
+
+def fit_modes(modes: Modes, records: list[Record], iterations: int) -> Modes:
+    """Lower the squared error of the free run in all weights, by Levenberg-Marquardt."""
+
+    def linearise(modes: Modes, _: int) -> Linearised[Modes]:
+        hessian, gradient, eliminated = _normal_equations(modes, records)
+
+        def step(damping: float) -> tuple[Modes, float]:
+            change = _damped_solve(hessian, gradient, damping)
+            trial = _stepped(modes, change, eliminated @ np.r_[-change, 1])
+            return trial, trial.cost(records)
+
+        cost = modes.cost(records)
+        return Linearised(cost, step, TOLERANCE * cost)
+
+    return levenberg_marquardt(linearise, modes, iterations, damping=1e-3)
