@@ -27,7 +27,7 @@ def characteristics(
     time = np.arange(0, length, stride) * dt
     with np.errstate(all="ignore"):
         if kind == "unstable":
-            radii = np.array([plants.state_space(plant).radius for plant in range(len(plants))])
+            radii = np.array([plants.compact(plant).radius for plant in range(len(plants))])
             gains = plants.frequency_responses(omega[1:2])[:, 0, 0, 0].real
             samples = {"gain": gains, "doubling time": np.log(2) * dt / np.log(np.maximum(radii, 1))}
         elif kind == "integrating":

@@ -118,4 +118,4 @@ class _Batch:
         self.states = [states for _, states in self._step(u)]
         for (member, own), states in zip(self.groups, self.states, strict=True) if self.observed else ():
             states += self.gives[own] * added[self.runs[own]] @ member.observer.T
-        self.filtered = self.filtered @ self.filters.A.T + deviations @ self.filters.B.T
+        self.filtered = self.filters.run(self.filtered, deviations[:, None])[1]

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..data.arrays import Complexes, Floats, Ints
 from ..systems.linear import Linear
-from .controller import loop_of
 from .crossings import Curves
+from .members import frequency_grid
+from .nyquist import PoleCount, count_unstable_poles
 from .plausible import Plants
 from .ranges import Range, range_of
 
@@ -17,11 +18,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 BALANCING_SWEEPS = 4
-MARGINAL = 1e-10  # a pole so near the unit circle counts as unstable
 LEAST_FACTOR = 1e-6  # a smaller one counts as 0: there, rounding in an integrator's pole decides
 AT_THE_EDGE = 1e-4  # for a critical factor so near 1, the poles say on which side it lies
 LOWEST_FREQUENCY = 1e-8  # in radians a sample; it stands for 0, where an integrator has no response
-SHARPEST_POLES = 6
+HIGHEST_PEAKS = 4  # on the grid, among which the true one is sought
 ZOOM = np.linspace(0, 1, 17)  # between the neighbours of a peak
 
 
@@ -114,21 +114,20 @@ class _Loops:
 
 def _responses(plants: Plants, controller: Linear, omega: Floats) -> tuple[Complexes, Complexes]:
     """G and K, each (plants, frequencies, outputs, inputs)."""
-    G, K = plants.frequency_responses(omega), controller.frequency_response(omega.ravel())
-    K = K.reshape(*omega.shape, *controller.D.shape)
+    G, K = plants.frequency_responses(omega), controller.frequency_response(omega)
     return G, np.broadcast_to(K, G.shape[:2] + controller.D.shape)
 
 
-def margins_of(plants: Plants, controller: Linear, omega: Floats, coverage: float) -> Margins:
-    """The poles decide stability. The margins come from the response on `omega`, refined for each plant."""
+def margins_of(plants: Plants, controller: Linear, coverage: float) -> Margins:
+    """The count of unstable poles decides stability. The margins come from the response on its grid."""
     import pandas as pd
 
-    n, systems = len(plants), [plants.state_space(b) for b in range(len(plants))]
-    poles = [loop_of(system, controller).poles for system in systems]
-    counts = np.array([_count_unstable(own) for own in poles])
+    n, omega = len(plants), loop_grid(plants, controller)
+    poles = count_unstable_poles(plants, controller.compact, omega)
+    counts = poles.unstable
     stable, unstable = np.flatnonzero(counts == 0), np.flatnonzero(counts)
     shared = np.union1d(omega, np.geomspace(LOWEST_FREQUENCY, omega[0], 30, endpoint=False))
-    loops = _Loops.of(plants, controller, shared, np.array([_peak_frequencies(own) for own in poles]))
+    loops = _Loops.of(plants, controller, shared, _own_frequencies(poles))
 
     gain, least, phase, disk = np.zeros((4, n))
     wrong_sign = np.zeros(n, dtype=bool)
@@ -140,10 +139,10 @@ def margins_of(plants: Plants, controller: Linear, omega: Floats, coverage: floa
     if len(unstable):
         owners, factors, changes = loops.curves(unstable, _characteristic_loci).critical_gains()
         opposite = Linear.of(controller.A, controller.B, -controller.C, -controller.D)
-        for place, b in enumerate(unstable):
+        opposite_counts = count_unstable_poles(plants[unstable], opposite.compact, omega).unstable
+        for place, (b, count) in enumerate(zip(unstable, opposite_counts, strict=True)):
             own, leaving = factors[owners == place], changes[owners == place]
             least[b], gain[b] = _nearest_stable_gains(own, leaving, counts[b])
-            count = _count_unstable(loop_of(systems[b], opposite).poles)
             other_sign_helps = np.isfinite(_nearest_stable_gains(-own, leaving, count)[0])
             wrong_sign[b] = count == 0 or (np.isinf(least[b]) and other_sign_helps)
 
@@ -157,16 +156,24 @@ def margins_of(plants: Plants, controller: Linear, omega: Floats, coverage: floa
     )
 
 
-def _count_unstable(poles: Complexes) -> int:
-    return int(np.count_nonzero(np.abs(poles) >= 1 - MARGINAL))
+def loop_grid(plants: Plants, controller: Linear) -> Floats:
+    """Frequencies that resolve det(I + K G), in which the dead times of all the loops add up."""
+    systems = [plants.filters, *(member.linear for member in plants.members)]
+    loops = plants.chosen.shape[1] if plants.observed else min(controller.D.shape)
+    degree = controller.compact.degree + max(system.compact.degree for system in systems)
+    return frequency_grid([controller, *systems], loops * degree)
 
 
-def _peak_frequencies(poles: Complexes) -> Floats:
-    """The angles of the closed loop's least damped poles, where its peaks may be finer than any grid."""
-    ringing = poles[(np.angle(poles) > LOWEST_FREQUENCY) & (np.angle(poles) < np.pi - LOWEST_FREQUENCY)]
-    damping = np.abs(1 - np.abs(ringing)) / np.angle(ringing)
-    angles = np.angle(ringing[np.argsort(damping)])
-    return np.r_[angles, np.ones(SHARPEST_POLES)][:SHARPEST_POLES]
+def _own_frequencies(poles: PoleCount) -> Floats:
+    """(plants, frequencies) near each closed loop's least damped poles, where its peaks may be finer than any
+    grid. The plants that have fewer are filled up with arbitrary ones."""
+    kept = np.flatnonzero(poles.omega > LOWEST_FREQUENCY)
+    kept = kept[np.argsort(poles.owners[kept], kind="stable")]
+    owners = poles.owners[kept]
+    places = np.arange(len(kept)) - np.searchsorted(owners, owners)
+    own = np.tile(np.linspace(1, 2, places.max(initial=0) + 1), (len(poles.unstable), 1))
+    own[owners, places] = poles.omega[kept]
+    return own
 
 
 def _sensitivities(G: Complexes, K: Complexes) -> Complexes:
@@ -199,7 +206,7 @@ def _disk_sizes(G: Complexes, K: Complexes) -> Complexes:
 
 def _gain_margins(loops: Curves) -> tuple[Floats, Floats]:
     """For stable loops, the nearest critical factors below and above 1."""
-    plants, factors, changes = loops.critical_gains()
+    plants, factors, changes = loops.critical_gains(nearest=True)
     above = np.where(np.abs(factors - 1) < AT_THE_EDGE, changes > 0, factors > 1)
     below = ~above & (factors > LEAST_FACTOR)
     least, most = np.zeros(len(loops.omega)), np.full(len(loops.omega), np.inf)
@@ -217,12 +224,20 @@ def _phase_margins(loops: Curves) -> Floats:
 
 
 def _peaks(sizes: Curves) -> Floats:
-    """Each plant's largest value, from a finer grid round the largest on its own."""
-    plants, last = np.arange(len(sizes.omega)), sizes.omega.shape[1] - 1
-    best = sizes.values.real[..., 0].argmax(axis=1)
-    low, high = (sizes.omega[plants, np.clip(best + side, 0, last), None] for side in (-1, 1))
-    finer = sizes.evaluate(plants, low + (high - low) * ZOOM)
-    return np.asarray(np.hstack([sizes.values, finer]).real.max(axis=(1, 2)))
+    """Each plant's largest value, from ever finer grids round its highest local maxima."""
+    plants, heights = np.arange(len(sizes.omega)), sizes.values.real[..., 0]
+    padded = np.pad(heights, ((0, 0), (1, 1)))
+    maxima = np.where((heights >= padded[:, :-2]) & (heights >= padded[:, 2:]), heights, 0)
+    best = np.argpartition(maxima, -HIGHEST_PEAKS, axis=1)[:, -HIGHEST_PEAKS:].ravel()
+    owners, peaks = np.repeat(plants, HIGHEST_PEAKS), heights.max(axis=1)
+    omega, rows = sizes.omega, owners
+    for _ in range(2):
+        low, high = (omega[rows, np.clip(best + side, 0, omega.shape[1] - 1), None] for side in (-1, 1))
+        omega, rows = low + (high - low) * ZOOM, np.arange(len(owners))
+        finer = sizes.evaluate(owners, omega).real[..., 0]
+        np.maximum.at(peaks, owners, finer.max(axis=1))
+        best = finer.argmax(axis=1)
+    return np.asarray(peaks)
 
 
 def _nearest_stable_gains(factors: Floats, changes: Ints, count: int) -> tuple[float, float]:

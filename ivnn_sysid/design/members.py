@@ -151,8 +151,12 @@ def _linearised_systems(
     return members
 
 
-def frequency_grid(systems: list[Linear]) -> Floats:
-    """Radians a sample, up to π: from well below the slowest pole, and fine enough for peaks and delays."""
+def frequency_grid(systems: list[Linear], degree: int = 0) -> Floats:
+    """Radians a sample, up to π: from well below the slowest pole, and fine enough for peaks and delays.
+
+    It also resolves a delay of `degree` samples, as a product of the systems may have.
+    """
+    degree = max(degree, *(system.compact.degree for system in systems))
     poles = np.concatenate([system.poles for system in systems])
     slowest = np.abs(1 - poles).clip(1e-4).min(initial=1.0)
     sharp = poles[(poles.imag > 0) & (np.abs(1 - np.abs(poles)) < 0.05 * np.angle(poles))]
@@ -161,7 +165,7 @@ def frequency_grid(systems: list[Linear]) -> Floats:
     turns = np.tan(np.linspace(-1.4, 1.4, 9))
     very_sharp = sharp[np.abs(1 - np.abs(sharp)) < 0.005 * np.angle(sharp), None]
     fine = (np.angle(very_sharp) + (np.abs(1 - np.abs(very_sharp)) + 1e-7) * (turns + 0.01)).ravel()
-    even = np.linspace(0, np.pi, 60 + 4 * max(system.n_states for system in systems))[1:]
+    even = np.linspace(0, np.pi, 60 + 4 * degree)[1:]
     rising = np.geomspace(slowest / 30, np.pi, FREQUENCIES)[:-1]
     return np.unique(
         np.r_[rising, even[even > 20 * even[0]], np.exp(peaks[peaks < np.log(np.pi)]), fine[fine < np.pi]]

@@ -17,7 +17,7 @@ from .characteristics import MOST_POINTS, Kind, characteristics, remark_on_sign,
 from .controller import read_controller
 from .export import signal_names
 from .margins import Margins, margins_of
-from .members import UNSEEN_GROWTH, Members, frequency_grid
+from .members import UNSEEN_GROWTH, Members
 from .model_error import ModelError
 from .operating_point import doubts_about
 from .plausible import Plants
@@ -165,8 +165,7 @@ class UncertainPlant:
         It is a python-control system, a number or a matrix. A continuous one is sampled by Tustin's rule.
         """
         linear = read_controller(controller, self.outputs, self.inputs, self.dt)
-        omega = frequency_grid([linear, *(member.linear for member in self._members.members)])
-        return margins_of(self._draw(n, random_state), linear, omega, self.coverage)
+        return margins_of(self._draw(n, random_state), linear, self.coverage)
 
     def weight(self, order: int = 2, *, scales: Any = None) -> Any:
         """A stable, continuous transfer function W above the relative error: `w3` of `control.mixsyn`.

@@ -9,12 +9,20 @@ from ..adapters.control_reduction import SLOWEST_DECAY
 from ..data.arrays import Floats
 from ..numerics.kalman import square_root
 from ..systems.linear import Linear
+from .dead_time import in_series, split_dead_times, transposed
 
 TOLERANCE = 1e-3  # of each output's response, at every frequency
 EXACT = 1e-6  # the same, where only rounding may differ
 
 
 def reduced(model: Linear, omega: Floats) -> Linear:
+    """The dead times of the inputs and outputs exactly, round a reduction of what lies between them."""
+    before, rest = split_dead_times(model)
+    after, rest = map(transposed, split_dead_times(transposed(rest)))
+    return in_series(in_series(before, _truncated(rest, omega)), after)
+
+
+def _truncated(model: Linear, omega: Floats) -> Linear:
     """A balanced truncation within TOLERANCE at `omega`, whose order is found by bisection."""
     if not model.n_states:
         return model
