@@ -90,7 +90,8 @@ def stored(name):
 STORED = (
     "ball-beam", "ball-hoop", "battery", "bouc-wen", "buck-converter", "emps", "evaporator", "f16", "flutter",
     "gas-furnace", "hydraulic-motor", "industrial-dryer", "power-plant", "race-car", "steering-mirror",
-    "wiener-hammerstein", "winding",
+    "wiener-hammerstein", "winding", "heater-block", "oven", "servo-speed", "small-motor",
+    "tclab-equal-pulses", "thermic-wall",
 )  # fmt: skip
 
 PROBLEMS = {

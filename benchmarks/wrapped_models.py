@@ -40,16 +40,6 @@ def frols(degree, lags):
     return FROLS(xlag=lags, ylag=lags, basis_function=Polynomial(degree), estimator=LeastSquares())
 
 
-def on_cascaded_tanks(name, model):
-    train, test = datasets.load_cascaded_tanks()
-    model.fit(X=train.X, y=train.y[:, None])
-    band = IntervalPredictor(model, random_state=0).fit(train).predict_interval(test, warmup=WARMUP)
-    errors = (test.y - band.center)[WARMUP:]
-    lower, upper = (np.full_like(errors, edge) for edge in np.quantile(errors, [0.025, 0.975]))
-    ratio = band.score(test.y) / metrics.interval_score(errors, lower, upper, 0.95)
-    print(f"| {name} | {band.coverage(test.y):.1%} | {ratio:.2f} |", flush=True)
-
-
 def bilinear(rng, gain):
     u, y = rng.uniform(0.1, 0.9, FIT // 4).repeat(4), np.full(FIT, 0.4)
     for k in range(1, FIT):
@@ -78,12 +68,6 @@ def main(seeds):
     means = np.mean([list(beside_kalman(seed, horizons)) for seed in range(5)], axis=0)
     for horizon, (ours, best, coverage) in zip(horizons, means, strict=True):
         print(f"| Horizon {horizon} | {ours:.4f} | {best:.4f} | {coverage:.1%} |", flush=True)
-
-    on_cascaded_tanks("All defaults", FROLS())
-    for degree, all_lags in ((1, (2, 3, 5, 8)), (2, (2, 3, 5, 8)), (3, (2, 3, 5))):
-        for lags in all_lags:
-            on_cascaded_tanks(f"LeastSquares, degree {degree}, lags up to {lags}", frols(degree, lags))
-    on_cascaded_tanks("The default estimator, degree 2, lags up to 3", FROLS(xlag=3, ylag=3))
 
     runs = [gain_change_records(seed) for seed in range(seeds)]
     for plant, degree, lags in (("bilinear", 2, 2), ("two tanks", 2, 3), ("two tanks", 1, 3)):

@@ -69,7 +69,11 @@ def summarise(model: BandModel, channels: Channels, coverage: float, cv: int | N
 
 
 def remarks_on(model: BandModel) -> list[str]:
-    lines = ["The centre includes a correction network."] * (model.forecaster.correction is not None)
+    lines = []
+    if model.forecaster.correction is not None and model.forecaster.corrects_center:
+        lines.append("The centre includes a correction network.")
+    elif model.forecaster.correction is not None:
+        lines.append("A part of the model's error repeats, and the band follows it. See correct_center.")
     if model.updates:
         lines.append("Updates steer the band. The widths given here are from before that.")
     if growth := model.forecaster.growth:

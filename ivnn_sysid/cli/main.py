@@ -238,15 +238,10 @@ def _errors_in_one_line() -> Iterator[None]:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except (ValueError, ImportError) as error:
         _fail(with_options(str(error)))
-    except (KeyboardInterrupt, Exception) as error:
-        if _is_interruption(error):
-            _fail("Interrupted.", INTERRUPTED)
+    except KeyboardInterrupt:
+        _fail("Interrupted.", INTERRUPTED)
+    except Exception as error:
         _fail(f"Unexpected {type(error).__name__}: {error}")
-
-
-def _is_interruption(error: BaseException | None) -> bool:
-    """Ctrl-C in compiled code arrives as the cause of a SystemError."""
-    return error is not None and (isinstance(error, KeyboardInterrupt) or _is_interruption(error.__cause__))
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:

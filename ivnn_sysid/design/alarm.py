@@ -124,7 +124,7 @@ def _in_samples(every: Any, dt: float | None) -> float:
 
 def _limits(model: BandModel, every: float) -> Floats:
     """(2, memories, outputs): how far below and above each average may go, by its held-out values."""
-    held, p = HeldOut.of(model.forecaster, model.data, model.targets), model.data.Y.shape[1]
+    held, p = HeldOut.of(model.forecaster, model.data, model.corrections), model.data.Y.shape[1]
     errors = held.at_lead(1)
     terms = model.envelope.terms(*held.conditions(errors))[0]
     below, above = reach(terms, model.envelope.at(SCALING_COVERAGE)[:, None])

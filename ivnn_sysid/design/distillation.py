@@ -36,7 +36,7 @@ def distil(forecaster: Forecaster, data: Experiments, rmse: Floats, names: Names
                 [_weights(forecaster, questions, o, name, data) for o, name in enumerate(names)]
             )
         model = with_short_delays(_parts(forecaster, weights), data)
-    if forecaster.correction is None:
+    if forecaster.correction is None or not forecaster.corrects_center:
         return model
     return Corrected(model, forecaster.window, forecaster.correction, data.U.shape[1] + len(names))
 

@@ -84,9 +84,11 @@ def _advance(model: BandModel, layout: StateLayout, x: Any, u: Any, coverage: fl
     (given, age, free), lead = np.split(np.floor(counts[1:] + 0.5), [3])
     runs, systems = steps_of(ensemble.systems, systems[0], u)
     outputs = np.stack(runs)
-    window, history = slid(forecaster.window, history, u, _center(ensemble, outputs))
+    own = _center(ensemble, outputs)
+    window, history = slid(forecaster.window, history, u, own)
     if forecaster.correction is not None:
         outputs = outputs + network_at(forecaster.correction, window)
+        own = _center(ensemble, outputs) if forecaster.corrects_center else own
     depth, allowance = _judged(forecaster.support, window[forecaster.window.newest[: len(u)]])
     held = held + (allowance[p:-1] - held) / forecaster.time
     errors, variance, means, covariances = zip(
@@ -95,7 +97,7 @@ def _advance(model: BandModel, layout: StateLayout, x: Any, u: Any, coverage: fl
     )
     expected = outputs + np.stack(errors, axis=1)
     middle = _center(ensemble, expected)
-    center = np.where(free, _center(ensemble, outputs), middle) if forecaster.own_free_run else middle
+    center = np.where(free, own, middle) if forecaster.own_free_run else middle
     beyond, more = _judged(model.envelope.levels, middle)
     terms = _terms(
         model.envelope, window, _spread(model, expected, middle), symbols(variance),

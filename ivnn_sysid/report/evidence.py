@@ -69,7 +69,7 @@ class Evidence:
 
 
 def gather_evidence(model: BandModel, coverage: float, pool: Workers) -> Evidence:
-    held = HeldOut.of(model.forecaster, model.data, model.targets)
+    held = HeldOut.of(model.forecaster, model.data, model.corrections)
     parts = _parts(held.blocks)
     labels = np.unique(parts[parts != NO_BLOCK])
     envelopes = pool.map(Envelope.of, [(held, parts == label) for label in labels], compiled=True)

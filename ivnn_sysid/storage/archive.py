@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 FORMAT = "ivnn-sysid model"
-VERSION = 2
+VERSION = 3
 MANIFEST, ARRAYS = "manifest.json", "arrays.bin"
 DTYPES: dict[str, np.dtype] = {"f": np.dtype("<f8"), "i": np.dtype("<i8"), "b": np.dtype("u1")}
 NATIVE = {"f": np.float64, "i": np.int64, "b": np.bool_}

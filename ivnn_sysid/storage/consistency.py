@@ -145,6 +145,7 @@ def _ensemble(part: Any) -> None:
     require(len(part.members) == part.folds * len(part.weights), "an ensemble has the wrong size")
     require(part.nominal is not None or part.members, "an ensemble is empty")
     _within(part.weights, 0, 1 + 1e-9, "ensemble.weights")
+    require(part.optimism is None or len(part.optimism) == part.folds, "a copy has no optimism")
     _within(part.trimmed, 0, 0.45, "ensemble.trimmed")
     _within(part.blocks, -1, 2**40, "ensemble.blocks")
     _finite(part, "middle", "extent")
@@ -180,7 +181,11 @@ def _experiments(part: Any) -> None:
 
 def _band(part: Any) -> None:
     envelope, window, p = part.envelope, part.forecaster.window, part.forecaster.ensemble.n_outputs
-    _shapes(part, targets=part.data.Y.shape)
+    _shapes(part, errors=part.data.Y.shape)
+    require(part.forecaster.correction is not None or not part.corrections, "a correction is missing")
+    for network in part.corrections:
+        _maps(network, window.size, p)
+    _within(envelope.growth, 0, np.inf, "envelope.growth")
     _shapes(envelope, usual=(2 * p,), correlation=(p, p))
     _shapes(envelope.calibration, floor=(2 * p,))
     _within(envelope.lead, 1, len(part.data), "envelope.lead")

@@ -5,7 +5,6 @@ counterpart, so `calibrate_again` makes the band anew from the rest.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,14 +12,10 @@ import numpy as np
 
 from ..data.arrays import Floats
 from ..numerics.parallel import workers
-from ..uncertainty.band_model import BandModel
 from ..uncertainty.static.adaptation import recalibrated, replayed
-from .archive import require
 from .building import build
-from .consistency import CHECKS
-from .kinds import KINDS, kind_of
-
-Fields = dict[str, Any]
+from .kinds import KINDS
+from .uncalibrated import Fields, Uncalibrated, predictor_with
 
 PLAIN = (
     "banding", "calibration", "committee", "cross_fit", "envelope", "forecaster", "levels", "quantiles",
@@ -109,7 +104,7 @@ def _ensemble(forecaster: Any, fit: Any) -> Any:
         weights = np.ones((min(len(members), 1), p))
     judged, optimism = fit is not None and fit.judges is not None, None
     if fit is not None and fit.kept:
-        optimism = fit.judges[0, 1] if judged else np.zeros(p)
+        optimism = np.zeros((len(members), p))  # `calibrate_again` finds it
     ensemble = build("ensemble", {
         "members": members, "weights": weights,
         "blocks": np.zeros(0, np.int64) if fit is None else fit.blocks,
@@ -129,36 +124,16 @@ def _dynamic(name: str, fields: Fields) -> Any:
         "window": build("window", {"lags": 1, "direct": old.window.direct, "n_outputs": p}),
         "support": build("support", nowhere), "warmup": old.warmup, "response_time": old.window.response_time,
         "settles": fields["settles_"], "own_free_run": old.own_start, "correction": None, "growth": 0.0,
+        "corrects_center": True,
     })  # fmt: skip
     if name != "interval_predictor":
         wanted = KINDS[name].attributes.values()
         return _renamed(
             name, {k: v for k, v in (fields | {"_forecaster": forecaster}).items() if k in wanted}
         )
-    predictor, banding = (
-        build(name, {field: fields[field] for field in KINDS[name].arguments}),
-        fields["banding_"],
-    )
-    # What `calibrate_again` needs, in the place of the band. A model that is code has yet to be given back.
-    predictor.band_model_ = _Uncalibrated(
-        forecaster, banding.data, banding.updates, banding.absorbed, old.correction is not None
-    )
-    predictor.model_, predictor._recipe = fields["model_"], fields["_recipe"]
-    predictor._remember(fields["channels_"])
-    require(
-        kind_of(banding.data) == "experiments" and kind_of(predictor._recipe) == "recipe", "it has no data"
-    )
-    CHECKS[name](predictor)
-    return predictor
-
-
-@dataclass(frozen=True)
-class _Uncalibrated:
-    forecaster: Any
-    data: Any
-    updates: tuple[Any, ...]
-    absorbed: int
-    corrected: bool
+    banding, corrected = fields["banding_"], old.correction is not None
+    band = Uncalibrated(forecaster, banding.data, banding.updates, banding.absorbed, corrected)
+    return predictor_with(band, fields, fields["channels_"], fields["model_"], fields["_recipe"])
 
 
 def _steering(old: Fields) -> Any:
@@ -204,14 +179,3 @@ CONVERTERS: dict[str, Callable[[Fields], Any]] = {
     "white": _white,
     "interval_network_regressor": _regressor,
 }
-
-
-def calibrate_again(predictor: Any) -> None:
-    """Give a converted predictor its band."""
-    old, recipe = predictor.band_model_, predictor._recipe
-    paper = predictor.coverage if recipe.cv is None else None
-    with workers(None):
-        fitted = BandModel.fit(
-            old.forecaster.ensemble, old.data, old.forecaster.warmup, recipe.seed, old.corrected, paper
-        )
-    predictor.band_model_ = replace(fitted, updates=old.updates, absorbed=old.absorbed)

@@ -1,4 +1,4 @@
-"""Format 2: the fixed table of what a file may hold. A file names a kind, never a module or a class.
+"""Format 3: the fixed table of what a file may hold. A file names a kind, never a module or a class.
 
 The names of kinds and fields are the format. The code may move: `home` follows a class, and
 `name=attribute` a renamed attribute.
@@ -114,18 +114,19 @@ KINDS = {
     # Plausible plants and their errors
     "band": Kind(
         "uncertainty.band_model.BandModel",
-        "forecaster:forecaster envelope:envelope paper:paper_band? data:experiments targets:f[t,p] "
+        "forecaster:forecaster envelope:envelope paper:paper_band? data:experiments corrections:network* "
         "errors:f[t,p] limits:f[2,p]? updates:update* absorbed:int",
     ),
     "forecaster": Kind(
         "uncertainty.forecaster.Forecaster",
         "ensemble:ensemble processes:error_process* window:window support:support warmup:int "
-        "response_time=time:float settles:bool own_free_run:bool correction:network? growth:float",
+        "response_time=time:float settles:bool own_free_run:bool correction:network? growth:float "
+        "corrects_center:bool",
     ),
     "ensemble": Kind(
         "systems.ensemble.Ensemble",
-        "members:system* weights:f[k,p] blocks:i[t] middle:f[p] extent:f[p] nominal:system? optimism:f[p]? "
-        "notes:str* trimmed:float",
+        "members:system* weights:f[k,p] blocks:i[t] middle:f[p] extent:f[p] nominal:system? "
+        "optimism:f[b,p]? notes:str* trimmed:float",
     ),
     "error_process": Kind("uncertainty.error_process.ErrorProcess", "mean:float model:state_space"),
     "state_space": Kind(
@@ -137,7 +138,7 @@ KINDS = {
     "envelope": Kind(
         "uncertainty.envelope.Envelope",
         "network:interval_network calibration:calibration lead:int variances:f[3,p] usual:f[c] "
-        "levels:support correlation:f[p,p]",
+        "levels:support correlation:f[p,p] growth:f[p]",
     ),
     "calibration": Kind(
         "uncertainty.calibration.Calibration",

@@ -14,12 +14,14 @@ from ..adapters.source import Context
 from ..data.experiments import Experiments
 from ..data.files import written_whole
 from ..numerics.parallel import workers
+from . import format_1, format_2
 from .archive import RefusedError, read_archive, require, write_archive
 from .building import build
 from .decoding import Decoder
 from .encoding import Encoder, HoldsCodeError
 from .kinds import KINDS, kind_of
 from .probes import Probe
+from .uncalibrated import Uncalibrated, calibrate_again
 
 BEYOND_TRAINING = 2.0  # equations are probed outside the training range too, where a band is still given
 
@@ -100,15 +102,14 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Any:
         _take_back(estimator, model, probes, took_system)
     except RefusedError as error:
         raise ValueError(f"{failure}: {error}") from None
-    if version == 1 and hasattr(estimator, "predict_interval"):
-        from .format_1 import calibrate_again
-
-        if kind_of(_dynamic_part(estimator)) == "interval_predictor":
-            calibrate_again(_dynamic_part(estimator))
+    dynamic = _dynamic_part(estimator)
+    uncalibrated = isinstance(getattr(dynamic, "band_model_", None), Uncalibrated)
+    if uncalibrated:
+        calibrate_again(dynamic)
+    if uncalibrated or (version == 1 and hasattr(estimator, "predict_interval")):
         warnings.warn(
-            f"{os.fspath(path)} is of format 1, so its band was calibrated again from the models and data in "
-            "it. It differs from the saved one, and with cv=None it is narrower. Check any margins set from "
-            "it, and save it again.",
+            f"{os.fspath(path)} is of format {version}, so its band was calibrated again from the models and "
+            "data in it, and differs from the saved one. Check any margins set from it, and save it again.",
             stacklevel=2,
         )
     return estimator
@@ -126,9 +127,7 @@ def _refusing(failure: str) -> Iterator[None]:
 
 def _read(path: str | os.PathLike[str], model: Any) -> tuple[Any, tuple[Probe, ...], bool, int]:
     manifest, arrays = read_archive(path)
-    builder = build
-    if manifest["version"] == 1:
-        from .format_1 import convert as builder
+    builder = {1: format_1.convert, 2: format_2.convert}.get(manifest["version"], build)
     decoder = Decoder(manifest["objects"], arrays, model, builder)
     estimator, probes = decoder.decode(manifest["root"]), decoder.decode(manifest["probes"])
     kind = kind_of(estimator)

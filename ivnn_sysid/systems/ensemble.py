@@ -25,7 +25,7 @@ class Ensemble:
     The centre is the `nominal` model if there is one. Otherwise it is the sum over kinds of `weights`
     (kinds, outputs) times the median over folds, since a single fit sometimes goes astray. So may a whole
     kind, and the share `trimmed` of the weight is left out at each end of that sum. A nominal model that came
-    fitted has `optimism`: for each output, the share of the members' optimism that applies to it.
+    fitted has `optimism`: for each fold and output, the share of that copy's optimism that applies to it.
     `middle` and `extent` describe each output's trained range.
     """
 
@@ -167,8 +167,7 @@ class Ensemble:
             len(outputs), folds, self.n_outputs
         )
         if self.optimism is not None and folds:
-            others = (by_fold.sum(axis=1, keepdims=True) - by_fold) / (folds - 1)
-            by_fold = center[:, None] + self.optimism * (by_fold - others)
+            by_fold = center[:, None] + self.optimism * departures(by_fold)
         return np.concatenate([by_fold, center[:, None]], axis=1)
 
     def held_out(self, outputs: Floats, rows: Ints) -> Floats:
@@ -186,6 +185,12 @@ class Ensemble:
                 "unstable for these inputs or from this start. Keep to the trained range, or use "
                 "another model."
             )
+
+
+def departures(copies: Floats) -> Floats:
+    """For runs (time, copies, outputs), how far each lies from the median of the others."""
+    others = [np.median(np.delete(copies, k, axis=1), axis=1) for k in range(copies.shape[1])]
+    return copies - np.stack(others, axis=1)
 
 
 def free_run_errors(system: System, data: Experiments) -> Floats:

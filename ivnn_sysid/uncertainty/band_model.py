@@ -10,6 +10,7 @@ from ..data.arrays import Flags, Floats
 from ..data.blocks import LATER_BLOCK
 from ..data.experiments import Experiments
 from ..data.query import Query
+from ..network.shallow import Network
 from ..systems.ensemble import Ensemble
 from .crossings import whole_run_score
 from .envelope import Envelope, reach
@@ -39,7 +40,7 @@ class Update:
 class BandModel:
     """A forecaster and its envelope, with the data behind them and the `updates` since.
 
-    The first `absorbed` updates are in the data too. `targets` are as in `HeldOut`, and `errors` are each
+    The first `absorbed` updates are in the data too. `corrections` are as in `HeldOut`, and `errors` are each
     row's in a held-out free run. With `paper`, a free run has that band in place of the envelope's.
     `limits` (2, outputs) bound every result.
     """
@@ -48,7 +49,7 @@ class BandModel:
     envelope: Envelope
     paper: PaperBand | None
     data: Experiments
-    targets: Floats
+    corrections: tuple[Network, ...]
     errors: Floats
     limits: Floats | None = None
     updates: tuple[Update, ...] = ()
@@ -65,11 +66,13 @@ class BandModel:
         Otherwise the error process is fitted on about `most_rows`.
         """
         if paper_coverage is None:
-            own, correction = ensemble.kept and not correct_center, seed if correct_center else None
-            return cls._of(
-                fit_forecaster(ensemble, data, own, warmup, correction_seed=correction, most_rows=most_rows),
-                None,
-            )
+            # Nothing refits a kept model, so the band must follow its bias even where the centre does not.
+            held = fit_forecaster(
+                ensemble, data, ensemble.kept and not correct_center, warmup,
+                correction_seed=seed if correct_center or ensemble.kept else None, most_rows=most_rows,
+                corrects_center=correct_center,
+            )  # fmt: skip
+            return cls._of(held, None)
         lags = window_lags(ensemble.memory, data.U.shape[1] + data.Y.shape[1])
         held = fit_forecaster(ensemble, data, True, warmup, lags)
         paper, network = fit_paper_band(held.forecaster, data, paper_coverage, seed)
@@ -79,9 +82,9 @@ class BandModel:
 
     @classmethod
     def _of(cls, held: HeldOut, paper: PaperBand | None) -> "BandModel":
-        errors = np.full(held.targets.shape, np.nan)
+        errors = np.full(held.data.Y.shape, np.nan)
         errors[held.rows] = held.simulation_errors()
-        return cls(held.forecaster, Envelope.of(held), paper, held.data, held.targets, errors)
+        return cls(held.forecaster, Envelope.of(held), paper, held.data, held.corrections, errors)
 
     @cached_property
     def n_errors(self) -> int:
@@ -254,14 +257,14 @@ class BandModel:
         old, fresh, ensemble = self.data, self.updates[self.absorbed :], self.forecaster.ensemble
         U, Y = (np.vstack([getattr(part, name) for part in (old, *fresh)]) for name in "UY")
         edges = np.r_[old.edges, len(old) + np.cumsum([len(update.U) for update in fresh])]
-        data, targets = Experiments(U, Y, edges, old.dt), np.vstack([self.targets, Y[len(old) :]])
+        data = Experiments(U, Y, edges, old.dt)
         # No member has seen the new rows, so they form a block in which the centre stands for itself.
         blocks = np.r_[ensemble.blocks, np.full(len(data) - len(old), LATER_BLOCK)]
         forecaster, paper = replace(self.forecaster, ensemble=replace(ensemble, blocks=blocks)), self.paper
         if paper is not None:
             paper = fit_paper_band(forecaster, data, paper.budget.fitted, seed)[0]
         updates = tuple(Update(update.U, update.Y) for update in self.updates)
-        model = self._of(HeldOut.of(forecaster, data, targets), paper)
+        model = self._of(HeldOut.of(forecaster, data, self.corrections), paper)
         return replace(model, limits=self.limits, updates=updates, absorbed=len(updates))
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ..data.arrays import Floats
+from ..data.arrays import Floats, Ints
 from ..numerics.statistics import correlation_time, effective_sample_size
 
 TRUSTS = np.linspace(0, 0.98, 20)
@@ -32,10 +32,13 @@ class Calibration:
     independent: Floats
 
     @classmethod
-    def of(cls, errors: Floats, reach: Floats, spread: Floats, least: Floats) -> "Calibration":
+    def of(
+        cls, errors: Floats, reach: Floats, spread: Floats, least: Floats, experiments: Ints | None = None
+    ) -> "Calibration":
         """`errors` and `spread` are (rows, outputs), and `reach` has a first axis for the two sides.
 
         Each row's error and reach must come from a fit that has not seen it. `least` bounds the floor.
+        `experiments` numbers each row's.
         """
         outputs = []
         for o, known in enumerate(~np.isnan(errors.T)):
@@ -44,7 +47,8 @@ class Calibration:
             facing = reach[(error > 0).astype(int), rows, o]
             floor, gain = _blend(np.abs(error), facing, least[o])
             scale = floor + gain * facing + spread[rows, o]
-            outputs.append((floor, gain, *_tails(error / scale, scale)))
+            weights = scale if experiments is None else _weights(np.abs(error), scale, experiments[rows])
+            outputs.append((floor, gain, *_tails(error / scale, weights)))
         floors, gains, sides, extreme, independent = map(np.array, zip(*outputs, strict=True))
         return cls(floors, gains, sides.transpose(1, 2, 0).copy(), extreme, independent)
 
@@ -76,6 +80,16 @@ def _blend(size: Floats, reach: Floats, least: float) -> tuple[float, float]:
     weights = np.exp((misfit.min() - misfit) * len(size) / correlation_time(left - left.mean()))
     trust = float(weights @ TRUSTS / weights.sum())
     return usual * (1 - trust), usual * trust / typical
+
+
+def _weights(size: Floats, scale: Floats, experiments: Ints) -> Floats:
+    """Each row's scale, times its experiment's mean error over its mean scale.
+
+    The scale cannot tell a noisy experiment from a quiet one where their signals are alike. The quiet one's
+    rows would then set the edges for both.
+    """
+    ratios = np.bincount(experiments, size) / (np.bincount(experiments, scale) + 1e-300)
+    return scale * ratios[experiments] if ratios.any() else scale
 
 
 def _quantiles(values: Floats, weights: Floats, levels: Floats) -> Floats:

@@ -8,7 +8,7 @@ from ..data.arrays import Flags, Floats, Ints
 from ..data.blocks import NO_BLOCK, assign_blocks
 from ..data.experiments import Experiments
 from ..numerics.parallel import Workers
-from ..systems.ensemble import Ensemble, free_run_errors
+from ..systems.ensemble import Ensemble, departures, free_run_errors
 from ..systems.protocol import System, Trainable
 
 CHECK_BLOCKS = 5  # of a fit with no copies; they serve to judge the band's scale
@@ -21,7 +21,7 @@ def _fit_and_run(model: Trainable, data: Experiments, held_out: Flags, seed: int
 
 def without_copies(center: System, data: Experiments, kept: bool) -> Ensemble:
     """Judge the model by its own errors."""
-    optimism = np.zeros(data.Y.shape[1]) if kept else None
+    optimism = np.zeros((0, data.Y.shape[1])) if kept else None
     return replace(Ensemble.alone(center, data), blocks=assign_blocks(data, CHECK_BLOCKS), optimism=optimism)
 
 
@@ -43,27 +43,43 @@ def cross_fit(
             f"at step {row} of the training data, so its errors on new data cannot be judged. Use fewer "
             "lags or terms, or leave the choice to IntervalPredictor()."
         )
-    notes = [f"{folds - len(sound)} of {folds} copies diverged; their blocks are left out."] * (
-        len(sound) < folds
-    )
-    blocks = np.array([*(sound.index(b) if b in sound else NO_BLOCK for b in range(folds)), NO_BLOCK])[blocks]
-    members, optimism = tuple(fits[block][0] for block in sound), None
+    failed = [block for block in range(folds) if block not in sound]
+    fate = "are left out" if fitted is None else "have the model's own errors"
+    notes = [f"{len(failed)} of {folds} copies diverged; their blocks {fate}."] if failed else []
+    # A block whose number is past the last copy's is judged by the centre.
+    labels = np.full(folds + 1, NO_BLOCK)
+    judged = sound if fitted is None else sound + failed
+    labels[judged] = np.arange(len(judged))
+    blocks, members, optimism = labels[blocks], tuple(fits[block][0] for block in sound), None
     if fitted is not None:
-        optimism = _optimism_share(
-            free_run_errors(fitted, data), np.array([fits[b][1] for b in sound]), blocks
-        )
+        copies = np.stack([fits[block][1] for block in sound], axis=1)
+        optimism = optimism_shares(free_run_errors(fitted, data), copies, blocks)
     return Ensemble(members, np.ones((1, p)), blocks, *data.output_range, center, optimism, tuple(notes))
 
 
-def _optimism_share(own: Floats, copies: Floats, blocks: Ints) -> Floats:
-    """How much of the copies' optimism applies to a model that came fitted, for each output.
+def optimism_shares(own: Floats, copies: Floats, blocks: Ints) -> Floats:
+    """How much of each copy's optimism applies to a model that came fitted, as (copies, outputs).
 
-    All of it, unless the model's own errors are nearly as large as the copies' held-out ones. Then the
-    data are new to it, or it has learnt nothing by heart, and the optimism would be counted twice.
+    `own` (rows, outputs) and `copies` (rows, copies, outputs) are errors in free run. A copy's optimism is
+    its departure from the other copies, on the block that it has not seen. Two things lessen it:
+
+    - A copy that departs by more than the median copy does has failed in a way of its own, which says nothing
+      of the model in hand. It is scaled down to that median.
+    - If the model's own errors are nearly as large as the copies' held-out ones, the data are new to it, or
+      it has learnt nothing by heart, and the optimism would be counted twice.
     """
-    rows = np.flatnonzero(blocks != NO_BLOCK)
-    squares = copies[:, rows] ** 2
-    held_out = np.nanmean(squares[blocks[rows], np.arange(len(rows))], axis=0)
-    trained = (np.nanmean(squares.sum(axis=0), axis=0) - held_out) / (len(copies) - 1)
-    gap = np.maximum(held_out - trained, 1e-300)
-    return np.clip(2 * (held_out - np.nanmean(own[rows] ** 2, axis=0)).clip(-gap, gap) / gap, 0, 1)
+    rows = [blocks == fold for fold in range(copies.shape[1])]
+
+    def mean_squares(errors: Floats) -> Floats:
+        """Of copy b's `errors` on block b; masked for an output with no measurement there."""
+        squares = np.ma.masked_invalid(errors**2)
+        return np.ma.vstack([squares[block, b].mean(axis=0) for b, block in enumerate(rows)])
+
+    optimism = departures(copies)
+    size = mean_squares(optimism)
+    capped = np.sqrt(np.minimum(np.ma.median(size, axis=0) / (size + 1e-300), 1)).filled(1.0)
+    trained = copies - optimism
+    held_out = mean_squares(trained + capped * optimism).mean(axis=0)
+    gap = np.maximum(held_out - mean_squares(trained).mean(axis=0), 1e-300)
+    unexplained = held_out - mean_squares(np.broadcast_to(own[:, None], copies.shape)).mean(axis=0)
+    return capped * np.ma.filled(np.clip(2 * unexplained.clip(-gap, gap) / gap, 0, 1), 1.0)

@@ -14,6 +14,7 @@ from ..interval import Interval
 from ..network.shallow import IntervalNetwork
 from ..numerics.activation import tanh_in_place
 from ..numerics.compiling import compiled
+from ..numerics.statistics import correlation_time
 from .calibration import Calibration
 from .held_out import UNKNOWN_SLOPE, HeldOut
 from .scale import fit_scale
@@ -22,6 +23,7 @@ from .support import Support
 RUNS_AT_LONG_LEAD = 16  # the data must hold this many, for errors at that lead to be measurable
 FLOOR = 1e-9  # of the output range
 NORMAL_95 = 1.96
+PROCESS_WORTH = 1.0  # independent errors of a free run
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Envelope:
     usual: Floats
     levels: Support
     correlation: Floats
+    growth: Floats
 
     @classmethod
     def of(cls, held: HeldOut, without: Flags | None = None) -> "Envelope":
@@ -54,8 +57,10 @@ class Envelope:
         errors[:, p:] *= 1 + NORMAL_95 * held.hidden_by_feedback
         if without is not None:
             errors[without] = np.nan
-        network, widths = fit_scale(held.joined("windows"), forecaster.window.features, errors, held.blocks)
-        calibration = Calibration.of(errors, np.array([widths, widths]), spread, FLOOR * np.tile(extent, 2))
+        least, experiments = FLOOR * np.tile(extent, 2), np.searchsorted(data.edges, held.rows, "right")
+        features = forecaster.window.features
+        network, widths = fit_scale(held.joined("windows"), features, errors, held.blocks, experiments)
+        calibration = Calibration.of(errors, np.array([widths, widths]), spread, least, experiments)
         known, scales = ~np.isnan(errors), calibration.floor + calibration.gain * widths + spread
         known |= ~known.any(axis=0)
         variances = np.array(
@@ -69,9 +74,9 @@ class Envelope:
         # A level that wanders is no surprise to a model that does not settle.
         levels = Support.of(data.Y, UNKNOWN_SLOPE * forecaster.settles * np.diag(extent), gaps=False)
         correlation = products / np.sqrt(np.outer(np.diag(products), np.diag(products)))
-        return cls(
-            network, calibration, lead, variances, scales.mean(axis=0, where=known), levels, correlation
-        )
+        growth = _growth(held, calibration, variances[1], errors[:, p:])
+        usual = scales.mean(axis=0, where=known)
+        return cls(network, calibration, lead, variances, usual, levels, correlation, growth)
 
     @property
     def independent(self) -> Floats:
@@ -88,14 +93,6 @@ class Envelope:
             self.network.b2[late] * gain + Interval(-floor / 2, floor / 2),
         )
         return replace(self.network, W2=W2, b2=b2)
-
-    @cached_property
-    def growth(self) -> Floats:
-        """The band's growth past the long lead over the error process's. It is never less."""
-        fitted = self.calibration
-        quantiles = fitted.quantiles(np.full(len(fitted.floor), NORMAL_95)).mean(axis=0)
-        deviation = np.split(quantiles * (fitted.floor + fitted.gain) / NORMAL_95, 2)[1]
-        return np.maximum(deviation**2 / self.variances[1], 1)
 
     def factors(self, scores: Floats) -> Floats:
         """For normal scores (..., outputs), what `reach` takes: the quantiles below and above at one step,
@@ -159,6 +156,35 @@ class Envelope:
             np.ones(1),
         )
         return np.asarray(reach(terms, self.at(coverage)[:, None]).sum(axis=0)[0])
+
+
+def _growth(held: HeldOut, calibration: Calibration, at_lead: Floats, errors: Floats) -> Floats:
+    """The band's variance past the long lead, for each unit that the error process adds there.
+
+    The process alone gives g₀: the calibrated variance at that lead over its own, `at_lead`, and at least 1.
+    But it is fitted one step ahead, and takes a slow error that stays bounded for the start of a drift. The
+    held-out free run shows g₁: its mean square beyond that of the `errors` at the lead, over the process's.
+    With n independent errors in that run, and the process worth ν of them,
+
+        growth = (ν g₀ + n g₁) / (ν + n)
+
+    Round a model that does not settle it is never below g₀: one path of a random walk may stay low by luck.
+    """
+    quantiles = calibration.quantiles(np.full(len(calibration.floor), NORMAL_95)).mean(axis=0)
+    deviation = np.split(quantiles * (calibration.floor + calibration.gain) / NORMAL_95, 2)[1]
+    growth = np.maximum(deviation**2 / at_lead, 1)
+    if not held.forecaster.ensemble.kept:
+        return growth
+    free = held.at_lead(max(span.stop - span.start for span in held.spans) + 1)
+    for o, known in enumerate(~np.isnan(errors.T)):
+        added = np.maximum(free.variance[known, o] - at_lead[o], 0)
+        if added.any():
+            run = free.error[known, o]
+            shown = max(np.mean(run**2 - errors[known, o] ** 2) / added.mean(), 0)
+            independent = len(run) / correlation_time(run - run.mean())
+            blend = (PROCESS_WORTH * growth[o] + independent * shown) / (PROCESS_WORTH + independent)
+            growth[o] = blend if held.forecaster.settles else max(blend, growth[o])
+    return growth
 
 
 def reach(terms: Floats, factors: Floats) -> Floats:

@@ -24,6 +24,7 @@ LONGEST_REACH = 4e3  # a random walk, as far as any run can tell
 PARTIAL_PRECISION = 0.5  # of the prior on each unbounded partial correlation
 FEW_SAMPLES = 1
 MOST_ROWS = 1500
+COARSE_STEPS, COARSE_PHASES = 32, 8  # of the coarse view: its steps in the record, and its repeats
 ITERATIONS = 20
 NUDGE = 1e-4
 
@@ -57,19 +58,31 @@ class Series:
     def own(self) -> Floats:
         return self.errors[np.arange(len(self.column)), self.column]
 
-    def views(self, most: int) -> list["Series"]:
-        """A long record as a few stretches, for the fast parts, and as every k-th row, for the slow ones."""
+    def views(self, most: int, far_ahead: bool) -> list["Series"]:
+        """The series whose likelihoods are multiplied (a composite likelihood), the one at full rate first.
+
+        A long record counts as a few stretches, for the fast parts, and as every k-th row, for the slow ones.
+        With `far_ahead`, a coarse view asks the process to predict far ahead as well.
+        """
         known, stride = ~np.isnan(self.own), -(-len(self.ages) // most)
-        if stride <= 2:
-            return [self]
-        rows = np.flatnonzero(np.arange(len(known)) * 5 % len(known) < len(known) // stride)
-        cuts = np.where(np.diff(rows, prepend=-2) > 1, 0, self.ages[rows])
-        phase = np.bincount(self.ages[known] % stride).argmax()
-        thin = np.flatnonzero(self.ages % stride == phase)
-        return [
-            Series(self.errors[rows], self.column[rows], cuts),
-            Series(self.errors[thin], self.column[thin], self.ages[thin] // stride, stride),
-        ]
+        views = [self]
+        if stride > 2:
+            rows = np.flatnonzero(np.arange(len(known)) * 5 % len(known) < len(known) // stride)
+            cuts = np.where(np.diff(rows, prepend=-2) > 1, 0, self.ages[rows])
+            views = [Series(self.errors[rows], self.column[rows], cuts), self._every(stride, 1)]
+        coarse = len(self.ages) // COARSE_STEPS
+        return (
+            [*views, self._every(coarse, COARSE_PHASES)]
+            if far_ahead and 2 < coarse <= self.ages.max()
+            else views
+        )
+
+    def _every(self, stride: int, phases: int) -> "Series":
+        """Every `stride`-th row, in several `phases`, one of which has the most measurements."""
+        best = np.bincount(self.ages[~np.isnan(self.own)] % stride).argmax()
+        firsts = (best + np.arange(phases) * stride // phases) % stride
+        rows = np.concatenate([np.flatnonzero(self.ages % stride == first) for first in firsts])
+        return Series(self.errors[rows], self.column[rows], self.ages[rows] // stride, stride)
 
     def innovations(self, model: StateSpace) -> tuple[Floats, Floats]:
         """The one-step errors of the measured rows, and their variances."""
@@ -98,7 +111,7 @@ class Form:
     def model(self, parameters: Floats, mean_variance: float | None = None) -> StateSpace:
         modes, count = self.transient, 3 + len(self.time_constants)
         (white, fast, disturbances), slow = np.split(np.exp(parameters[:count]), [3])
-        companion, shock, stationary = _autoregression(CERTAIN * np.tanh(parameters[count:]))
+        lattice, shock = _autoregression(CERTAIN * np.tanh(parameters[count:]))
         if mean_variance is None:  # A variance that rests on few samples has a mean well above its mode.
             slow = slow * (1 + FEW_SAMPLES / (1 + self.rows / self.time_constants / 2))
         shown, slow[-1] = slow.copy(), slow[-1] * self.reach  # it wanders as fast, and further
@@ -112,7 +125,7 @@ class Form:
         doubts = np.diag([mean_variance, 1 / self.rows])  # of the output's mean, and of the disturbances'
         parts = [
             (modes.A, modes.C, entering, modes.initial),
-            (companion, np.eye(len(companion))[0], fast * shock, fast * stationary),
+            (lattice, np.eye(len(lattice))[0], fast * shock, fast * np.eye(len(lattice))),
             (np.diag(poles), np.ones(len(poles)), np.diag(slow * (1 - poles**2)), np.diag(slow)),
             (lasting * np.eye(2), np.eye(2)[0], (1 - lasting**2) * doubts, doubts),
         ]
@@ -130,16 +143,23 @@ class Form:
         return StateSpace(A, C, Q, white + self.floor, initial, early, modes.unknown)
 
 
-def _autoregression(partial: Floats) -> tuple[Floats, Floats, Floats]:
-    """The companion matrix, the shock's covariance and the stationary one, for a variance of 1 (Levinson)."""
-    weights, correlations, left = np.zeros(0), [1.0], 1.0
-    for k in partial:
-        correlations.append(k * left + weights @ np.array(correlations[:0:-1]))
-        weights, left = np.append(weights - k * weights[::-1], k), left * (1 - k * k)
-    companion, shock = np.eye(len(partial), k=-1), np.zeros((len(partial), len(partial)))
-    companion[0], shock[0, 0] = weights, left
-    lags = np.arange(len(partial))
-    return companion, shock, np.array(correlations)[np.abs(lags[:, None] - lags)]
+def _autoregression(partial: Floats) -> tuple[Floats, Floats]:
+    """The transition matrix and the shock's covariance of an autoregression with a variance of 1.
+
+    It is a normalised lattice: each `partial` correlation turns a pair of prediction errors, so the states
+    are uncorrelated with unit variance, and the first is the output. A companion matrix would lose all its
+    digits where the poles crowd together, as they do for smooth errors.
+    """
+    order = len(partial)
+    sources = np.eye(order + 1)  # the states before the step, and then the shock
+    forward, after = sources[order], np.zeros((order + 1, order + 1))
+    for stage in reversed(range(order)):
+        sine, cosine = partial[stage], np.sqrt(1 - partial[stage] ** 2)
+        after[stage + 1] = cosine * sources[stage] - sine * forward
+        forward = cosine * forward + sine * sources[stage]
+    after[0] = forward
+    shock = after[:order, order]
+    return after[:order, :order], shock[:, None] * shock
 
 
 def _burg(series: Series) -> tuple[Floats, float]:
@@ -162,11 +182,13 @@ def _burg(series: Series) -> tuple[Floats, float]:
 
 
 def fit_error_process(
-    series: Series, transient: Transient, extent: float, time: float, most_rows: int = MOST_ROWS
-) -> ErrorProcess:
+    series: Series, transient: Transient, extent: float, time: float, most_rows: int = MOST_ROWS,
+    biased: bool = False,
+) -> ErrorProcess:  # fmt: skip
     """The most probable process. If a pure autoregression predicts better, a second search starts there.
 
-    `time` is the plant's response time, and infinite if it does not settle.
+    `time` is the plant's response time, and infinite if it does not settle. The errors of a `biased` model
+    are no random process. A fit one step ahead would take their slow swings for a drift.
     """
     own = series.own[~np.isnan(series.own)]
     mean, rows = float(own.mean()), len(series.ages)
@@ -179,7 +201,7 @@ def fit_error_process(
     if reach > 1:  # parts in between would fit the record as well, and stop growing too soon
         time_constants = time_constants[[0, -1]]
     form = Form(transient, time_constants, rows, floor, bool(np.isfinite(time)), reach)
-    views = replace(series, errors=series.errors - mean).views(most_rows)
+    views = replace(series, errors=series.errors - mean).views(most_rows, biased and form.settles)
     even = np.full(3 + len(time_constants), np.log(variance / 8))
     parameters, cost, left = _most_probable(form, views, variance, np.r_[even, np.eye(LOW_ORDER)[0] / 2])
     partial, pure = _burg(views[0])
@@ -193,6 +215,8 @@ def fit_error_process(
         rival, rival_cost, _ = _most_probable(form, views, variance, start)
         parameters = rival if rival_cost < cost else parameters
     model = form.model(parameters)
+    if not form.settles:  # A random walk has no mean to come back to.
+        return ErrorProcess(0.0, model)
     # The mean counts as far as it stands out from its own doubt.
     return ErrorProcess(mean * max(1 - 4 * model.initial[-2, -2] / (mean**2 + 1e-300), 0.0), model)
 

@@ -86,8 +86,9 @@ class Forecaster:
 
     `warmup` is the most samples from which a start is estimated, and `time` the response time. With
     `own_free_run`, the centre of a free run is the model's own simulation. `correction` maps the window to
-    an addition to every system. The columns of `support` are each output at once, each in time, and
-    the stretch in a gap. `growth` is the logarithm of an unstable ensemble's largest pole.
+    an addition to every system, which that own simulation has only with `corrects_center`. The columns of
+    `support` are each output at once, each in time, and the stretch in a gap. `growth` is the logarithm of
+    an unstable ensemble's largest pole.
     """
 
     ensemble: Ensemble
@@ -100,6 +101,7 @@ class Forecaster:
     own_free_run: bool
     correction: Network | None = None
     growth: float = 0.0
+    corrects_center: bool = True
 
     @property
     def longest_run(self) -> float:
@@ -192,10 +194,13 @@ class Forecaster:
             errors, variance[:, output] = self._filter(state, output, simulation.outputs, Y, lead, state.age)
             outputs[..., output] += errors
         middle, free = self.ensemble.center(outputs), state.free
-        center = self.ensemble.center(ahead.outputs) if free and self.own_free_run else middle
+        center = self._own_center(ahead) if free and self.own_free_run else middle
         leads, unmeasured = _count_leads(np.ascontiguousarray(Y), state.lead)
         state.age, state.free = state.age + rows, free and unmeasured
         return Forecast(ahead, outputs, middle, center, variance, leads + (lead - 1), free)
+
+    def _own_center(self, simulation: Simulation) -> Floats:
+        return self.ensemble.center(simulation.outputs) if self.corrects_center else simulation.center
 
     def _filter(
         self, state: State, output: int, outputs: Floats, Y: Floats, lead: int, age: int
@@ -221,7 +226,7 @@ class Forecaster:
         variance = np.tile(self.variances(0, lead), (len(U), 1))
         corrected = outputs + [process.mean for process in self.processes]
         middle = self.ensemble.center(corrected)
-        center = self.ensemble.center(outputs) if self.own_free_run else middle
+        center = self._own_center(simulation) if self.own_free_run else middle
         return Forecast(
             simulation, corrected, middle, center, variance, np.full(center.shape, float(lead)), True
         )

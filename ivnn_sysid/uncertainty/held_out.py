@@ -6,14 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from ..data.arrays import Floats, Ints
-from ..data.blocks import warmup_length
+from ..data.blocks import LATER_BLOCK, warmup_length
 from ..data.experiments import Experiments
 from ..data.step_tests import is_step_test
 from ..network.shallow import Network
-from ..network.training import train_network
+from ..numerics.kalman import Belief
 from ..systems.ensemble import Ensemble
 from ..systems.instability import growth_rate
 from ..systems.response import Response
+from .bias import fit_bias
 from .error_process import MOST_ROWS, ErrorProcess, Series, fit_error_process
 from .forecaster import Forecaster, Simulation, State
 from .support import Support
@@ -23,8 +24,6 @@ from .window import Window
 LONGEST_WINDOW = 20
 GAP_STRETCH = 1.2  # in a gap a model is pinned on both sides, so the band only stretches: by 67% at most
 UNKNOWN_SLOPE = 0.18  # the share of a signal's effect that a model may get wrong outside the data
-CORRECTION_UNITS = 5
-CORRECTION_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -41,20 +40,22 @@ class Errors:
 class HeldOut:
     """`rows` are those after each experiment's warm-up. Each of the `spans` has a start and a simulation.
 
-    `targets` are the outputs, adjusted where a correction network has seen them.
+    `corrections[b]` is the forecaster's correction network, as it is without block b.
     """
 
     forecaster: Forecaster
     data: Experiments
-    targets: Floats
+    corrections: tuple[Network, ...]
     rows: Ints
     starts: list[State]
     simulations: list[Simulation]
 
     @classmethod
-    def of(cls, forecaster: Forecaster, data: Experiments, targets: Floats) -> "HeldOut":
+    def of(
+        cls, forecaster: Forecaster, data: Experiments, corrections: tuple[Network, ...] = ()
+    ) -> "HeldOut":
         rows = np.flatnonzero(data.age >= forecaster.warmup)
-        held = cls(forecaster, data, targets, rows, [], []).restarted(forecaster)
+        held = cls(forecaster, data, corrections, rows, [], []).restarted(forecaster)
         simulations = [
             forecaster.simulate(start.copy(), data.U[span], span.start)
             for start, span in zip(held.starts, held.spans, strict=True)
@@ -88,9 +89,27 @@ class HeldOut:
         """A field of the simulations, for all `rows`."""
         return np.concatenate([getattr(simulation, name) for simulation in self.simulations])
 
+    @cached_property
+    def histories(self) -> Ints:
+        """For each row, the fold whose run judges it. The last one is the centre's own."""
+        return np.clip(self.blocks, 0, max(self.forecaster.ensemble.folds, len(self.corrections)))
+
+    @cached_property
+    def shifts(self) -> Floats:
+        """(rows, histories, outputs): how each fold's correction differs from the one that saw all."""
+        ensemble, windows = self.forecaster.ensemble, self.joined("windows")
+        shifts = np.zeros(
+            (len(self.rows), max(ensemble.folds, len(self.corrections)) + 1, ensemble.n_outputs)
+        )
+        for fold, network in enumerate(self.corrections):
+            assert self.forecaster.correction is not None
+            shifts[:, fold] = network(windows) - self.forecaster.correction(windows)
+        return shifts
+
     def simulation_errors(self) -> Floats:
         """Of the plain run through each experiment, which no measurement corrects."""
-        return self.targets[self.rows] - self.forecaster.ensemble.held_out(self.joined("outputs"), self.rows)
+        errors = self.data.Y[self.rows] - self.forecaster.ensemble.held_out(self.joined("outputs"), self.rows)
+        return errors - self.shifts[np.arange(len(self.rows)), self.histories] if self.corrections else errors
 
     @cached_property
     def hidden_by_feedback(self) -> Floats:
@@ -103,7 +122,7 @@ class HeldOut:
         ensemble = self.forecaster.ensemble
         runs, hidden = ensemble.unseen(self.joined("outputs")), np.zeros(ensemble.n_outputs)
         for o in range(ensemble.n_outputs if ensemble.folds > 1 else 0):
-            errors = self.targets[self.rows, o] - runs[:, -1, o]
+            errors = self.data.Y[self.rows, o] - runs[:, -1, o]
             known = np.isfinite(errors)
             if known.sum() < 2:
                 continue
@@ -117,14 +136,14 @@ class HeldOut:
 
     def series(self) -> list[Series]:
         """The same for each output, with the history of each fold."""
-        ensemble, ages = (
-            self.forecaster.ensemble,
-            np.concatenate([np.arange(s.stop - s.start) for s in self.spans]),
-        )
-        errors = self.targets[self.rows, None] - ensemble.unseen(self.joined("outputs"))
+        ensemble = self.forecaster.ensemble
+        ages = np.concatenate([np.arange(span.stop - span.start) for span in self.spans])
+        runs = ensemble.unseen(self.joined("outputs"))
+        if self.corrections:
+            runs = runs[:, np.minimum(np.arange(self.shifts.shape[1]), ensemble.folds)] + self.shifts
+        errors = self.data.Y[self.rows, None] - runs
         errors[self.blocks < 0] = np.nan
-        column = np.clip(self.blocks, 0, ensemble.folds)
-        return [Series(errors[..., o].copy(), column, ages) for o in range(ensemble.n_outputs)]
+        return [Series(errors[..., o].copy(), self.histories, ages) for o in range(ensemble.n_outputs)]
 
     def conditions(self, errors: Errors) -> tuple[Floats, ...]:
         """What `Envelope.terms` takes, for these errors' rows."""
@@ -135,7 +154,7 @@ class HeldOut:
         """Each row from the measurements up to `lead` rows before it, or else from its warm-up."""
         forecaster, ensemble, parts = self.forecaster, self.forecaster.ensemble, []
         for start, simulation, span in zip(self.starts, self.simulations, self.spans, strict=True):
-            Y, forecasts = self.targets[span], []
+            Y, forecasts = self.data.Y[span], []
             if lead > 1:
                 forecasts.append(forecaster.correct(start.copy(), simulation[: lead - 1], None))
             if len(Y) >= lead:
@@ -146,13 +165,31 @@ class HeldOut:
         # A member that learns noise by heart strays from the others by the very error, which no spread could
         # foretell on new data. The row before tells of the members, and not of this row's noise.
         spread = np.where((np.diff(self.rows, prepend=-2) == 1)[:, None], np.roll(spread, 1, axis=0), spread)
-        return Errors(self.targets[self.rows] - predicted, predicted, spread, variance)
+        errors = self.data.Y[self.rows] - predicted
+        if self.corrections:
+            errors -= self._unforeseen_shifts(lead)[np.arange(len(self.rows)), self.histories]
+        return Errors(errors, predicted, spread, variance)
+
+    def _unforeseen_shifts(self, lead: int) -> Floats:
+        """The `shifts`, less what the filter predicts of them. It is linear, so they can pass it apart."""
+        shifts, first = self.shifts.copy(), 0
+        for start, span in zip(self.starts, self.spans, strict=True):
+            own = shifts[first : (first := first + span.stop - span.start)]
+            rows = max(len(own) - lead + 1, 0)
+            for o, (process, belief) in enumerate(zip(self.forecaster.processes, start.beliefs, strict=True)):
+                fresh = Belief(np.zeros((len(belief.means), own.shape[1])), belief.covariance.copy())
+                measured, ages = ~np.isnan(self.data.Y[span, o][:rows]), start.age + np.arange(rows)
+                if rows:
+                    own[lead - 1 :, :, o] -= process.model.filter(
+                        fresh, own[:rows, :, o].copy(), measured, ages, lead
+                    )[0]
+        return shifts
 
 
 def fit_forecaster(
     ensemble: Ensemble, data: Experiments, own_free_run: bool, warmup: int | None = None,
     lags: int | None = None, correction_seed: int | None = None, correction: Network | None = None,
-    most_rows: int = MOST_ROWS,
+    most_rows: int = MOST_ROWS, corrects_center: bool = True,
 ) -> HeldOut:  # fmt: skip
     """Probe the ensemble, and fit its error processes. With a seed, a correction network is trained first."""
     warmup, p = warmup or warmup_length(data, ensemble.memory), ensemble.n_outputs
@@ -174,30 +211,27 @@ def fit_forecaster(
         own_free_run,
         correction,
         growth,
+        corrects_center,
     )
-    held = HeldOut.of(forecaster, data, data.Y)
+    held = HeldOut.of(forecaster, data)
     if correction_seed is not None:
         held = _corrected(held, np.random.default_rng(correction_seed))
     time = response.time if response.settles else np.inf
     processes = tuple(
-        fit_error_process(series, Transient.of(response, output, extent), extent, time, most_rows)
+        fit_error_process(
+            series, Transient.of(response, output, extent), extent, time, most_rows, ensemble.kept
+        )
         for output, (series, extent) in enumerate(zip(held.series(), ensemble.extent, strict=True))
     )
     return held.restarted(replace(held.forecaster, processes=processes))
 
 
 def _corrected(held: HeldOut, rng: np.random.Generator) -> HeldOut:
-    """Stage A on the errors (eq. 23). Each block's targets make its errors those of a network that was
-    trained without it."""
-    directions, blocks = held.forecaster.window.features, held.blocks
-    features, errors = held.joined("windows") @ directions, held.simulation_errors()
-    sample = np.flatnonzero(~np.isnan(errors).all(axis=1))
-    sample = sample[:: 1 + len(sample) // CORRECTION_ROWS]
-    network = train_network(features[sample], errors[sample], CORRECTION_UNITS, "tanh", rng)
-    targets = held.data.Y.copy()
-    for block in np.unique(blocks[sample]):
-        rest, out = sample[blocks[sample] != block], blocks == block
-        without = train_network(features[rest], errors[rest], CORRECTION_UNITS, "tanh", rng)
-        targets[held.rows[out]] += network(features[out]) - without(features[out])
-    correction = replace(network, W1=network.W1 @ directions.T)
-    return HeldOut.of(replace(held.forecaster, correction=correction), held.data, targets)
+    """With a network for the part of the centre's error that repeats, if there is one."""
+    forecaster, blocks = held.forecaster, held.blocks
+    errors = np.where(blocks[:, None] < 0, np.nan, held.data.Y[held.rows] - held.joined("center"))
+    n_blocks = int(blocks[blocks < LATER_BLOCK].max()) + 1
+    networks = fit_bias(forecaster.window, held.joined("windows"), errors, blocks, n_blocks, rng)
+    if not networks:
+        return held
+    return HeldOut.of(replace(forecaster, correction=networks[-1]), held.data, networks[:-1])

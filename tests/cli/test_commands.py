@@ -21,7 +21,8 @@ def run(command):
 
 def succeed(command):
     result = run(command)
-    assert (result.exit_code, result.stderr) == (0, "")
+    said = [line for line in result.stderr.splitlines() if not line.startswith("Compiling for this machine")]
+    assert (result.exit_code, said) == (0, [])
     return result.stdout
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 import ivnn_sysid as iv
 
-FORMAT_1, FOLDER = (Path(__file__).parent / f"format_{version}" for version in (1, 2))
+FORMAT_1, FORMAT_2, FOLDER = (Path(__file__).parent / f"format_{version}" for version in (1, 2, 3))
 
 
 def record(seed, rows=160, outputs=1):

@@ -52,7 +52,7 @@ def test_a_new_process_gives_the_same_bits(fitted, tmp_path):
 
 
 @pytest.mark.parametrize("name", ex.EXAMPLES)
-def test_files_of_format_2_still_open(name, tmp_path):
+def test_files_of_format_3_still_open(name, tmp_path):
     model = ex.opened(ex.FOLDER, name)
     np.testing.assert_allclose(
         ex.results(model), np.load(ex.FOLDER / f"{name}.npy"), rtol=1e-7, err_msg=ADVICE

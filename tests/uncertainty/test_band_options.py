@@ -99,4 +99,5 @@ def test_the_correction_removes_what_a_fitted_model_leaves_out(lag_plant, lag_ne
         errors.append(metrics.rmse(y[1000:], band.center))
         widths.append(band.width.mean())
     assert errors[1] < 0.4 * errors[0]
-    assert widths[1] < 0.7 * widths[0]
+    # The band follows the error that repeats, whether or not the centre does.
+    assert max(widths) < 0.7 * 3.92 * errors[0]

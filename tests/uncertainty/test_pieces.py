@@ -52,7 +52,7 @@ def test_the_networks_width_follows_the_size_of_the_errors():
     windows = 300 + rng.uniform(-1, 1, (6000, 2))
     size = 0.2 + np.exp(-3 * (windows[:, :1] - 300) ** 2)
     errors = np.hstack([size, np.ones_like(size)]) * rng.normal(size=(6000, 2))
-    network, held_out = fit_scale(windows, np.eye(2), errors, np.arange(6000) // 1200)
+    network, held_out = fit_scale(windows, np.eye(2), errors, np.arange(6000) // 1200, np.zeros(6000, int))
     for widths in (network(windows).width, held_out):
         assert np.mean(np.abs(np.log(widths[:, 0] * size.mean() / size[:, 0]))) < 0.2
         assert np.abs(widths[:, 1] - 1).mean() < 0.05

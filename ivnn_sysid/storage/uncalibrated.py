@@ -1,0 +1,56 @@
+"""A predictor from a file of an earlier format, whose band is made anew from its models and data."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..data.arrays import Floats
+from ..identify.effort import read_effort
+from ..numerics.parallel import workers
+from ..systems.ensemble import free_run_errors
+from ..uncertainty.band_model import BandModel
+from ..uncertainty.cross_fit import optimism_shares
+from .archive import require
+from .building import build
+from .consistency import CHECKS
+from .kinds import KINDS, kind_of
+
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Uncalibrated:
+    """Stands in the place of the band until a model that is code has been given back."""
+
+    forecaster: Any
+    data: Any
+    updates: tuple[Any, ...]
+    absorbed: int
+    corrected: bool
+    limits: Floats | None = None
+
+
+def predictor_with(band: Uncalibrated, settings: Fields, channels: Any, model: Any, recipe: Any) -> Any:
+    """`settings` hold the constructor's arguments, and perhaps more."""
+    name = "interval_predictor"
+    predictor = build(name, {field: settings[field] for field in KINDS[name].arguments})
+    predictor.band_model_, predictor.model_, predictor._recipe = band, model, recipe
+    predictor._remember(channels)
+    require(kind_of(band.data) == "experiments" and kind_of(recipe) == "recipe", "it has no data")
+    CHECKS[name](predictor)
+    return predictor
+
+
+def calibrate_again(predictor: Any) -> None:
+    """Give a converted predictor its band."""
+    old, recipe = predictor.band_model_, predictor._recipe
+    ensemble, data = old.forecaster.ensemble, old.data
+    paper, rows = predictor.coverage if recipe.cv is None else None, read_effort(predictor.effort).errors
+    with workers(None):
+        if ensemble.kept and ensemble.members:
+            copies = np.stack([free_run_errors(member, data) for member in ensemble.members], axis=1)
+            optimism = optimism_shares(free_run_errors(ensemble.nominal, data), copies, ensemble.blocks)
+            ensemble = replace(ensemble, optimism=optimism)
+        fitted = BandModel.fit(ensemble, data, old.forecaster.warmup, recipe.seed, old.corrected, paper, rows)
+    predictor.band_model_ = replace(fitted, limits=old.limits, updates=old.updates, absorbed=old.absorbed)
