@@ -1,6 +1,7 @@
 """``ivnn-sysid fit``: from logs to a saved model."""
 
 import csv
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -31,7 +32,8 @@ def run_fit(
         say(records[-1].note)
         _require_alike(records[-1], log, records[0], logs[0])
     record = _joined(records, _common_units(records, logs))
-    with locating_far_values(logs, records):
+    # The fit reads the data again, and gives their warnings.
+    with locating_far_values(logs, records), warnings.catch_warnings(action="ignore", category=UserWarning):
         channels, _ = read_training(record, None, None)
     for name, value in zip(channels.input_labels, channels.resting, strict=True):
         if not np.isnan(value):

@@ -63,6 +63,7 @@ def close_loop(
     model: BandModel, channels: Channels, controller: Any, r: Any, hold: Any, n: int, coverage: float,
     rng: np.random.Generator,
 ) -> ClosedLoop:  # fmt: skip
+    model = model.round_center
     forecaster, data, ensemble = model.forecaster, model.data, model.forecaster.ensemble
     R, (usual, driven) = _read_set_points(channels, r), _read_held(channels, hold, data.usual_inputs)
     outputs, inputs = Signals.of(channels)

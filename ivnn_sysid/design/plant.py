@@ -76,6 +76,7 @@ class UncertainPlant:
     def at(
         cls, model: BandModel, channels: Channels, u0: Floats, y0: Floats | None, coverage: float
     ) -> "UncertainPlant":
+        model = model.round_center
         members = Members.at(model.forecaster, model.data, u0, y0)
         outside, notes = doubts_about(members, model, y0 is not None)
         outputs, inputs = Signals.of(channels)

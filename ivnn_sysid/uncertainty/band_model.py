@@ -87,6 +87,16 @@ class BandModel:
         return cls(held.forecaster, Envelope.of(held), paper, held.data, held.corrections, errors)
 
     @cached_property
+    def round_center(self) -> "BandModel":
+        """The same, but with no correction that the centre lacks. The design tools find their own."""
+        forecaster = self.forecaster
+        if forecaster.correction is None or forecaster.corrects_center:
+            return self
+        model = self._of(fit_forecaster(forecaster.ensemble, self.data, True, forecaster.warmup), None)
+        updates = tuple(Update(update.U, update.Y) for update in self.updates)
+        return replace(model, limits=self.limits, updates=updates, absorbed=self.absorbed)
+
+    @cached_property
     def n_errors(self) -> int:
         """The held-out errors behind the band of the output that has fewest."""
         return int(np.count_nonzero(~np.isnan(self.errors), axis=0).min())

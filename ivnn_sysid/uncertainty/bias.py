@@ -4,16 +4,17 @@ A linear model of a curved plant errs in the same way whenever the same inputs c
 disturbance, that error would look like a drift, and widen the band on both sides.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..data.arrays import Floats, Ints
 from ..network.shallow import Network
+from ..network.training import train_network
 from ..numerics.statistics import correlation_time
 from .window import Window
 
-UNITS = 32
+TRAINED_UNITS, UNITS = 5, 32
 MOST_ROWS = 5000
 ROUNDS = 3  # between the residuals' correlation and the weights
 PRIOR = 4.0  # the weights' variance over the errors'
@@ -65,12 +66,26 @@ def _inverse_deviation(columns: Floats, size: Floats) -> Floats:
     return np.where(deviation > 1e-9 * size, 1 / (deviation + 1e-300), 0.0)
 
 
+def train_correction(
+    window: Window, windows: Floats, errors: Floats, blocks: Ints, n_blocks: int, rng: np.random.Generator
+) -> tuple[Network, ...]:
+    """Stage A on the `errors` (rows, outputs): a network without each block in turn, and one that saw all.
+
+    It is for the centre, whose slopes must be right, so all of its weights are trained.
+    """
+    sample = np.flatnonzero(~np.isnan(errors).all(axis=1))
+    sample, networks = sample[:: 1 + len(sample) // MOST_ROWS], []
+    for rows in [*(sample[blocks[sample] != block] for block in range(n_blocks)), sample]:
+        network = train_network(windows[rows] @ window.features, errors[rows], TRAINED_UNITS, "tanh", rng)
+        networks.append(replace(network, W1=network.W1 @ window.features.T))
+    return tuple(networks)
+
+
 def fit_bias(
     window: Window, windows: Floats, errors: Floats, blocks: Ints, n_blocks: int, rng: np.random.Generator
 ) -> tuple[Network, ...]:
-    """A network for the `errors` (rows, outputs) that has not seen each block in turn, and one that saw all.
-
-    There are none if no output's held-out errors gain by it.
+    """As `train_correction`, for the band alone. Nobody asked for it, so it is quick and cautious: a linear
+    regression on fixed units. There are no networks if no output's held-out errors gain by them.
     """
     basis = Basis.of(window, windows[:: 1 + len(windows) // MOST_ROWS], rng)
     weights = np.stack([_weights(basis, windows, column, blocks, n_blocks) for column in errors.T], axis=-1)

@@ -14,7 +14,7 @@ from ..numerics.kalman import Belief
 from ..systems.ensemble import Ensemble
 from ..systems.instability import growth_rate
 from ..systems.response import Response
-from .bias import fit_bias
+from .bias import fit_bias, train_correction
 from .error_process import MOST_ROWS, ErrorProcess, Series, fit_error_process
 from .forecaster import Forecaster, Simulation, State
 from .support import Support
@@ -231,7 +231,8 @@ def _corrected(held: HeldOut, rng: np.random.Generator) -> HeldOut:
     forecaster, blocks = held.forecaster, held.blocks
     errors = np.where(blocks[:, None] < 0, np.nan, held.data.Y[held.rows] - held.joined("center"))
     n_blocks = int(blocks[blocks < LATER_BLOCK].max()) + 1
-    networks = fit_bias(forecaster.window, held.joined("windows"), errors, blocks, n_blocks, rng)
+    fit = train_correction if forecaster.corrects_center else fit_bias
+    networks = fit(forecaster.window, held.joined("windows"), errors, blocks, n_blocks, rng)
     if not networks:
         return held
     return HeldOut.of(replace(forecaster, correction=networks[-1]), held.data, networks[:-1])

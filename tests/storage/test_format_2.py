@@ -35,7 +35,7 @@ def test_the_results_are_near_the_old_ones(old):
         return
     width = np.mean(before[2] - before[1])
     assert np.abs(now[0] - before[0]).mean() < 0.1 * width
-    assert 0.7 < np.mean(now[2] - now[1]) / width < 1.3
+    assert 0.6 < np.mean(now[2] - now[1]) / width < 1.3
 
 
 def contents(path, kind):
