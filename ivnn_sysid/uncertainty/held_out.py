@@ -107,9 +107,14 @@ class HeldOut:
         return shifts
 
     def simulation_errors(self) -> Floats:
-        """Of the plain run through each experiment, which no measurement corrects."""
-        errors = self.data.Y[self.rows] - self.forecaster.ensemble.held_out(self.joined("outputs"), self.rows)
-        return errors - self.shifts[np.arange(len(self.rows)), self.histories] if self.corrections else errors
+        """Of the user's centre, in the plain run through each experiment, which no measurement corrects."""
+        forecaster = self.forecaster
+        errors = self.data.Y[self.rows] - forecaster.ensemble.held_out(self.joined("outputs"), self.rows)
+        if forecaster.correction is None:
+            return errors
+        if not forecaster.corrects_center:
+            return errors + forecaster.correction(self.joined("windows"))
+        return errors - self.shifts[np.arange(len(self.rows)), self.histories]
 
     @cached_property
     def hidden_by_feedback(self) -> Floats:

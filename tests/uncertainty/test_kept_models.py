@@ -28,6 +28,7 @@ def test_the_band_follows_an_error_that_repeats_and_the_centre_stays():
     # The model's own errors span 0.4, and the noise alone needs 0.08.
     assert band.width[30:].mean() < 0.17
     assert "error repeats" in model.summary()
+    assert model.band_model_.rmse == pytest.approx(np.sqrt(np.mean((y - lagged(u))[50:1500] ** 2)), rel=0.01)
     exported = control.input_output_response(model.to_control(bounds=False), np.arange(300), u[:300])
     np.testing.assert_allclose(exported.outputs[100:], lagged(u)[100:300], atol=1e-4)
 
