@@ -17,6 +17,7 @@ from .characteristics import MOST_POINTS, Kind, characteristics, remark_on_sign,
 from .controller import read_controller
 from .export import signal_names
 from .margins import Margins, margins_of
+from .measured import MeasuredResponse, measured_response
 from .members import UNSEEN_GROWTH, Members
 from .model_error import ModelError
 from .operating_point import doubts_about
@@ -133,7 +134,10 @@ class UncertainPlant:
         return StepBand(*self._labels, np.arange(0, length, stride) * self._step, *band, nominal)
 
     def bode(self, omega: Any = None) -> BodeBand:
-        """The bands of magnitude and phase, at `omega` in rad/s or up to the Nyquist frequency."""
+        """The bands of magnitude and phase, at `omega` in rad/s or up to the Nyquist frequency.
+
+        They come with the response that the training log gives without a model.
+        """
         asked = (
             self._members.omega if omega is None else as_floats(np.atleast_1d(omega), "omega") * self._step
         )
@@ -157,8 +161,13 @@ class UncertainPlant:
             return np.hstack([np.abs(responses[:, at]), phases(responses)])
 
         magnitude, phase = (Range(*edges) for edges in np.split(np.array(self._band(both)), 2, axis=1))
-        own = map(self._squeezed, (np.abs(nominal[at]), phases(nominal[None])[0]))
-        return BodeBand(*self._labels, asked / self._step, magnitude, phase, *own)
+        own = self._squeezed(np.abs(nominal[at])), self._squeezed(phases(nominal[None])[0])
+        rows, columns = self._channels
+        lines, *found = measured_response(self._model.data, rows)
+        measured = MeasuredResponse(
+            lines / self._step, *(self._squeezed(each[..., columns]) for each in found)
+        )
+        return BodeBand(*self._labels, asked / self._step, magnitude, phase, *own, measured)
 
     def margins(self, controller: Any, *, n: int = 200, random_state: Any = 0) -> Margins:
         """The `Margins` of a linear controller from ``r − y`` to ``u``, on `n` plausible plants.
@@ -340,7 +349,7 @@ class UncertainPlant:
         ]
         return Range(*map(self._squeezed, np.concatenate(bands, axis=-1)))
 
-    def _squeezed(self, values: Floats) -> Floats:
+    def _squeezed(self, values: Any) -> Any:
         return values[:, 0, 0] if values.shape[1:] == (1, 1) else values
 
 

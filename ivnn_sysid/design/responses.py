@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.arrays import Floats
+from .measured import MeasuredResponse
 from .ranges import Range
 from .signals import Signals
 
@@ -62,7 +63,12 @@ class _Grid:
         for top, bottom, label in zip(axes[0], axes[-1], self.inputs.labels, strict=True):
             top.set_title(f"{title} {label}", fontsize="medium", **PLAIN)
             bottom.set_xlabel(xlabel)
-        axes[0, 0].legend(fontsize="small", edgecolor="none")
+        entries = {
+            label: handle
+            for axis in axes.flat
+            for handle, label in zip(*axis.get_legend_handles_labels(), strict=True)
+        }
+        axes[0, 0].legend(entries.values(), entries.keys(), fontsize="small", edgecolor="none")
         return axes[0, 0] if axes.size == 1 else axes
 
 
@@ -108,6 +114,9 @@ class BodeBand(_Grid):
         unwrapped from the lowest frequency. Where its band spans 360°, the log says nothing of it.
     nominal_magnitude, nominal_phase : ndarray
         Those of `UncertainPlant.nominal`.
+    measured : MeasuredResponse
+        What the training log gives without a model, at frequencies of its own: `omega`, the complex
+        `response` and its standard `error`. Both are NaN where the log gives none.
     """
 
     omega: Floats
@@ -115,13 +124,18 @@ class BodeBand(_Grid):
     phase: Range
     nominal_magnitude: Floats
     nominal_phase: Floats
+    measured: MeasuredResponse
 
     def plot(self, ax: Any = None) -> Any:
         """Draw on a grid of (2 × outputs, inputs) axes, or in a new figure. Returns the axes."""
         axes = self._axes(ax, 2)
+        self._draw_measured(axes)
         for axis, o in self._draw(axes[::2], self.omega, self.magnitude, self.nominal_magnitude):
             axis.set(xscale="log", yscale="log")
-            axis.set_ylim(bottom=max(axis.get_ylim()[0], 1e-6 * axis.get_ylim()[1]))
+            # A gain that falls without end is cut off, but never above a measured point.
+            bottom, top = axis.get_ylim()
+            floor = np.nanmin(np.abs(self.measured.response) / 2, initial=1e-6 * top)
+            axis.set_ylim(bottom=max(bottom, floor))
             if axis is axes[2 * o, 0]:
                 axis.set_ylabel(f"gain to {self.outputs.labels[o]}", **PLAIN)
         for axis, o in self._draw(axes[1::2], self.omega, self.phase, self.nominal_phase):
@@ -131,3 +145,18 @@ class BodeBand(_Grid):
             if axis is axes[2 * o + 1, 0]:
                 axis.set_ylabel("phase (degrees)")
         return self._finish(axes, "From", f"frequency (rad/{self.time_unit})")
+
+    def _draw_measured(self, axes: Any) -> None:
+        """Each phase is shown within half a turn of the median's."""
+        omega, shape, rising = self.measured.omega, (-1, *axes[::2].shape), np.argsort(self.omega)
+        responses, centers = self.measured.response.reshape(shape), self.phase.center[rising].reshape(shape)
+        style = {"linestyle": "none", "marker": "o", "markersize": 2.5, "color": "0.1", "zorder": 3}
+        for o, i in np.ndindex(shape[1:]):
+            shown = ~np.isnan(responses[:, o, i]) & (self.omega.min() <= omega) & (omega <= self.omega.max())
+            if not shown.any():
+                continue
+            points = responses[shown, o, i]
+            center = np.interp(omega[shown], self.omega[rising], centers[:, o, i])
+            phases = center + np.angle(points * np.exp(-1j * np.radians(center)), deg=True)
+            axes[2 * o, i].plot(omega[shown], np.abs(points), label="measured", **style)
+            axes[2 * o + 1, i].plot(omega[shown], phases, label="measured", **style)
