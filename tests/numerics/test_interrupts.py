@@ -15,7 +15,6 @@ import numpy as np
 from sklearn.neural_network import MLPRegressor
 from ivnn_sysid import IntervalPredictor, RegressorNARX
 from ivnn_sysid.numerics.compiling import compiled
-from ivnn_sysid.systems.linear import _run
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 warnings.simplefilter("ignore")
@@ -30,12 +29,17 @@ def report(call):
     except BaseException as error:
         print(type(error).__name__)
 
+@compiled
+def two_arrays(x, rounds):
+    for _ in range(rounds):
+        x = np.sin(x)
+    return x, x + 1
+
 def in_a_kernel_that_returns_two_arrays():
-    A, B, C, D = np.eye(100) / 2, np.ones((100, 1)), np.ones((1, 100)), np.ones((1, 1))
-    _run(A, B, C, D, np.zeros((1, 100)), np.ones((1, 1, 1)))
+    two_arrays(np.ones(1), 1)
     threading.Timer(0.05, ctrl_c).start()
     for _ in range(1000):
-        _run(A, B, C, D, np.zeros((1, 100)), np.ones((1, 20_000, 1)))
+        two_arrays(np.ones(1000), 5000)
 
 @compiled
 def twice(x):
