@@ -36,7 +36,7 @@ from .numerics.parallel import Workers, workers
 from .online import Stream, as_band
 from .summary import summarise
 from .systems.control_copies import with_systems_packed, with_systems_unpacked
-from .systems.ensemble import Ensemble
+from .systems.ensemble import Ensemble, warmup_for
 from .systems.protocol import Dynamics
 from .uncertainty.band_model import BandModel
 from .uncertainty.cross_fit import cross_fit, without_copies
@@ -166,11 +166,12 @@ class IntervalPredictor(DynamicEstimator):
         with workers(self.n_jobs, self.verbose) as pool:
             if self.model is None:
                 ensemble, warmup, model = self._identify(context, reference, seed, pool), None, None
+                self._require_data(data, 0, warmup_for(ensemble, data))
             else:
                 ensemble, warmup, model = self._cross_fit(context, reference, seed, pool)
                 if not (ensemble.kept or isinstance(self.model, StateSpaceModel)):
                     warn_of_feedback(data, self.feedback, reference, channels.input_names)
-            self._require_data(data, ensemble.memory, warmup)
+                self._require_data(data, ensemble.memory, warmup)
             paper = self.coverage if self.cv is None else None
             fitted = BandModel.fit(ensemble, data, warmup, seed, self.correct_center, paper, effort.errors)
         origin = None if self.operating_point is None else context.origin()
@@ -206,6 +207,7 @@ class IntervalPredictor(DynamicEstimator):
         loop = find_loop(data, self.feedback, reference, context.channels.input_names)
         if loop.possible and not loop.leaks:
             warnings.warn(str(loop.note), stacklevel=3)
+        loop = replace(loop, stated=self.feedback != "auto" or reference is not None)
         folds, effort = self.cv or FOLDS_FOR_CHOICE, read_effort(self.effort)
         ensemble = choose_model(data, loop, folds, effort, seed, pool, least)
         return ensemble if self.cv else ensemble.in_sample()

@@ -21,8 +21,11 @@ def describe_model(ensemble: Ensemble, output: int) -> list[str]:
     if ensemble.nominal is not None:
         return [ensemble.nominal.describe() + (", kept as it came" if ensemble.kept else "")]
     shares: defaultdict[str, float] = defaultdict(float)
-    for member, weight in zip(ensemble.members[:: ensemble.folds], ensemble.weights[:, output], strict=True):
-        if weight and isinstance(member, Mixture):
+    kinds = zip(ensemble.members[:: ensemble.folds], ensemble.weights[:, output], strict=True)
+    for kind, (member, weight) in enumerate(kinds):
+        if weight and ensemble.posterior is not None and kind == 0:
+            shares["process models of low order with dead time"] = weight
+        elif weight and isinstance(member, Mixture):
             part = next(part for part in member.members if output in part.outputs)
             shares[part.structure.describe()] += weight
     return [

@@ -31,8 +31,8 @@ def _warmup_within(typical: int, memory: int) -> int:
     return max(usual, memory, min(memory + max(usual // 2, 2), typical // 2) if memory else 0)
 
 
-def assign_blocks(data: Experiments, folds: int) -> Ints:
-    """Each row's block: contiguous, with equal numbers of measurements.
+def contiguous_blocks(data: Experiments, folds: int) -> Ints:
+    """Each row's block, with equal numbers of measurements.
 
     The first rows of each experiment are in no block. They fix its initial state in every fold.
     """
@@ -40,12 +40,6 @@ def assign_blocks(data: Experiments, folds: int) -> Ints:
     measured = eligible & ~np.isnan(data.Y).all(axis=1)
     rank = np.maximum(np.cumsum(measured) - 1, 0)
     blocks = np.where(eligible, rank * folds // max(measured.sum(), 1), NO_BLOCK)
-    if is_step_test(data):
-        # No fit can do without the only transient. So the pieces are short where it is, and dealt in turn.
-        dealt = np.where(
-            eligible, (PIECES_AN_OCTAVE * np.log2(1 + since_step(data))).astype(int) % folds, NO_BLOCK
-        )
-        blocks = dealt if len(np.unique(dealt[measured])) == folds else blocks
     for column, values in enumerate(data.Y.T):
         if len(np.unique(blocks[eligible & ~np.isnan(values)])) < 2:
             raise ValueError(
@@ -53,6 +47,21 @@ def assign_blocks(data: Experiments, folds: int) -> Ints:
                 "Fit that output alone, on that stretch."
             )
     return blocks
+
+
+def assign_blocks(data: Experiments, folds: int) -> Ints:
+    """The blocks for a model that the user gave.
+
+    No copy of it can do without the only transient of a step test. So there the pieces are short where that
+    transient is, and dealt in turn.
+    """
+    blocks = contiguous_blocks(data, folds)
+    if not is_step_test(data):
+        return blocks
+    pieces = (PIECES_AN_OCTAVE * np.log2(1 + since_step(data))).astype(int)
+    dealt = np.where(blocks == NO_BLOCK, NO_BLOCK, pieces % folds)
+    measured = (blocks != NO_BLOCK) & ~np.isnan(data.Y).all(axis=1)
+    return dealt if len(np.unique(dealt[measured])) == folds else blocks
 
 
 def validation_rows(data: Experiments) -> Flags:

@@ -53,6 +53,12 @@ class Experiments:
         """The same experiments with the outputs of `rows` missing."""
         return replace(self, Y=np.where(rows[:, None], np.nan, self.Y))
 
+    def begun_at(self, inputs: Floats) -> "Experiments":
+        """With these `inputs` in the experiments' first rows. A run takes them to have stood before."""
+        U = self.U.copy()
+        U[self.edges[: len(inputs)]] = inputs
+        return replace(self, U=U)
+
     def output(self, column: int) -> "Experiments":
         return replace(self, Y=np.ascontiguousarray(self.Y[:, [column]]))
 

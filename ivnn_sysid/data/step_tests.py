@@ -5,8 +5,6 @@ import numpy as np
 from .arrays import Floats, Ints
 from .experiments import Experiments
 
-SHORT_PRELUDE = 0.1  # of the record
-
 
 def _settings(data: Experiments) -> Floats:
     """The moving inputs, rounded to quarters of their range, so that noise on them is no move."""
@@ -27,18 +25,3 @@ def since_step(data: Experiments) -> Ints:
     moved = np.diff(_settings(data), axis=0, prepend=0).any(axis=1) | (data.age == 0)
     rows = np.arange(len(data))
     return rows - np.maximum.accumulate(rows * moved)
-
-
-def rest_before_step(data: Experiments) -> Floats | None:
-    """The inputs and outputs before the step, if a step test shows too little of that time to fit it.
-
-    From a sample or two, a fit cannot tell the step's effect from a plant that was already on its way.
-    Anyone who runs a step test lets the plant settle first, so that is assumed.
-    """
-    if not is_step_test(data):
-        return None
-    settings, before = _settings(data), since_step(data) == data.age
-    if np.ptp(settings[before], axis=0).any() or not 0 < before.mean() < SHORT_PRELUDE:
-        return None
-    both = np.hstack([data.U, data.Y])[before]
-    return None if np.isnan(both).all(axis=0).any() else np.asarray(np.nanmean(both, axis=0))

@@ -25,7 +25,11 @@ def predicting_ensemble(forecaster: Forecaster) -> Ensemble:
         return CorrectedSystem(system, forecaster.window, network, ensemble.middle)
 
     nominal = None if ensemble.nominal is None else corrected(ensemble.nominal)
-    return replace(ensemble, nominal=nominal, members=tuple(map(corrected, ensemble.members)))
+    posterior = ensemble.posterior
+    if posterior is not None:
+        posterior = replace(posterior, systems=tuple(map(corrected, posterior.systems)))
+    members = tuple(map(corrected, ensemble.members))
+    return replace(ensemble, nominal=nominal, members=members, posterior=posterior)
 
 
 @dataclass(frozen=True)

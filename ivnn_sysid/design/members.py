@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.arrays import Complexes, Floats, Ints
 from ..data.experiments import Experiments
+from ..systems.ensemble import Ensemble
 from ..systems.linear import Linear
 from ..systems.linearisation import linearised, state_sizes
 from ..systems.protocol import System
@@ -14,11 +15,14 @@ from ..systems.steady_state import come_to_rest
 from ..uncertainty.forecaster import Forecaster
 from .correction import predicting_ensemble
 from .observer import observer_gain
+from .single_frequency import require_several_frequencies
 
 PLACES = 16  # in the data, at which the states' sizes are taken
 UNSEEN_GROWTH = 3.0  # e-folds over the longest experiment, by which a plant that integrates may explode
 FREQUENCIES = 240
 MOST_CHANNELS = 20
+LONGEST_MEMORY = 4000  # samples
+MOST_ENTRIES, FEWEST_DRAWS = 5e7, 12
 MAJORITY = 0.6
 
 
@@ -33,6 +37,7 @@ class Member:
     state: Floats
     linear: Linear
     observer: Floats
+    drawn: bool = False  # from a posterior, so that such members show the log's doubt by themselves
 
 
 @dataclass(frozen=True)
@@ -53,8 +58,15 @@ class Members:
         forecaster = replace(forecaster, ensemble=ensemble, correction=None)
         if max(data.moving_inputs.sum(), ensemble.n_outputs) > MOST_CHANNELS:
             raise ValueError(f"A design is limited to {MOST_CHANNELS} inputs and as many outputs. Fit fewer.")
+        if ensemble.memory > LONGEST_MEMORY:
+            raise ValueError(
+                f"A dead time of {ensemble.memory:,} samples is past the limit of {LONGEST_MEMORY:,}. "
+                "For a design, fit at a longer sample time."
+            )
+        if ensemble.nominal is None:
+            require_several_frequencies(data)
         states, y0 = _states_at(forecaster, u0, y0)
-        systems = _linearised_systems(forecaster, data, states, u0)
+        systems = _linearised_systems(forecaster, ensemble.systems, data, states, u0)
         # A mode slower than the whole log takes a member's steady state anywhere, on no evidence.
         slowest = -1 / max(len(data), 3 * forecaster.time)
         drift = (
@@ -63,16 +75,22 @@ class Members:
         kept = {
             k: member
             for k, member in enumerate(systems[-len(chances) :])
-            if member is not None and member.linear.radius < np.exp(3 * forecaster.growth + drift)
+            if member is not None
+            and chances[k].any()
+            and member.linear.radius < np.exp(3 * forecaster.growth + drift)
         }
-        chances = chances[list(kept)]
+        members, chances = list(kept.values()), chances[list(kept)]
+        if (posterior := ensemble.posterior) is not None:
+            drawn = _drawn_members(forecaster, posterior.systems, data, u0, y0)
+            members += drawn
+            chances = np.vstack([chances, np.tile(posterior.share / len(drawn), (len(drawn), 1))])
         if chances.sum(axis=0).min() < 0.5:
             raise ValueError(
                 "The model is unstable or undefined at this operating point, though not in the data. "
                 "Choose a point that the log visited."
             )
         given = systems[0].linear if ensemble.nominal is not None and systems[0] is not None else None
-        return cls(tuple(kept.values()), chances / chances.sum(axis=0), u0, y0, given)
+        return cls(tuple(members), chances / chances.sum(axis=0), u0, y0, given)
 
     @cached_property
     def omega(self) -> Floats:
@@ -107,7 +125,22 @@ def _chances(forecaster: Forecaster) -> Floats:
         return certain
     if ensemble.kept and forecaster.correction is not None:
         return np.vstack([MAJORITY * certain, (1 - MAJORITY) * ensemble.probabilities])
-    return ensemble.probabilities
+    if ensemble.posterior is None:
+        return ensemble.probabilities
+    others = ensemble.probabilities.copy()
+    others[: ensemble.folds] = 0  # All the draws take the place of these typical ones.
+    return np.asarray((1 - ensemble.posterior.share) * others / (others.sum(axis=0) + 1e-300))
+
+
+def _drawn_members(
+    forecaster: Forecaster, draws: tuple[System, ...], data: Experiments, u0: Floats, y0: Floats
+) -> list[Member]:
+    """All the posterior's draws, whether they settle or not: the log has left each of them open."""
+    # A linearisation is dense, so its size grows with the square of the dead time.
+    draws = draws[: max(int(MOST_ENTRIES // max(draw.n_states for draw in draws) ** 2), FEWEST_DRAWS)]
+    states = Ensemble.side_by_side(draws, data).start(u0[None, None], y0[None, None])[1][0]
+    members = _linearised_systems(forecaster, draws, data, states, u0, drawn=True)
+    return [member for member in members if member is not None]
 
 
 def _states_at(forecaster: Forecaster, u0: Floats, y0: Floats | None) -> tuple[Floats, Floats]:
@@ -129,10 +162,11 @@ def _states_at(forecaster: Forecaster, u0: Floats, y0: Floats | None) -> tuple[F
 
 
 def _linearised_systems(
-    forecaster: Forecaster, data: Experiments, states: Floats, u0: Floats
-) -> list[Member | None]:
-    """Each of the ensemble's systems, at its part of `states`; None where it is undefined."""
-    ensemble, members = forecaster.ensemble, list[Member | None]()
+    forecaster: Forecaster, systems: tuple[System, ...], data: Experiments, states: Floats, u0: Floats,
+    drawn: bool = False,
+) -> list[Member | None]:  # fmt: skip
+    """Each of the `systems`, at its part of `states`; None where it is undefined."""
+    ensemble, members = Ensemble.side_by_side(systems, data), list[Member | None]()
     measured = np.flatnonzero(~np.isnan(data.Y).all(axis=1))
     rows = measured[np.linspace(0, len(measured) - 1, PLACES).astype(int), None]
     sizes, ranges = ensemble.start(data.U[rows], data.Y[rows])[1], np.ptp(data.U, axis=0) * data.moving_inputs
@@ -145,9 +179,10 @@ def _linearised_systems(
             members.append(None)
             continue
         observer = np.zeros(linear.C.T.shape)
-        if forecaster.growth and linear.n_states:
+        explodes = drawn and linear.radius > np.exp(UNSEEN_GROWTH / data.lengths.max())
+        if (forecaster.growth or explodes) and linear.n_states:
             observer = observer_gain(linear, ranges[ranges > 0], own_sizes, ensemble.extent)
-        members.append(Member(system, states[own], linear, observer))
+        members.append(Member(system, states[own], linear, observer, drawn))
     return members
 
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
+from scipy.special import softmax
 
-from ..data.arrays import Complexes, Floats, Ints
+from ..data.arrays import Complexes, Flags, Floats, Ints
 from ..data.experiments import Experiments, fill_gaps
-from ..data.step_tests import rest_before_step
 from ..numerics.kalman import RESTART, StateSpace
-from ..systems.ensemble import RUNAWAY
+from ..systems.ensemble import RUNAWAY, Ensemble
 from ..systems.linear import Linear
 from ..uncertainty.error_process import ErrorProcess, Series, fit_error_process
 from ..uncertainty.forecaster import Forecaster
@@ -28,6 +28,8 @@ REFUTED = 1.5  # times the usual misfit
 UNCORRECTED = 0.25  # of the draws
 SPACING = 3.0  # between the time constants of the filters
 SLOWEST = 1.5  # response times
+SCALES = np.array([0.03, 0.1, 0.3, 1.0])  # of Δ's prior, for a member that is drawn from a posterior
+UNFORESEEN = 0.2  # the chance that a draw which fits the log is still quite wrong where the log is silent
 EARLIEST = 0.6  # of the dead time
 MOST_MODES = 26
 MOST_ROWS, STRETCHES = 40_000, 4
@@ -36,21 +38,24 @@ OVERLOOKED = 0.1  # of an output's deviation: what an input may do to it that no
 
 @dataclass(frozen=True)
 class Posterior:
-    """Of one output's weights: normal, with `means` (members, weights) and the covariance root'root.
+    """Of one output's weights. For each of the `SCALES` it is normal, with `means` (scales, members, weights)
+    and the covariance root'root of its `roots`. `odds` (members, scales) are those scales' probabilities.
 
     `misfits` (2, members) are the sums of squares before and after the correction, over the usual one after.
     """
 
     means: Floats
-    root: Floats
+    roots: Floats
+    odds: Floats
     misfits: Floats
 
     def draw(self, members: Ints, rng: np.random.Generator) -> Floats:
         """Where a correction gains little, it rests on the few rows at which the inputs moved, and on errors
         being no larger there than elsewhere. So some draws leave such a member as it is."""
         corrected = (self.misfits[0, members] > REFUTED) | (rng.random(len(members)) > UNCORRECTED)
-        scatter = rng.standard_normal((len(members), len(self.root))) @ self.root
-        return np.asarray(corrected[:, None] * self.means[members] + scatter)
+        scales = np.argmax(rng.random((len(members), 1)) < np.cumsum(self.odds[members], axis=1), axis=1)
+        scatter = rng.standard_normal((len(members), 1, self.roots.shape[1])) @ self.roots[scales]
+        return np.asarray(corrected[:, None] * self.means[scales, members] + scatter[:, 0])
 
 
 @dataclass(frozen=True)
@@ -68,14 +73,16 @@ class ModelError:
 
     @classmethod
     def of(cls, members: Members, forecaster: Forecaster, whole: Experiments) -> "ModelError":
-        data, moving, extent = _some_rows(whole), whole.moving_inputs, forecaster.ensemble.extent
-        banks, at_rest = _banks(members, forecaster, whole), rest_before_step(whole) is not None
+        data = _some_rows(forecaster.ensemble.with_earlier_inputs(whole))
+        moving, extent = whole.moving_inputs, forecaster.ensemble.extent
+        banks = _banks(members, forecaster, whole)
         filters = Linear.of(*(block_diag(*(getattr(bank, name) for bank in banks)) for name in "ABCD"))
         signals = np.hstack([(data.U - members.u0)[:, moving], fill_gaps(data.Y, members.y0) - members.y0])
         design = np.vstack([_filtered(filters, signals[span]) for span in data.spans])
-        errors = np.stack(
-            [_errors(member, data, 1 if at_rest else forecaster.warmup) for member in members.members], axis=1
-        )
+        posterior = forecaster.ensemble.posterior
+        at_rest = posterior is not None and posterior.at_rest and len(data) == len(whole)
+        errors = _errors(members.members, data, 1 if at_rest else forecaster.warmup)
+        drawn = np.array([member.drawn for member in members.members])
         chances = members.probabilities * ~(np.abs(errors) > RUNAWAY * extent).any(axis=0)
         if not chances.any(axis=0).all():
             raise ValueError("The model diverges on its own training data, so it shows no plausible plant.")
@@ -94,11 +101,16 @@ class ModelError:
             ]
             prior = block_diag(*roots, extent[o])
             noise = processes[o].model
-            if at_rest:  # then the start has no error, which could otherwise pass for any gain
-                noise = replace(noise, initial=0 * noise.initial, early=np.zeros(0))
-            posteriors.append(_posterior(design, own, noise, data.age, prior, chances[:, o]))
+            if at_rest:  # Then the start errs only by the first sample's noise, and cannot pass for a gain.
+                noise = replace(noise, initial=noise.initial * _share_of_noise(noise), early=np.zeros(0))
+            posteriors.append(_posterior(design, own, noise, data.age, prior, chances[:, o], drawn))
             chances[posteriors[o].misfits[1] > REFUTED, o] = 0
         return cls(filters, tuple(posteriors), chances / chances.sum(axis=0), tuple(processes))
+
+
+def _share_of_noise(noise: StateSpace) -> float:
+    """The factor on the first state's covariance that leaves the output with the white noise's variance."""
+    return min(noise.R / float(noise.C @ noise.initial @ noise.C + 1e-300), 1.0)
 
 
 def _some_rows(data: Experiments) -> Experiments:
@@ -144,20 +156,24 @@ def _filtered(filters: Linear, U: Floats) -> Floats:
     return np.column_stack([filters.run(state[None], np.ascontiguousarray(U[None]))[0][0], np.ones(len(U))])
 
 
-def _errors(member: Member, data: Experiments, warmup: int) -> Floats:
-    """Of the member's run through each experiment, held near it by its observer; inf after a divergence."""
-    system, errors = member.system, np.full(data.Y.shape, np.nan)
-    given = max(system.memory, 1) if system.copies_start else warmup
+def _errors(members: tuple[Member, ...], data: Experiments, warmup: int) -> Floats:
+    """(rows, members, outputs), of runs that their observers hold near the data; inf after a divergence."""
+    ensemble = Ensemble.side_by_side(tuple(member.system for member in members), data)
+    observers = np.vstack([member.observer for member in members])
+    owners = np.repeat(np.arange(len(members)), [len(member.observer) for member in members])
+    given = max(ensemble.memory, 1) if ensemble.copies_start else warmup
+    errors = np.full((len(data), len(members), ensemble.n_outputs), np.nan)
     for span in data.spans:
         U, Y, own = data.U[None, span], data.Y[None, span], errors[span]
-        outputs, state = system.start(U[:, :given].copy(), Y[:, :given].copy())
-        own[:given] = (Y[:, :given] - outputs)[0]
-        stride = 1 if member.observer.any() else len(own)
+        outputs, states = ensemble.start(U[:, :given].copy(), Y[:, :given].copy())
+        own[:given] = (Y[:, :given, None] - outputs)[0]
+        stride = 1 if observers.any() else len(own)
         for first in range(given, len(own), stride):
             rows = slice(first, first + stride)
-            outputs, state = system.run(state, U[:, rows].copy())
-            own[rows] = (Y[:, rows] - np.where(np.isnan(outputs), np.inf, outputs))[0]
-            state = state + member.observer @ np.nan_to_num(own[first], posinf=0, neginf=0)
+            outputs, states = ensemble.run(states, U[:, rows].copy())
+            own[rows] = (Y[:, rows, None] - np.where(np.isnan(outputs), np.inf, outputs))[0]
+            seen = np.where(np.isfinite(own[first]), own[first], 0.0)
+            states += np.einsum("so,so->s", observers, seen[owners])
     return errors
 
 
@@ -167,9 +183,8 @@ def _envelopes(members: Members, forecaster: Forecaster, inputs: Floats, outputs
     An input may do what any other does. A notch, or a model that found nothing, is no proof of silence.
     """
     omega, chances = members.omega, members.probabilities[:, None]
-    logs = np.sum(
-        chances * np.log(np.linalg.norm(members.responses * inputs, axis=-1) + 1e-9 * outputs), axis=0
-    )
+    each = np.log(np.linalg.norm(members.responses * inputs, axis=-1) + 1e-9 * outputs)
+    logs = np.quantile(each, 0.8, axis=0, weights=np.broadcast_to(chances, each.shape), method="inverted_cdf")
     near = np.searchsorted(omega, np.outer(omega, [2**-0.5, 2**0.5]))
     sizes = np.exp([logs[first:stop].max(axis=0) for first, stop in near])
     lagged = outputs / np.abs(1 + 1j * forecaster.time * omega)[:, None]
@@ -187,8 +202,20 @@ def _prior_root(responses: Complexes, omega: Floats, envelope: Floats) -> Floats
 
 
 def _posterior(
-    design: Floats, errors: Floats, noise: StateSpace, ages: Ints, prior: Floats, chances: Floats
+    design: Floats,
+    errors: Floats,
+    noise: StateSpace,
+    ages: Ints,
+    prior: Floats,
+    chances: Floats,
+    drawn: Flags,
 ) -> Posterior:
+    """A regression of the members' errors on the filtered inputs, both whitened by the `noise`.
+
+    A member that was fitted shows nothing of what the log leaves open, so its Δ has the whole `prior`. One
+    that is `drawn` lacks only the errors of structure. Its Δ has each of the `SCALES`, as likely as its
+    evidence.
+    """
     series, known = np.hstack([design @ prior, errors]), ~np.isnan(errors.sum(axis=1))
     predicted, variances = noise.filter(
         noise.prior(series.shape[1]), series, known, np.where(ages == 0, RESTART, ages)
@@ -196,9 +223,22 @@ def _posterior(
     regressors, targets = np.hsplit(
         ((series - predicted) / (CAUTION * np.sqrt(variances))[:, None])[known], [len(prior)]
     )
-    upper = np.linalg.qr(np.vstack([regressors, np.eye(len(prior))]), mode="r")
-    inverse = solve_triangular(upper, np.eye(len(prior)), trans="T")
-    explained, root = targets.T @ regressors @ inverse.T, inverse @ prior.T
+    triangle, moments, identity = (
+        np.linalg.qr(regressors, mode="r"),
+        targets.T @ regressors,
+        np.eye(len(prior)),
+    )
+    means, roots, evidence = [], [], []
+    for scale in SCALES:
+        sizes = np.r_[np.full(len(prior) - 1, scale), 1.0]  # the last weight is the offset
+        upper = np.linalg.qr(np.vstack([triangle * sizes, identity]), mode="r")
+        inverse = solve_triangular(upper, identity, trans="T") * sizes
+        explained = moments @ inverse.T
+        roots.append(inverse @ prior.T)
+        means.append(explained @ roots[-1])
+        evidence.append(np.sum(explained**2, axis=1) / 2 - np.log(np.abs(np.diag(upper))).sum())
+    whole = np.where(drawn, UNFORESEEN, 1.0)[:, None]
+    odds = (1 - whole) * softmax(np.transpose(evidence), axis=1) + whole * (SCALES == 1)
     misfits = np.sum(targets**2, axis=0) - np.outer([0, 1], np.sum(explained**2, axis=1))
     usual = np.quantile(misfits[1], 0.5, weights=chances, method="inverted_cdf")
-    return Posterior(explained @ root, root, misfits / max(usual, 1))
+    return Posterior(np.array(means), np.array(roots), odds, misfits / max(usual, 1))

@@ -24,6 +24,7 @@ from .operating_point import doubts_about
 from .plausible import Plants
 from .ranges import Range, range_of
 from .reduction import continuous_image, reduced
+from .refutation import missed_gain
 from .responses import BodeBand, StepBand
 from .signals import Signals
 from .weight import covering_weight, has_left_inverse, relative_errors
@@ -162,11 +163,8 @@ class UncertainPlant:
 
         magnitude, phase = (Range(*edges) for edges in np.split(np.array(self._band(both)), 2, axis=1))
         own = self._squeezed(np.abs(nominal[at])), self._squeezed(phases(nominal[None])[0])
-        rows, columns = self._channels
-        lines, *found = measured_response(self._model.data, rows)
-        measured = MeasuredResponse(
-            lines / self._step, *(self._squeezed(each[..., columns]) for each in found)
-        )
+        lines, *found = self._measured
+        measured = MeasuredResponse(lines / self._step, *map(self._squeezed, found))
         return BodeBand(*self._labels, asked / self._step, magnitude, phase, *own, measured)
 
     def margins(self, controller: Any, *, n: int = 200, random_state: Any = 0) -> Margins:
@@ -175,6 +173,7 @@ class UncertainPlant:
         It is a python-control system, a number or a matrix. A continuous one is sampled by Tustin's rule.
         """
         linear = read_controller(controller, self.outputs, self.inputs, self.dt)
+        self._require_borne_out()
         return margins_of(self._draw(n, random_state), linear, self.coverage)
 
     def weight(self, order: int = 2, *, scales: Any = None) -> Any:
@@ -191,6 +190,7 @@ class UncertainPlant:
 
         if check_count(order, "order", 0) > MOST_ORDER:
             raise ValueError(f"order is past the limit of {MOST_ORDER}.")
+        self._require_borne_out()
         omega, ranges = self._members.omega, self._model.forecaster.ensemble.extent[self._channels[0]]
         scales = np.ones(len(ranges)) if scales is None else as_floats(np.atleast_1d(scales), "scales")
         if scales.shape != ranges.shape or not np.all((scales > 0) & np.isfinite(scales)):
@@ -245,6 +245,26 @@ class UncertainPlant:
             if remark := remark_on_sign(figures, lower[:, o, i], upper[:, o, i]):
                 lines.append(f"    {remark}")
         return "\n".join([*lines, *self.notes])
+
+    @cached_property
+    def _measured(self) -> MeasuredResponse:
+        """In radians a sample."""
+        rows, columns = self._channels
+        omega, response, error = measured_response(self._model.data, rows)
+        return MeasuredResponse(omega, response[..., columns], error[..., columns])
+
+    @cached_property
+    def _missed_gain(self) -> tuple[float, float] | None:
+        return missed_gain(self._plants, self._measured)
+
+    def _require_borne_out(self) -> None:
+        if self._missed_gain is not None:
+            omega, factor = self._missed_gain
+            raise ValueError(
+                f"At {omega / self._step:.3g} rad/{self._labels[-1]}, the log shows {factor:.2g} times the "
+                "gain of any plausible plant, as from a resonance that the model lacks. A margin from these "
+                "plants would be too large. Look at bode().plot(), and use a model of higher order."
+            )
 
     @cached_property
     def _figures(self) -> dict[tuple[int, int], dict[str, tuple[Range, str]]]:

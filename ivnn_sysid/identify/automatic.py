@@ -1,28 +1,37 @@
-"""Choose the model: race the candidates over the folds, and weight the finishers by their held-out error."""
+"""Choose the model: draw process models, race the other candidates over the folds, and stack them all."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from ..data.blocks import assign_blocks
+from ..data.arrays import Floats, Ints
+from ..data.blocks import contiguous_blocks
 from ..data.experiments import Experiments
-from ..data.step_tests import is_step_test, rest_before_step
 from ..numerics.parallel import Workers
-from ..systems.ensemble import Ensemble
-from ..systems.recursion import Mixture
+from ..numerics.statistics import correlation_time
+from ..systems.ensemble import Ensemble, PosteriorDraws
+from ..systems.recursion import Mixture, Recursion
 from .candidates import CANDIDATES, affordable
 from .effort import Effort
 from .feedback import Loop
 from .linear_search import Timing, find_timing
 from .problem import Problem
+from .process import family
+from .process.family import ProcessModels
 from .race import Entrant, Race
+from .reference import refuted
+from .settling import settled_weights
+from .stacking import stack
 from .trials import BY_REFERENCE, Bench
+from .weighting import criterion
 
 MOST_INPUTS, MOST_OUTPUTS = 100, 50
 ROWS_FOR_TIMING = 6_000
 TRIMMED = 0.25  # of the kinds' weight, at each end
+HARMLESS = 0.4  # the `disturbance_ratio` r at which feedback biases a fitted gain by r², or a sixth
+FEW_SWINGS = 8
 LINEAR_FAILS = 0.55  # the best linear model's mean error, where that of a constant is about 0.8
 
 
@@ -31,26 +40,60 @@ def choose_model(
 ) -> Ensemble:
     """An ensemble with one member for each kept candidate and each fold.
 
-    Its warm-up leaves at least `least` measurements to judge it by. The small linear candidates run every
-    fold. The others run two folds as heats, and go on only while they stay near the best.
+    Its warm-up leaves at least `least` measurements to judge it by.
     """
-    p, blocks = data.Y.shape[1], assign_blocks(data, folds)
-    groups = [*map(data.output, range(p)), data]
-    problems = [
-        replace(Problem.of(group, loop.leaks, rest_before_step(group)), patience=effort.patience)
-        for group in groups
-    ]
-    plans = pool.map(_plan, [(problem, loop, effort, least) for problem in problems[:p]], compiled=True)
-    timings = [timing for timing, _ in plans]
+    outputs = [data.output(o) for o in range(data.Y.shape[1])]
+
+    def plan(loop: Loop) -> list[tuple[Timing, list[str]]]:
+        tasks = [(_problem(own, loop, effort), loop, effort, least) for own in outputs]
+        return pool.map(_plan, tasks, compiled=True)
+
+    def fit_processes(direct: dict[int, tuple[bool, ...]]) -> dict[int, ProcessModels]:
+        tasks = [(outputs[o], np.array(own), folds, effort.patience, (seed, o)) for o, own in direct.items()]
+        return dict(zip(direct, pool.map(ProcessModels.fit, tasks, compiled=True), strict=True))
+
+    plans, served = plan(loop), [o for o, own in enumerate(outputs) if family.serves(own, least)]
+    direct = {o: plans[o][0].direct for o in served}
+    processes = fit_processes(direct)
+    if processes and not loop.stated:
+        ratios = np.array([processes[o].disturbance_ratio(outputs[o]) for o in served])
+        # Feedback does no harm where the disturbances are small. A plant that explodes was under control.
+        if (ratios.max() > HARMLESS if loop.leaks else np.isinf(ratios).all()) != loop.leaks:
+            loop = replace(loop, leaks=not loop.leaks)
+            plans = plan(loop)
+            processes |= fit_processes(
+                {o: plans[o][0].direct for o in served if plans[o][0].direct != direct[o]}
+            )
+
+    problems = [_problem(group, loop, effort) for group in (*outputs, data)]
+    race, entrants = _race(data, problems, plans, loop, folds, effort, seed, pool)
+    field = Field(race, entrants, processes)
+    for attempt in range(1, 1 + effort.retries):
+        kept = {entrant for o in range(len(outputs)) for entrant in field.weights(o).others}
+        race.retry([entrant for entrant in entrants if entrant in kept], attempt)
+    return replace(field.ensemble(data), notes=(loop.note,) if loop.note and data.U.shape[1] else ())
+
+
+def _problem(data: Experiments, loop: Loop, effort: Effort) -> Problem:
+    return replace(Problem.of(data, loop.leaks), patience=effort.patience)
+
+
+def _race(
+    data: Experiments, problems: list[Problem], plans: list[tuple[Timing, list[str]]], loop: Loop, folds: int,
+    effort: Effort, seed: int, pool: Workers,
+) -> tuple[Race, list[Entrant]]:  # fmt: skip
+    """Returns the candidates that finish. The small linear ones run every fold.
+
+    The others run two folds as heats, and go on only while they stay near the best.
+    """
+    p, blocks = data.Y.shape[1], contiguous_blocks(data, folds)
+    groups, timings = [*map(data.output, range(p)), data], [timing for timing, _ in plans]
     timings.append(Timing.earliest(timings))
     instrumented = None if loop.instrumented is None else problems[0].standardised_inputs(loop.instrumented.U)
     first, second = folds // 4, 3 * folds // 4
-    # Their median, which the centre takes, is zero. So is that of the first heat.
-    leanings = np.roll(special.ndtri((np.arange(folds) + 0.5) / folds), first - folds // 2)
 
     def bench(g: int, b: int) -> Bench:
-        problem = replace(problems[g], leaning=leanings[b])
-        return Bench(groups[g], problem, blocks == b, timings[g], effort, (seed, g, b), instrumented)
+        return Bench(groups[g], problems[g], blocks == b, timings[g], effort, (seed, g, b), instrumented)
 
     race = Race(pool, blocks, effort, loop, [[bench(g, b) for b in range(folds)] for g in range(p + 1)])
     named = [(o, name) for o, (_, names) in enumerate(plans) for name in names]
@@ -62,16 +105,12 @@ def choose_model(
         for o, name in named
         if not CANDIDATES[name].linear and (name != "folded" or race.least_error(o, first) > LINEAR_FAILS)
     ]
-    entrants += race.scout(entrants, first, state_spaces=bool(data.U.shape[1]) and not is_step_test(data))
+    entrants += race.scout(entrants, first, state_spaces=bool(data.U.shape[1]))
     entrants = race.survivors(entrants, linear, [first])
     race.run(entrants, second)
     entrants = race.survivors(entrants, linear, [first, second])
     race.finish(entrants, first)
-    for attempt in range(1, 1 + effort.retries):
-        race.retry([*linear, *entrants], attempt)
-    notes = ["The plant is taken to have been at rest before the step."] * problems[-1].at_rest
-    notes += [loop.note] if loop.note and data.U.shape[1] else []
-    return replace(_ensemble(race, [*linear, *entrants], data), notes=tuple(notes))
+    return race, [*linear, *entrants]
 
 
 def require_few_channels(data: Experiments) -> None:
@@ -88,33 +127,104 @@ def require_few_channels(data: Experiments) -> None:
 
 def _plan(problem: Problem, loop: Loop, effort: Effort, least: int) -> tuple[Timing, list[str]]:
     """One output's dead times, and the candidates that its data can afford."""
-    step_test = is_step_test(problem.data)
     with np.errstate(all="ignore"):
-        sample = problem if step_test else problem.thinned(min(ROWS_FOR_TIMING, effort.scouting))
-        timing = find_timing(sample, loop.at_once)
+        timing = find_timing(problem.thinned(min(ROWS_FOR_TIMING, effort.scouting)), loop.at_once)
     names = [
         name for name in affordable(problem, timing, least) if effort.every_kind or CANDIDATES[name].quick
     ]
     if loop.leaks or np.any(loop.at_once):  # it finds its own timing, and would take the controller's
         names = [name for name in names if name != "folded"]
-    if step_test:  # one transient between two levels shows no nonlinearity and no fine structure
-        names = [name for name in names if CANDIDATES[name].linear and CANDIDATES[name].lags <= 2]
     return (timing if len(names) > 1 else Timing.at_once(len(timing.delays))), names
 
 
-def _ensemble(race: Race, entrants: list[Entrant], data: Experiments) -> Ensemble:
-    """A kind of member is one shared model, or else each output's own candidate of one rank."""
-    p, folds = race.n_outputs, range(len(race.benches[0]))
-    weights = [race.weights(entrants, output) for output in range(p)]
-    own = [[entrant for entrant in kept if entrant[0] < p] for kept in weights]
-    shared = dict.fromkeys(entrant for kept in weights for entrant in kept if entrant[0] == p)
-    members, rows = [], []
-    for rank in zip_longest(*own):
-        rows.append([kept.get(entrant, 0.0) for kept, entrant in zip(weights, rank, strict=True)])
-        for b in folds:
-            parts = [race.trials[e][b].recursion.for_outputs(np.array([e[0]])) for e in rank if e]
-            members.append(Mixture(tuple(parts), (1.0,) * len(parts), p))
-    for entrant in shared:
-        rows.append([kept.get(entrant, 0.0) for kept in weights])
-        members += [Mixture.of(race.trials[entrant][b].recursion) for b in folds]
-    return Ensemble(tuple(members), np.array(rows), race.blocks, *data.output_range, trimmed=TRIMMED)
+class Weights(NamedTuple):
+    """For one output: the weights in the centre of its process models and of the `others`, heaviest first.
+
+    `drawn` is the process models' share of the plausible plants. It is larger, since only they show what the
+    log leaves open.
+    """
+
+    processes: float
+    others: dict[Entrant, float]
+    drawn: float
+
+
+@dataclass(frozen=True)
+class Field:
+    """All that may get weight: the `entrants` that finished the race, and each output's process models."""
+
+    race: Race
+    entrants: list[Entrant]
+    processes: dict[int, ProcessModels]
+
+    def weights(self, output: int) -> Weights:
+        race, finishers = self.race, self.race.finishers(self.entrants, output)
+        rows = np.concatenate([np.flatnonzero(race.blocks == b) for b in range(len(race.benches[0]))])
+        errors = np.column_stack([self._process_errors(output, rows), *finishers.values()])
+        if race.loop.instruments is not None:
+            with np.errstate(all="ignore"):
+                biased = refuted(errors.T, race.loop.instruments[rows])
+            errors[:, biased & ~biased.all()] = np.inf
+        weights, drawn = stack(errors, race.loop.leaks, self._favour(output))
+        trials = [race.trials[entrant].values() for entrant in finishers]
+        spans = [float(np.median([trial.spans for trial in folds])) for folds in trials]
+        spans = [self.processes[output].spans if output in self.processes else 0.0, *spans]
+        linear = [False, *(next(iter(folds)).fit.structure.is_linear for folds in trials)]
+        integrator = [False, *(kind == "integrator" for _, kind in finishers)]
+        losses = criterion(errors.T, race.blocks[rows], np.ones(len(weights)), race.loop.leaks)[0]
+        settled = settled_weights(
+            weights, losses, np.array(spans), np.array(linear), np.array(integrator), race.loop.leaks
+        )
+        # Where the process models win, it is for their posterior to say whether the plant settles.
+        own, *others = weights if drawn > 0.5 and not settled[0] else settled
+        kept = [(entrant, weight) for entrant, weight in zip(finishers, others, strict=True) if weight]
+        return Weights(own, dict(sorted(kept, key=lambda pair: -pair[1])), drawn * bool(own))
+
+    def _favour(self, output: int) -> float:
+        """From 0 to 1, as held-out errors lose the power to tell a right gain from a wrong one.
+
+        They have none if the output hardly ever swung. And one step ahead, where they are mostly noise, they
+        hardly tell a plant that a loop holds up from one that settles.
+        """
+        if output not in self.processes:
+            return 0.0
+        Y = self.race.benches[output][0].data.Y
+        swings = np.count_nonzero(~np.isnan(Y)) / correlation_time(Y - np.nanmean(Y))
+        held_by_loop = self.race.loop.leaks and self.processes[output].spans <= 0
+        return 1.0 if held_by_loop else 1 / (1 + (swings / FEW_SWINGS) ** 4)
+
+    def _process_errors(self, output: int, rows: Ints) -> Floats:
+        """Standardised as the race's are."""
+        if output not in self.processes:
+            return np.full(len(rows), np.inf)
+        errors = self.processes[output].expected_errors(self.race.loop.leaks)
+        return np.asarray(errors[rows] / self.race.benches[output][0].whole.scale[-1])
+
+    def ensemble(self, data: Experiments) -> Ensemble:
+        """The kinds of member are the process models, each output's own of one rank, and shared models."""
+        race, p = self.race, self.race.n_outputs
+        folds = range(len(race.benches[0]))
+        shares, weights, drawn = zip(*map(self.weights, range(p)), strict=True)
+        members, rows, posterior = [], [], None
+        if used := {o: self.processes[o] for o in range(p) if shares[o]}:
+            rows.append(list(shares))
+            members += [_joined({o: own.draws[own.typical[b]] for o, own in used.items()}, p) for b in folds]
+            leader = used[int(np.argmax(shares))]
+            draws = (
+                _joined({o: own.draws[k] for o, own in used.items()}, p) for k in range(len(leader.draws))
+            )
+            posterior = PosteriorDraws(tuple(draws), np.array(drawn), leader.inputs_before, leader.at_rest)
+        for rank in zip_longest(*([entrant for entrant in kept if entrant[0] < p] for kept in weights)):
+            rows.append([kept.get(entrant, 0.0) for kept, entrant in zip(weights, rank, strict=True)])
+            members += [_joined({e[0]: race.trials[e][b].recursion for e in rank if e}, p) for b in folds]
+        for entrant in dict.fromkeys(entrant for kept in weights for entrant in kept if entrant[0] == p):
+            rows.append([kept.get(entrant, 0.0) for kept in weights])
+            members += [Mixture.of(race.trials[entrant][b].recursion) for b in folds]
+        ensemble = Ensemble(tuple(members), np.array(rows), race.blocks, *data.output_range)
+        return replace(ensemble, trimmed=TRIMMED, posterior=posterior)
+
+
+def _joined(recursions: dict[int, Recursion], n_outputs: int) -> Mixture:
+    """From one recursion for each of some outputs."""
+    parts = tuple(recursion.for_outputs(np.array([output])) for output, recursion in recursions.items())
+    return Mixture(parts, (1.0,) * len(parts), n_outputs)

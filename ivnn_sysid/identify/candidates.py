@@ -1,7 +1,7 @@
 """The kinds of model among which the automatic choice is made. Each has one output."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from .growth import (
     LINEAR_PENALTY,
     as_state_space,
     linear_fit,
-    stabilised,
     with_network,
     with_products,
     with_spare_state,
@@ -20,8 +19,6 @@ from .growth import (
 from .linear_search import (
     Timing,
     clearly_better,
-    longest_delay,
-    mean_square,
     one_step_fit,
     output_error_fit,
 )
@@ -61,24 +58,6 @@ class Workshop:
         shape = self.timing.structure(order)
         return one_step_fit(self.problem, shape) if self.problem.in_loop else linear_fit(self.problem, shape)
 
-    def delayed(self) -> Fit:
-        """One lag, with as much more dead time as stands best for all the others."""
-        best, stride, extra = self.linear(1), 1, 0
-        while stride and max(self.timing.delays) + extra + stride <= longest_delay(self.problem):
-            delays = tuple(delay + extra + stride for delay in self.timing.delays)
-            shape = Timing(delays, (False,) * len(delays)).structure(1)
-            start = stabilised(linear_fit(self.problem, shape))
-            fit = train(
-                self.problem,
-                replace(start, theta=best.theta) if len(best.theta) == len(start.theta) else start,
-                8,
-            )
-            if mean_square(self.problem, fit) < mean_square(self.problem, best):
-                best, extra, stride = fit, extra + stride, 2 * stride
-            else:
-                stride //= 4
-        return best
-
     def integrator(self) -> Fit:
         """The output's steps follow the inputs, and its level is never forgotten."""
         data, shape = self.problem.data, self.timing.structure(1, 2)
@@ -88,9 +67,6 @@ class Workshop:
         theta = np.r_[np.linalg.lstsq(regressors[rows, :-1], steps[rows], rcond=1e-6)[0], 1.0]
         fit = Fit.begin(self.problem, shape, theta, np.r_[np.full(len(theta) - 1, LINEAR_PENALTY), np.inf])
         return train(self.problem, fit, 15) if self.problem.in_loop else fit
-
-    def whitened(self, fit: Fit, rho: float) -> Fit:
-        return train(self.problem, fit, 10, rho=rho, robust=ROBUST)
 
     def with_noise_model(self, fit: Fit) -> Fit:
         return train(self.problem, fit.with_noise_model(), 15, robust=ROBUST)
@@ -147,14 +123,9 @@ def _linear(
 CANDIDATES = {
     "static": _linear(lambda w: w.static(), 0, (0, 0)),
     "first order": _linear(lambda w: w.linear(1), 1, (2, 1)),
-    "first order, delayed": _linear(lambda w: w.delayed(), 1, (3, 1), quick=False),
-    "first order, one step": _linear(lambda w: w.one_step(1), 1, (2, 1)),
     "second order": _linear(lambda w: w.linear(2), 2, (3, 2)),
-    "second order, one step": _linear(lambda w: w.one_step(2), 2, (3, 2)),
-    "second order, whitened": _linear(lambda w: w.whitened(w.linear(2), 0.95), 2, (3, 2), quick=False),
     "second order, noise model": _linear(lambda w: w.with_noise_model(w.linear(2)), 2, (7, 2)),
     "integrator": _linear(lambda w: w.integrator(), 2, (2, 2)),
-    "fourth order": _linear(lambda w: w.linear(4, 6), 6, (5, 6), quick=False),
     "fourth order, one step": _linear(lambda w: w.one_step(4), 4, (5, 4)),
     "short season": _linear(lambda w: w.one_step(14), 14, (15, 0)),
     "long season": _linear(lambda w: w.one_step(54), 54, (55, 0)),
@@ -170,7 +141,7 @@ CANDIDATES = {
 }
 
 
-NEED_INPUTS = ("first order, delayed", "folded")
+NEED_INPUTS = ("folded",)
 NEED_NO_INPUT = ("short season", "long season")  # months in a year; hours in two days, or weeks in a year
 
 

@@ -20,7 +20,8 @@ from .reference import instruments_of, with_instrumented_inputs
 
 MOST_ROWS = 4_000
 # The disturbances' share of an input from which a loop leaks: one that is certain, and one that is suspected.
-SOME, MOST = 0.35, 0.5
+SOME, MOST = 0.25, 0.5
+PLAINLY = 0.1  # of an input's surprises: if the outputs foretell so much, the loop is as good as certain
 EXPLOSION = 1e3  # growth over an experiment that only a controller can have prevented
 
 
@@ -31,6 +32,7 @@ class Loop:
 
     A loop is `possible` where none was found, but every input opposes an output within the sample.
     With a reference, `instruments` are its lags, and `instrumented` the data with its share of the inputs.
+    The verdict is `stated` if it rests on the user's word or on a reference.
     """
 
     leaks: bool = False
@@ -38,6 +40,7 @@ class Loop:
     possible: bool = False
     instruments: Floats | None = None
     instrumented: Experiments | None = None
+    stated: bool = False
 
     @property
     def note(self) -> str | None:
@@ -90,13 +93,16 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
             )
     if not table.suffices:
         return Loop(feedback != "auto", stated)
-    certain, suspected = np.array([law is not None for law in laws]), foretold(table)
+    certain, predicted = np.array([law is not None for law in laws]), foretold(table)
+    suspected = predicted > 0
     at_once = np.array([law is not None and law.at_once for law in laws])
     unanswered, rougher, opposed = mirrors(table)
     at_once |= ~certain & (unanswered | (rougher & (suspected | stated)))
     explodes = table.open_loop_radius() > EXPLOSION ** (1 / data.lengths.max())
     if reference is None:
-        bars = np.where(certain | at_once | stated, SOME, np.where(suspected, MOST, np.inf))
+        bars = np.where(
+            certain | at_once | stated | (predicted > PLAINLY), SOME, np.where(suspected, MOST, np.inf)
+        )
         driven = bars.min() < 1 and np.any(disturbances_shares(table, at_once) > bars)
         return Loop(bool(feedback != "auto" or driven or explodes), at_once, bool(np.all(opposed & ~at_once)))
     instruments, answering = instruments_of(reference, data), data.moving_inputs

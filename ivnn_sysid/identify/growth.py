@@ -26,9 +26,7 @@ def linear_fit(problem: Problem, structure: Structure) -> Fit:
     data = problem.data
     filled = fill_gaps(data.Y, np.zeros(data.Y.shape[1]))
     regressors = data.lagged(np.hstack([data.U, filled]), structure.channels, structure.lags)
-    if problem.at_rest:
-        regressors = np.nan_to_num(regressors)
-    design = np.column_stack([np.full(len(data), 1.0 - problem.at_rest), regressors])
+    design = np.column_stack([np.ones(len(data)), regressors])
     theta = np.zeros(structure.n_weights)
     for weights, target in zip(structure.split(theta)[0], data.Y.T, strict=True):
         rows = ~np.isnan(design).any(axis=1) & ~np.isnan(target)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, pairwise
+from itertools import pairwise
 
 import numpy as np
 from scipy.signal import lfilter
@@ -10,10 +10,9 @@ from scipy.signal import lfilter
 from ..data.arrays import Flags, Floats, Ints
 from ..data.blocks import typical_length
 from ..data.experiments import Experiments, fill_gaps
-from ..data.step_tests import is_step_test
 from ..numerics.statistics import correlation_time
 from ..systems.structure import Structure, window
-from .growth import LINEAR_PENALTY, linear_fit, stabilised
+from .growth import linear_fit, stabilised
 from .problem import Fit, Problem
 from .training import residuals, train
 
@@ -80,13 +79,7 @@ def output_error_fit(problem: Problem, structure: Structure) -> Fit:
     """
     best = train(problem, stabilised(linear_fit(problem, structure)), 20)
     if structure.order:
-        two_lags = structure.order == 2 and is_step_test(problem.data)
-        start = (
-            _two_lags(problem, structure)
-            if two_lags
-            else stabilised(_prefiltered_fit(problem, structure, 0.9))
-        )
-        rival = train(problem, start, 20)
+        rival = train(problem, stabilised(_prefiltered_fit(problem, structure, 0.9)), 20)
         if mean_square(problem, rival) < (1 if problem.in_loop else 0.8) * mean_square(problem, best):
             return rival
     return best
@@ -95,34 +88,6 @@ def output_error_fit(problem: Problem, structure: Structure) -> Fit:
 def low_passed(data: Experiments, moves: Floats, pole: float) -> Floats:
     """`moves` behind a first-order lag, which each experiment starts at zero."""
     return np.vstack([lfilter([1 - pole], [1, -pole], moves[span], axis=0) for span in data.spans])
-
-
-def _two_lags(problem: Problem, structure: Structure) -> Fit:
-    """The best pair of parallel lags on a grid. One-step fits miss a step's slow tail."""
-    data, m = problem.data, structure.n_inputs
-    poles = np.exp(-1 / np.geomspace(0.5, data.lengths.max() / 2, 16))
-    delays = [structure.lags[(structure.channels == c) & (structure.lags > 0)].min() for c in range(m)]
-    first = data.U[np.arange(len(data)) - data.age] * (not problem.at_rest)
-    moves = np.nan_to_num(data.lagged(data.U, np.arange(m), np.array(delays)) - first)
-    known = ~np.isnan(data.Y[:, 0])
-    lagged = [(first + low_passed(data, moves, pole))[known] for pole in poles]
-
-    def solve(pair: tuple[int, int]) -> tuple[float, Floats]:
-        design, y = (
-            np.column_stack([np.full(known.sum(), 1.0 - problem.at_rest), *(lagged[k] for k in pair)]),
-            data.Y[known, 0],
-        )
-        gains = np.linalg.solve(design.T @ design + 1e-6 * len(y) * np.eye(2 * m + 1), design.T @ y)
-        return float(np.sum((y - design @ gains) ** 2)), gains
-
-    pair = min(combinations(range(len(poles)), 2), key=lambda pair: solve(pair)[0])
-    (p, q), gains = poles[list(pair)], solve(pair)[1]
-    quick, slow = gains[1 : 1 + m] * (1 - p), gains[1 + m :] * (1 - q)
-    weights = {(m, 1): p + q, (m, 2): -p * q}
-    for c, delay in enumerate(delays):
-        weights[c, delay], weights[c, delay + 1] = quick[c] + slow[c], -quick[c] * q - slow[c] * p
-    theta = np.array([gains[0] * (1 - p) * (1 - q), *(weights.get(entry, 0.0) for entry in structure.lagged)])
-    return Fit.begin(problem, structure, theta, np.full(len(theta), LINEAR_PENALTY))
 
 
 def _prefiltered_fit(problem: Problem, structure: Structure, pole: float) -> Fit:

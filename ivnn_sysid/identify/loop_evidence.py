@@ -111,16 +111,15 @@ def _gain_scores(table: Lagged) -> Floats:
     return np.asarray(sums @ weights / np.sqrt(variances + 1e-300))
 
 
-def foretold(table: Lagged) -> Flags:
-    """Granger's test: whether past outputs help to predict each input."""
+def foretold(table: Lagged) -> Floats:
+    """The share of each input's surprises that past outputs predict, or 0 if it fails Granger's test."""
     U, own = table.now[:, : table.n_inputs], table.history(np.arange(table.n_inputs))
     alone, joint = (
         np.sum(_regress(design, U)[1] ** 2, axis=0) + FAINT * len(U) for design in (own, table.past)
     )
     added, freedom = table.past.shape[1] - own.shape[1], len(U) - table.past.shape[1]
-    return np.asarray(
-        special.fdtrc(added, freedom, np.maximum(alone / joint - 1, 0) * freedom / added) < BY_CHANCE
-    )
+    chance = special.fdtrc(added, freedom, np.maximum(alone / joint - 1, 0) * freedom / added)
+    return np.where(chance < BY_CHANCE, 1 - joint / alone, 0.0)
 
 
 @dataclass(frozen=True)

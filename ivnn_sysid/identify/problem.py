@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..data.arrays import Flags, Floats, Ints
-from ..data.experiments import Experiments, fill_gaps, split_into_experiments
+from ..data.experiments import Experiments, fill_gaps, middle_and_extent, split_into_experiments
 from ..systems.recursion import no_limits
 from ..systems.structure import Structure
 
@@ -17,8 +17,7 @@ class Problem:
     """Standardised data: the inputs that move, and the outputs. `offset` and `scale` cover both.
 
     `in_loop` says that the inputs answer the disturbances, so only a fit with a noise model is unbiased.
-    `at_rest` says that every experiment starts settled at zero. `patience` scales the iterations of
-    every training. Where the data are silent, the inputs' weights go to `leaning` times a draw of the prior.
+    `patience` scales the iterations of every training.
     """
 
     data: Experiments
@@ -26,22 +25,29 @@ class Problem:
     offset: Floats
     scale: Floats
     in_loop: bool = False
-    at_rest: bool = False
     patience: float = 1.0
-    leaning: float = 0.0
 
     @classmethod
-    def of(cls, data: Experiments, in_loop: bool = False, rest: Floats | None = None) -> "Problem":
-        """`rest` are the inputs and outputs at which the plant stood before each experiment, if known."""
-        moving = np.flatnonzero(data.moving_inputs)
-        signals = np.hstack([data.U[:, moving], data.Y])
+    def of(cls, data: Experiments, in_loop: bool = False) -> "Problem":
+        """With a mean of 0 and a deviation of 1."""
+        signals = np.hstack([data.U[:, data.moving_inputs], data.Y])
         offset, scale = np.nanmean(signals, axis=0), np.nanstd(signals, axis=0)
         scale = np.where(scale > 1e-14 * np.abs(offset), scale, np.where(offset == 0, 1.0, np.abs(offset)))
-        if rest is not None:
-            offset = np.r_[rest[moving], rest[data.U.shape[1] :]]
+        return replace(cls._scaled(data, offset, scale), in_loop=in_loop)
+
+    @classmethod
+    def within_unit_range(cls, data: Experiments) -> "Problem":
+        """From −1 to 1."""
+        middle, extent = middle_and_extent(np.hstack([data.U[:, data.moving_inputs], data.Y]))
+        return cls._scaled(data, middle, extent / 2)
+
+    @classmethod
+    def _scaled(cls, data: Experiments, offset: Floats, scale: Floats) -> "Problem":
+        moving = np.flatnonzero(data.moving_inputs)
+        signals = np.hstack([data.U[:, moving], data.Y])
         U, Y = map(np.ascontiguousarray, np.split((signals - offset) / scale, [len(moving)], axis=1))
         source = np.r_[moving, np.arange(Y.shape[1])]
-        return cls(Experiments(U, Y, data.edges), source, offset, scale, in_loop, rest is not None)
+        return cls(Experiments(U, Y, data.edges), source, offset, scale)
 
     def standardised_inputs(self, U: Floats) -> Floats:
         m = self.data.U.shape[1]
@@ -50,8 +56,6 @@ class Problem:
     def without(self, rows: Flags) -> "Problem":
         """Cut `rows` out. If the run went on through them, the outputs after them would show how they end."""
         data = self.data
-        if self.at_rest:  # a piece would not start at rest
-            return replace(self, data=data.masked(rows))
         labels = np.repeat(np.arange(len(data.lengths)), data.lengths) + len(data) * rows
         return replace(self, data=split_into_experiments(data.U, data.masked(rows).Y, labels))
 
@@ -66,8 +70,6 @@ class Problem:
 
     def first_outputs(self) -> Floats:
         blank = np.zeros(self.data.Y.shape[1])
-        if self.at_rest:
-            return np.tile(blank, (len(self.data.lengths), 1))
         return np.array([fill_gaps(self.data.Y[span][:100], blank)[0] for span in self.data.spans])
 
 

@@ -9,9 +9,8 @@ from ..data.arrays import Floats, Ints
 from ..numerics.parallel import Workers
 from .effort import Effort
 from .feedback import Loop
-from .reference import refuted
 from .trials import Bench, Kind, Trial
-from .weighting import criterion, weigh
+from .weighting import criterion
 
 MARGIN = 0.2  # in the logarithm of the error, by which a candidate may trail in the race
 DOUBT = 2.0  # and so much more over the root of the independent errors behind the comparison
@@ -160,11 +159,10 @@ class Race:
         for entrant, trial in zip(heats, self.pool.map(Bench.refine, tasks, compiled=True), strict=True):
             self.trials[entrant] = {fold: trial}
 
-    def retry(self, entrants: list[Entrant], attempt: int) -> None:
+    def retry(self, kept: list[Entrant], attempt: int) -> None:
         """Start again each fold of a kept network that has done much worse on its own rows than the rest."""
-        kept = {entrant for output in range(self.n_outputs) for entrant in self.weights(entrants, output)}
         tasks = []
-        for g, kind in (e for e in entrants if e in kept and self._heat(e).fit.structure.hidden):
+        for g, kind in (e for e in kept if self._heat(e).fit.structure.hidden):
             sizes = {b: trial.rerun for b, trial in self.trials[g, kind].items()}
             tasks += [
                 (g, b, kind) for b, size in sizes.items() if not size <= ASTRAY * sorted(sizes.values())[1]
@@ -179,24 +177,8 @@ class Race:
             if trial is not None and trial.rerun < self.trials[g, kind][b].rerun:
                 self.trials[g, kind][b] = trial
 
-    def weights(self, entrants: list[Entrant], output: int) -> dict[Entrant, float]:
-        """Of each candidate that is kept for one output, heaviest first."""
+    def finishers(self, entrants: list[Entrant], output: int) -> dict[Entrant, Floats]:
+        """The held-out errors of each candidate that has run every fold for this output, block by block."""
         folds = range(len(self.benches[0]))
         rivals = self._field(entrants, output, folds)
-        (losses, independent), seen = self._losses(rivals, output, folds), set()
-        if self.loop.instruments is not None:
-            rows = np.concatenate([np.flatnonzero(self.blocks == b) for b in folds])
-            with np.errstate(all="ignore"):
-                biased = refuted(self._errors(rivals, output, folds), self.loop.instruments[rows])
-            losses[:, biased & ~biased.all()] = np.inf
-        spans = np.array([np.median([trial.spans for trial in self.trials[e].values()]) for e in rivals])
-        radii = np.array([max(trial.radius for trial in self.trials[e].values()) for e in rivals])
-        linear = np.array([self._heat(e).fit.structure.is_linear for e in rivals])
-        integrator = np.array([kind == "integrator" for _, kind in rivals])
-        # Two ways to one linear form would crowd out another form.
-        for k in (k for k in np.argsort(losses.mean(axis=0), kind="stable") if linear[k]):
-            form = *(self.trials[rivals[k]][b].fit.structure for b in folds), integrator[k], radii[k] > 1
-            losses[:, k] = np.inf if form in seen else losses[:, k]
-            seen.add(form)
-        weights = weigh(losses, spans, radii, linear, integrator, independent * self.loop.leaks)
-        return {rivals[k]: weights[k] for k in np.argsort(-weights, kind="stable") if weights[k] > 0}
+        return dict(zip(rivals, self._errors(rivals, output, folds), strict=True))

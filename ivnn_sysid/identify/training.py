@@ -71,8 +71,6 @@ def errors(problem: Problem, fit: Fit) -> Floats:
 def _targets(problem: Problem, structure: Structure) -> Floats:
     """The outputs, without those that depend on inputs from before the experiment."""
     data = problem.data
-    if problem.at_rest:
-        return data.Y
     skipped = np.minimum(structure.depth - structure.order, np.repeat(data.lengths, data.lengths) // 2)
     return data.masked(data.age < skipped).Y
 
@@ -97,10 +95,7 @@ def train(
     n, p = shape.n_weights, shape.n_outputs
     noise = np.tile([rho, 0, 0, 0], p if rho else 0) if fit.noise is None else fit.noise.ravel()
     penalty = np.r_[fit.penalty, np.full(len(noise), np.inf if fit.noise is None else NOISE_PENALTY)]
-    if problem.at_rest:
-        shape.split(penalty[:n])[0][:, 0] = np.inf
     free, anchor = np.flatnonzero(np.isfinite(penalty)), fit.histories
-    prior = np.r_[problem.leaning * _prior_draw(fit), np.zeros(len(noise))][free]
     count = max(int(np.count_nonzero(~np.isnan(targets))), 1)
     young = bool(shape.hidden) and not shape.split(fit.theta)[0][:, -1].any()
     sketch = max(count // (ROWS_A_WEIGHT * n), 1) if n > SMALL else 1
@@ -136,15 +131,15 @@ def train(
         strength = min(1.0, 2.0 ** (iteration - WARM_ITERATIONS)) if young else 1.0
         variance, scale = worth * (total / count + NOISE_FLOOR), robust * np.sqrt(total / count + NOISE_FLOOR)
         decay = strength * penalty[free] * variance
-        pull = 1e6 * count if problem.at_rest else HISTORY_PENALTY * variance
-        system = _NormalEquations(gram, own, free, decay, theta[free] - prior, histories - anchor, pull)
+        pull = HISTORY_PENALTY * variance
+        system = _NormalEquations(gram, own, free, decay, theta[free], histories - anchor, pull)
 
         # A pole that reached the unit circle in one step would stay there.
         now = pole_radius(shape, theta[:n]) if shape.latent else 1.0
         wall = 1 - ROOM_LEFT * (1 - now) if now < 1 else radius
 
         def prior_cost(theta: Floats, histories: Floats) -> float:
-            return float(decay @ (theta[free] - prior) ** 2 + pull * np.sum((histories - anchor) ** 2))
+            return float(decay @ theta[free] ** 2 + pull * np.sum((histories - anchor) ** 2))
 
         def step(damping: float) -> tuple[tuple[Floats, Floats], float]:
             change, shift = system.solve(damping)
@@ -171,18 +166,6 @@ def train(
     )
     learnt = None if fit.noise is None else theta[n:].reshape(p, -1)
     return replace(fit, theta=theta[:n], histories=histories, noise=learnt)
-
-
-def _prior_draw(fit: Fit) -> Floats:
-    """Of a linear model's input weights, where they have a prior of any strength."""
-    shape, draw = fit.structure, np.zeros(len(fit.theta))
-    inputs = 1 + np.flatnonzero(shape.channels < shape.n_inputs)
-    precision = shape.split(fit.penalty)[0][:, inputs]
-    normal = np.random.default_rng(len(draw)).normal(size=precision.shape)
-    shape.split(draw)[0][:, inputs] = np.where(
-        (precision >= 1) & shape.is_linear, normal / np.sqrt(np.maximum(precision, 1)), 0
-    )
-    return draw
 
 
 def moved(problem: Problem, fit: Fit) -> Fit:
@@ -259,11 +242,7 @@ def finish(problem: Problem, fit: Fit) -> Recursion:
     rows = (np.abs(np.hstack([history, present, channels])) < 1e6).all(axis=1)
     misses = np.nan_to_num(errors(problem, fit))
     noise = np.sum(misses[rows] ** 2, axis=0) / max(rows.sum(), 1)
-    # One transient has no row at rest, though that is where it began, and where a new run is likely to.
-    at_rest = (0, len(data) // 3 * problem.at_rest), (0, 0)
-    prior = StartPrior.of(
-        np.pad(history[rows], at_rest), np.pad(present[rows], at_rest), noise + NOISE_FLOOR, unseen=1e-6
-    )
+    prior = StartPrior.of(history[rows], present[rows], noise + NOISE_FLOOR, unseen=1e-6)
     padding = (0, shape.latent)
     offset, scale = np.pad(problem.offset, padding), np.pad(problem.scale, padding, constant_values=1)
     return Recursion(shape, fit.theta, np.pad(problem.source, padding), offset, scale, fit.limits, prior)

@@ -8,10 +8,8 @@ import numpy as np
 from ..data.arrays import Flags, Floats
 from ..data.blocks import typical_length
 from ..data.experiments import Experiments
-from ..data.step_tests import is_step_test
 from ..numerics.statistics import correlation_time
 from ..systems.ensemble import Ensemble, free_run_errors
-from ..systems.instability import MARGINAL
 from ..systems.recursion import Mixture, Recursion
 from ..systems.steady_state import creeps, response_time
 from .candidates import CANDIDATES, Workshop
@@ -62,10 +60,6 @@ class Trial:
         return _geometric_mean(self.trained)
 
     @property
-    def radius(self) -> float:
-        return pole_radius(self.fit.structure, self.fit.theta) - MARGINAL
-
-    @property
     def work(self) -> float:
         """What another fold costs, as in `Effort`."""
         shape = self.fit.structure
@@ -97,8 +91,6 @@ class Bench:
 
     @cached_property
     def problem(self) -> Problem:
-        if is_step_test(self.data):  # cut into pieces, its one transient would fall apart
-            return replace(self.whole, data=self.whole.data.masked(self.held_out))
         return self.whole.without(self.held_out).thinned(self._rows(self.final))
 
     @cached_property

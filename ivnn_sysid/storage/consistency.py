@@ -166,6 +166,12 @@ def _forecaster(part: Any) -> None:
     _supports(part.support, m, 2 * p + 1)
     for system in part.ensemble.systems:
         _system(system, m, p)
+    if (posterior := part.ensemble.posterior) is not None:
+        require(posterior.systems and part.ensemble.members, "a posterior has no draws")
+        _shapes(posterior, share=(p,), inputs_before=(len(posterior.inputs_before), m))
+        _within(posterior.share, 0, 1 + 1e-9, "the draws' share")
+        for system in posterior.systems:
+            _system(system, m, p)
     if part.correction is not None:
         _maps(part.correction, window.size, p)
 
@@ -182,6 +188,8 @@ def _experiments(part: Any) -> None:
 def _band(part: Any) -> None:
     envelope, window, p = part.envelope, part.forecaster.window, part.forecaster.ensemble.n_outputs
     _shapes(part, errors=part.data.Y.shape)
+    if (posterior := part.forecaster.ensemble.posterior) is not None:
+        _within(len(posterior.inputs_before), 1, len(part.data.lengths), "the number of experiments")
     require(part.forecaster.correction is not None or not part.corrections, "a correction is missing")
     for network in part.corrections:
         _maps(network, window.size, p)

@@ -110,6 +110,7 @@ def _ensemble(forecaster: Any, fit: Any) -> Any:
         "blocks": np.zeros(0, np.int64) if fit is None else fit.blocks,
         "middle": window.low[m:] + window.extent[m:] / 2, "extent": window.extent[m:], "nominal": nominal,
         "optimism": optimism, "notes": () if fit is None else fit.notes, "trimmed": 0.0,
+        "posterior": None,
     })  # fmt: skip
     return ensemble if judged else ensemble.in_sample()
 

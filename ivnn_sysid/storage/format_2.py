@@ -13,8 +13,10 @@ def convert(name: str, fields: Fields) -> Any:
     match name:
         case "envelope":
             return SimpleNamespace(**fields)
-        case "ensemble" if fields["optimism"] is not None:
-            fields = fields | {"optimism": np.tile(fields["optimism"], (len(fields["members"]), 1))}
+        case "ensemble":
+            fields = fields | {"posterior": None}
+            if fields["optimism"] is not None:
+                fields["optimism"] = np.tile(fields["optimism"], (len(fields["members"]), 1))
         case "forecaster":
             fields = fields | {"corrects_center": True}
         case "band":

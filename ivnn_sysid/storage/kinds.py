@@ -126,7 +126,10 @@ KINDS = {
     "ensemble": Kind(
         "systems.ensemble.Ensemble",
         "members:system* weights:f[k,p] blocks:i[t] middle:f[p] extent:f[p] nominal:system? "
-        "optimism:f[b,p]? notes:str* trimmed:float",
+        "optimism:f[b,p]? notes:str* trimmed:float posterior:posterior_draws?",
+    ),
+    "posterior_draws": Kind(
+        "systems.ensemble.PosteriorDraws", "systems:system* share:f[p] inputs_before:f[e,m] at_rest:bool"
     ),
     "error_process": Kind("uncertainty.error_process.ErrorProcess", "mean:float model:state_space"),
     "state_space": Kind(

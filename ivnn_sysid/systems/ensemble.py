@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..data.arrays import Floats, Ints
-from ..data.blocks import NO_BLOCK, warmup_length
+from ..data.blocks import NO_BLOCK, typical_length, warmup_length
 from ..data.experiments import Experiments, fill_gaps
 from ..numerics.compiling import compiled
 from .protocol import System
@@ -19,6 +19,20 @@ AS_MEAN_DISTANCE = 4 / 3  # for a normal scatter, the mean distance over its pow
 
 
 @dataclass(frozen=True)
+class PosteriorDraws:
+    """Draws from a posterior, which make up each output's `share` of the plausible plants in a design.
+
+    `inputs_before` are the likely inputs before each training experiment, which may begin with a step.
+    `at_rest` says whether the plant had likely settled under them.
+    """
+
+    systems: tuple[System, ...]
+    share: Floats
+    inputs_before: Floats
+    at_rest: bool
+
+
+@dataclass(frozen=True)
 class Ensemble:
     """One member for each kind of model and each fold, kind by kind. Fold b has not seen block b.
 
@@ -27,6 +41,8 @@ class Ensemble:
     kind, and the share `trimmed` of the weight is left out at each end of that sum. A nominal model that came
     fitted has `optimism`: for each fold and output, the share of that copy's optimism that applies to it.
     `middle` and `extent` describe each output's trained range.
+
+    With a `posterior`, the first kind's members are typical draws from it, and have seen every block.
     """
 
     members: tuple[System, ...]
@@ -38,12 +54,18 @@ class Ensemble:
     optimism: Floats | None = None
     notes: tuple[str, ...] = ()
     trimmed: float = 0.0
+    posterior: PosteriorDraws | None = None
 
     @classmethod
     def alone(cls, system: System, data: Experiments) -> "Ensemble":
         return cls(
             (), np.empty((0, data.Y.shape[1])), np.zeros(len(data), np.int64), *data.output_range, system
         )
+
+    @classmethod
+    def side_by_side(cls, systems: tuple[System, ...], data: Experiments) -> "Ensemble":
+        """To start and run `systems` in one call."""
+        return cls(systems, np.ones((1, data.Y.shape[1])), np.zeros(len(data), np.int64), *data.output_range)
 
     @property
     def n_outputs(self) -> int:
@@ -87,6 +109,10 @@ class Ensemble:
         if len(mixtures) == len(self.systems):
             return [(Mixture.side_by_side(mixtures, self.n_outputs), len(mixtures))]
         return [(system, 1) for system in self.systems]
+
+    def with_earlier_inputs(self, data: Experiments) -> Experiments:
+        """The training `data`, with each experiment's first inputs those that likely came before it."""
+        return data if self.posterior is None else data.begun_at(self.posterior.inputs_before)
 
     def in_sample(self) -> "Ensemble":
         """The same, with the centre standing for itself on every row, as on rows that came later."""
@@ -162,6 +188,8 @@ class Ensemble:
             np.abs(members - self.middle) < DIVERGED * self.extent, members, self.middle + 2 * self.extent
         )
         by_kind = members.reshape(len(outputs), len(self.weights), folds, self.n_outputs)
+        if self.posterior is not None:  # No draw has missed a block, and their scatter is in the spread.
+            by_kind[:, 0] = np.median(by_kind[:, 0], axis=1, keepdims=True)
         kinds = by_kind.transpose(0, 2, 1, 3).reshape(len(outputs) * folds, *self.weights.shape).copy()
         by_fold = _trimmed_sums(kinds, self.weights, self.trimmed).reshape(
             len(outputs), folds, self.n_outputs
@@ -193,9 +221,15 @@ def departures(copies: Floats) -> Floats:
     return copies - np.stack(others, axis=1)
 
 
+def warmup_for(model: System | Ensemble, data: Experiments) -> int:
+    """A start that is estimated need not wait for a dead time that takes much of the log."""
+    patient = model.memory if model.copies_start else min(model.memory, typical_length(data) // 4)
+    return warmup_length(data, patient)
+
+
 def free_run_errors(system: System, data: Experiments) -> Floats:
     """Errors of a run through each experiment, from its first outputs: NaN there, and inf after a runaway."""
-    ensemble, warmup = Ensemble.alone(system, data), warmup_length(data, system.memory)
+    ensemble, warmup = Ensemble.alone(system, data), warmup_for(system, data)
     errors = np.full(data.Y.shape, np.nan)
     for span in data.spans:
         U, Y = data.U[None, span], data.Y[None, span]

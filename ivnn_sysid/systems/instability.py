@@ -13,7 +13,10 @@ MARGINAL = 1e-4  # so far outside the unit circle, rounding can put the poles of
 
 
 def growth_rate(ensemble: Ensemble, data: Experiments) -> float:
-    """The logarithm of the largest pole in the centre's systems that is unstable all over the data, or 0."""
+    """The logarithm of the largest pole in the centre that is unstable all over the data, or 0.
+
+    The centre takes each kind's median, and a kind that is too light is trimmed away where it explodes.
+    """
     length = min(2 * ensemble.memory + 2, int(data.lengths.max()))
     ends = np.flatnonzero((data.age >= length - 1) & ~np.isnan(data.Y).all(axis=1))
     if not len(ends):
@@ -21,7 +24,11 @@ def growth_rate(ensemble: Ensemble, data: Experiments) -> float:
     rows = ends[np.linspace(0, len(ends) - 1, PLACES).astype(int), None] + np.arange(1 - length, 1)
     systems = ensemble.members if ensemble.nominal is None else (ensemble.nominal,)
     with np.errstate(all="ignore"):
-        radius = max(_least_radius(system, data.U[rows], data.Y[rows]) for system in systems)
+        radii = np.array([_least_radius(system, data.U[rows], data.Y[rows]) for system in systems])
+    if ensemble.nominal is None:
+        radii = np.median(radii.reshape(len(ensemble.weights), ensemble.folds), axis=1)
+        radii = radii[ensemble.weights.max(axis=1) > ensemble.trimmed]
+    radius = radii.max(initial=0.0)
     return float(np.log(radius)) if radius > 1 + MARGINAL else 0.0
 
 

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from ..data.arrays import Floats, Ints
-from ..data.blocks import LATER_BLOCK, warmup_length
+from ..data.blocks import LATER_BLOCK
 from ..data.experiments import Experiments
 from ..data.step_tests import is_step_test
 from ..network.shallow import Network
 from ..numerics.kalman import Belief
-from ..systems.ensemble import Ensemble
+from ..systems.ensemble import Ensemble, warmup_for
 from ..systems.instability import growth_rate
 from ..systems.response import Response
 from .bias import fit_bias, train_correction
@@ -65,7 +65,8 @@ class HeldOut:
     def restarted(self, forecaster: Forecaster) -> "HeldOut":
         """For a forecaster with the same systems, and other error processes."""
         warmups = [slice(span.start - forecaster.warmup, span.start) for span in self.spans]
-        starts = [forecaster.begin(self.data.U[rows], self.data.Y[rows], False) for rows in warmups]
+        data = forecaster.ensemble.with_earlier_inputs(self.data)
+        starts = [forecaster.begin(data.U[rows], data.Y[rows], False) for rows in warmups]
         return replace(self, forecaster=forecaster, starts=starts)
 
     @cached_property
@@ -122,11 +123,12 @@ class HeldOut:
 
         Where the inputs answer the disturbances, an error in the model's gain cancels a part of them, and
         on other inputs it does not. That part is the folds' jackknife error, times the share of the
-        prediction that opposes the errors. In open loop that share is next to nothing.
+        prediction that opposes the errors. In open loop that share is next to nothing. A posterior
+        has that doubt in its draws.
         """
         ensemble = self.forecaster.ensemble
         runs, hidden = ensemble.unseen(self.joined("outputs")), np.zeros(ensemble.n_outputs)
-        for o in range(ensemble.n_outputs if ensemble.folds > 1 else 0):
+        for o in range(ensemble.n_outputs if ensemble.folds > 1 and ensemble.posterior is None else 0):
             errors = self.data.Y[self.rows, o] - runs[:, -1, o]
             known = np.isfinite(errors)
             if known.sum() < 2:
@@ -197,7 +199,7 @@ def fit_forecaster(
     most_rows: int = MOST_ROWS, corrects_center: bool = True,
 ) -> HeldOut:  # fmt: skip
     """Probe the ensemble, and fit its error processes. With a seed, a correction network is trained first."""
-    warmup, p = warmup or warmup_length(data, ensemble.memory), ensemble.n_outputs
+    warmup, p = warmup or warmup_for(ensemble, data), ensemble.n_outputs
     if growth := growth_rate(ensemble, data):  # what lies further back has no bearing on the state
         warmup = min(warmup, max(int(3 / growth), 2 * ensemble.memory + 2))
     response = Response.of(ensemble, data, warmup, growth)
@@ -224,7 +226,7 @@ def fit_forecaster(
     time = response.time if response.settles else np.inf
     processes = tuple(
         fit_error_process(
-            series, Transient.of(response, output, extent), extent, time, most_rows, ensemble.kept
+            series, Transient.of(response, output, data, extent), extent, time, most_rows, ensemble.kept
         )
         for output, (series, extent) in enumerate(zip(held.series(), ensemble.extent, strict=True))
     )

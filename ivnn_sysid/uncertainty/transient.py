@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import schur
 
-from ..data.arrays import Floats
+from ..data.arrays import Floats, Ints
+from ..data.experiments import Experiments
 from ..systems.response import Response
 
 LATER = 8  # one record later, a random walk is this many of its own variances from the record's mean
@@ -37,7 +38,7 @@ class Transient:
         return cls(empty, np.zeros(0), empty, empty, empty, np.zeros(0))
 
     @classmethod
-    def of(cls, response: Response, output: int, extent: float) -> "Transient":
+    def of(cls, response: Response, output: int, data: Experiments, extent: float) -> "Transient":
         """A realisation of the free responses, by their singular vectors' invariance under a shift."""
         steps, dead = response.steps[..., output], response.dead_times[:, output]
         power = np.max(steps**2, axis=1)
@@ -66,9 +67,18 @@ class Transient:
         drive = np.array(columns).T if power.any() else starts
         drive = drive / (np.linalg.norm(observability[: int(response.time) + 1] @ drive) + 1e-300)
         late = np.arange(dead.max(initial=0))[:, None] < dead - 1
-        return cls(
-            A, C, initial, scatter, drive, late @ power / (power.sum() + 1e-300) * min(2 / response.time, 1)
-        )
+        shares = power / (power.sum() + 1e-300) * _changed_shares(data, dead)
+        return cls(A, C, initial, scatter, drive, late @ shares * min(2 / response.time, 1))
+
+
+def _changed_shares(data: Experiments, dead_times: Ints) -> Floats:
+    """For each input, var(u[t] − u[t − d/2]) over 2 var(u), for its dead time d.
+
+    The inputs still on their way are taken to equal the first, so they are wrong only as far as they change.
+    """
+    changes = data.U - data.lagged(data.U, np.arange(len(dead_times)), (dead_times + 1) // 2)
+    squares = np.ma.filled(np.ma.masked_invalid(changes**2).mean(axis=0), np.inf)
+    return np.asarray(np.minimum(squares / (2 * data.U.var(axis=0) + 1e-300), 1))
 
 
 def _within(A: Floats, radius: float) -> Floats:

@@ -3,6 +3,7 @@
 import control
 import numpy as np
 import pytest
+from scipy.optimize import curve_fit
 from scipy.signal import lfilter
 from sklearn.tree import DecisionTreeRegressor
 
@@ -41,8 +42,9 @@ def test_the_bands_hold_a_known_plant_closely(held_levels):
 
 
 def test_a_frequency_that_the_log_never_excited_has_a_wide_band():
-    u = np.sin(np.outer(np.arange(1000), [0.01, 0.023, 0.04]) + np.arange(3)).sum(axis=1) / 2
-    bode = quick(u, measured(u, *DELAYED)).linearize(0).bode([0.023, 1.0])
+    u = np.sin(np.outer(np.arange(1200), [0.01, 0.023, 0.04]) + np.arange(3)).sum(axis=1) / 2
+    settled = slice(200, None)  # the start from rest is a step, which excites every frequency
+    bode = quick(u[settled], measured(u, *DELAYED)[settled]).linearize(0).bode([0.023, 1.0])
     assert bode.magnitude.upper[0] < 1.05 * bode.magnitude.lower[0]
     assert bode.magnitude.lower[1] < 0.2 / abs(np.exp(1j) - 0.9) < bode.magnitude.upper[1] / 1.5
     assert bode.phase.upper[1] - bode.phase.lower[1] > 150
@@ -121,12 +123,29 @@ def test_samples_are_the_plants_behind_the_bands_with_the_users_names(coupled_pr
         assert axes.shape == (rows, 2)
 
 
+@pytest.mark.filterwarnings("ignore:The log holds an input at levels on both sides")
 def test_the_single_step_test_allows_a_dead_time(measured_data):
     log = read_log(measured_data / "logs/kantor_step_test.csv", inputs="Q1", outputs="T1", time="Time")
-    plant = IntervalPredictor(random_state=0).fit(log).linearize(50)
-    margin, gain = plant.margins(control.tf([6 + 6 / 147, -6], [1, -1], 1)).gain, plant.to_frame().iloc[0]
-    assert 2 < margin.lower < 3.2 < margin.upper  # that of 0.698 / (147 s + 1) behind 16.6 s
-    assert 0.65 < gain.lower < 0.698 < gain.upper < 0.75
+    plant, pi = (
+        IntervalPredictor(random_state=0).fit(log).linearize(25),
+        control.tf([6 + 6 / 147, -6], [1, -1], 1),
+    )
+    margin, gain = plant.margins(pi).gain, plant.to_frame().iloc[0]
+
+    def step(t, rest, gain, slow, quick, dead):
+        t = np.maximum(t - dead, 0)
+        return rest + 50 * gain * (
+            1 - (slow * np.exp(-t / slow) - quick * np.exp(-t / quick)) / (slow - quick)
+        )
+
+    t = np.arange(len(log.y)) - 1.0
+    _, size, slow, quick, dead = curve_fit(step, t, log.y, [21, 0.7, 150, 15, 3], bounds=(0, np.inf))[0]
+    lags = control.c2d(control.tf(size, np.polymul([slow, 1], [quick, 1])), 1)
+    fitted = control.margin(pi * lags * control.tf(1, [1] + [0] * round(dead), 1))[0]
+    assert 2 < margin.lower < fitted < margin.upper
+    assert gain.center == pytest.approx(size, rel=0.02)
+    # The log has one row before the step, and so does not show where the input stood until then.
+    assert 0.3 < gain.lower < size < gain.upper < 0.8
 
 
 def test_a_tree_is_not_given_a_gain_of_zero(lag_plant):

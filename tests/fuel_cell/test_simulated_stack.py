@@ -29,8 +29,9 @@ def true_maximum(u):
 def test_voltage_and_power_are_covered(model, records):
     test = records[1]
     voltage, current = model.predict_interval(test, warmup=50), test.X[:, 0]
-    assert 0.9 <= voltage.coverage(test) <= 0.99
-    assert 0.9 <= fuel_cell.power_band(voltage, current).coverage(current * test.y) <= 0.99
+    assert voltage.coverage(test) >= 0.9
+    assert fuel_cell.power_band(voltage, current).coverage(current * test.y) >= 0.9
+    assert voltage.width[50:].mean() < 1.6
 
 
 def test_the_safe_current_is_below_the_maximum_and_gives_most_of_its_power(model, records):

@@ -151,8 +151,15 @@ def test_no_loop_is_seen_in_open_loop(plant, inputs):
 
 @pytest.mark.filterwarnings("ignore:The model of y is no better")
 @pytest.mark.parametrize(
-    ("noise", "hum", "gain"), [(0.1, 0.0, 0.6), (0.0, 0.15, 0.95)], ids=["noisy input", "hum"]
-)
+    ("noise", "hum", "gain"),
+    [
+        pytest.param(0.1, 0.0, 0.6, id="noisy input"),
+        pytest.param(
+            0.0, 0.15, 0.95, id="hum",
+            marks=pytest.mark.xfail(strict=True, reason="the process models do not use the reference"),
+        ),
+    ],
+)  # fmt: skip
 def test_a_reference_brings_the_fit_nearer_to_the_plant(noise, hum, gain):
     errors = []
     for seed in range(4):

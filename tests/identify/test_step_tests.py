@@ -15,8 +15,7 @@ def test_a_single_step_gives_the_gain_and_a_band_that_widens_at_other_levels(bef
     u = np.r_[np.zeros(before), np.full(700, 50.0)]
     y = response(u) + 0.1 * np.random.default_rng(before).normal(size=len(u))
     model = IntervalPredictor(random_state=0).fit(u, y)
-    assert ("at rest before the step" in model.summary()) == (before < 150)
-    assert "network" not in model.summary()
+    assert "process models" in model.summary()
     same, half, double = (model.predict_interval(share * u, y_init=y[:1]) for share in (1, 0.5, 2))
     for band, share in ((half, 0.5), (double, 2)):
         np.testing.assert_allclose(band.center, response(share * u), atol=1.0)

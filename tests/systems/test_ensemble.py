@@ -122,7 +122,7 @@ def test_the_transient_has_the_poles_and_the_scatter_of_the_plant():
     Y = plant.run(np.zeros((1, 2)), U[None])[0][0] + 0.01 * rng.normal(size=(3000, 1))
     data = Experiments(U, Y, np.array([0, 3000]))
     response = Response.of(Ensemble.alone(with_start(plant, data), data), data, 50)
-    transient = Transient.of(response, 0, np.ptp(Y))
+    transient = Transient.of(response, 0, data, np.ptp(Y))
     assert np.poly(transient.A) == pytest.approx(np.poly(plant.A), abs=1e-6)
     assert transient.C @ transient.scatter @ transient.C == pytest.approx(Y.var(), rel=0.5)
     assert (response.settles, response.direct.tolist(), response.dead_times.tolist()) == (

@@ -1,0 +1,1 @@
+"""Low-order process models with dead time, as draws from their posterior."""

@@ -1,0 +1,153 @@
+"""The process models of one output, as the automatic choice needs them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.stats import rankdata
+
+from ...data.arrays import Flags, Floats, Ints
+from ...data.blocks import measured_after, typical_length, warmup_length
+from ...data.experiments import Experiments
+from ...numerics.statistics import correlation_time
+from ...systems.ensemble import free_run_errors
+from ...systems.recursion import Mixture, Recursion
+from ..problem import Problem
+from ..settling import DRIFTS
+from .likelihood import Likelihood
+from .posterior import Draws, draw_posterior
+from .prior import inputs_before
+from .recursions import as_recursion
+
+MOST_INPUTS = 5  # the sampler's work grows with their cube, and its dimensions with their number
+DRAWS = 60
+MOST_OPTIMISM = 2.0  # in the mean square error: more comes from draws that drift, and not from the fit
+# A few parameters need few rows, unless the output is sampled far faster than it moves.
+USUAL_ROWS, MOST_ROWS, SWINGS = 2_000, 50_000, 30
+
+
+def serves(data: Experiments, least: int) -> bool:
+    """Whether the family suits `data` with one output: any warm-up must leave `least` measurements."""
+    room = measured_after(data, warmup_length(data, typical_length(data) // 4)) >= least
+    return bool(
+        room and 0 < data.moving_inputs.sum() <= MOST_INPUTS and np.nanmax(data.Y) > np.nanmin(data.Y)
+    )
+
+
+@dataclass(frozen=True)
+class ProcessModels:
+    """`draws` from the posterior, and the positions of some `typical` ones that span it.
+
+    `errors` and `innovations` (rows, typical) are theirs, in free run and one step ahead. `inputs_before` are
+    the most likely ones before each experiment, and the plant was likely `at_rest` under them.
+    """
+
+    draws: tuple[Recursion, ...]
+    typical: Ints
+    inputs_before: Floats
+    at_rest: bool
+    errors: Floats
+    innovations: Floats
+    spans: float  # the median number of dominant time constants in an experiment
+
+    @classmethod
+    def fit(
+        cls, data: Experiments, direct: Flags, count: int, patience: float, seed: tuple[int, ...]
+    ) -> "ProcessModels":
+        """For `data` with one output, with `count` typical draws.
+
+        `direct` marks the moving inputs that may act within the sample.
+        """
+        whole, at_once = Problem.within_unit_range(data), np.flatnonzero(direct)
+        swing = correlation_time(whole.data.Y - np.nanmean(whole.data.Y))
+        sample = whole.thinned(int(np.clip(SWINGS * swing, USUAL_ROWS, MOST_ROWS)))
+        draws = draw_posterior(sample, at_once, patience, np.random.default_rng(seed))
+        draws = draws[np.arange(max(DRAWS, count))]
+        shapes, m = replace(draws.shapes, before=inputs_before(draws.points, whole)), len(direct)
+        before = data.U[data.edges[:-1]]
+        before[:, whole.source[:m]] = whole.offset[:m] + whole.scale[:m] * np.median(shapes.before, axis=-1)
+        spans = float(-np.log(np.median(shapes.pole)) * typical_length(data))
+        with np.errstate(all="ignore"):
+            if spans >= DRIFTS:
+                draws = _centred(sample, at_once, draws)
+            recursions = [as_recursion(whole, at_once, draws, k) for k in range(len(draws))]
+            typical = _typical(recursions, data, count)
+            errors = _errors([recursions[k] for k in typical], data.begun_at(before))
+        innovations = Likelihood(whole.data, at_once).innovations(shapes[typical], draws.weights[typical])
+        at_rest = bool(np.median(shapes.first_size) == 0)
+        return cls(tuple(recursions), typical, before, at_rest, errors, innovations * whole.scale[-1], spans)
+
+    def expected_errors(self, one_step: bool) -> Floats:
+        """What stands for held-out errors: the median run's, scaled up to the size of a typical draw's.
+
+        The draws have seen every row. But their scatter adds about as much as the fit has gained by that.
+        """
+        errors = self.innovations if one_step else self.errors
+        median = np.median(errors, axis=1)
+        if np.isinf(median).any():
+            return median
+        excess = np.median(np.nansum(errors**2, axis=0)) / (np.nansum(median**2) + 1e-300)
+        return np.asarray(median * np.sqrt(np.clip(excess, 1, MOST_OPTIMISM)))
+
+    def disturbance_ratio(self, data: Experiments) -> float:
+        """The deviation of the disturbances over that of the inputs' effect, in the median free run.
+
+        It is infinite if that run explodes.
+        """
+        known = ~np.isnan(self.errors).any(axis=1)
+        errors = self.errors[known]
+        with np.errstate(all="ignore"):
+            effects = np.minimum((data.Y[known] - errors).std(axis=0), np.nanstd(data.Y))
+            return float(np.median(np.nan_to_num(errors.std(axis=0) / effects, nan=np.inf, posinf=np.inf)))
+
+
+def _side_by_side(recursions: list[Recursion]) -> Mixture:
+    return Mixture.side_by_side([Mixture.of(recursion) for recursion in recursions], 1)
+
+
+def _errors(recursions: list[Recursion], data: Experiments) -> Floats:
+    """(rows, recursions), in free run."""
+    return free_run_errors(_side_by_side(recursions), replace(data, Y=np.tile(data.Y, len(recursions))))
+
+
+def _centred(problem: Problem, direct: Ints, draws: Draws) -> Draws:
+    """With the constants c that make each free run fit best.
+
+    The log cannot tell c from a slow load, so the posterior scatters it widely. But the band's error process
+    has that doubt already, unless the plant drifts: then c is a rate, whose error grows without end.
+    """
+    data, m = problem.data.begun_at(np.median(draws.shapes.before, axis=-1)), problem.data.U.shape[1]
+    as_it_is = replace(problem, source=np.r_[np.arange(m), 0], offset=np.zeros(m + 1), scale=np.ones(m + 1))
+    nudged = draws.weights.copy()
+    nudged[:, -2] += 1e-3 * np.maximum(np.abs(1 - draws.shapes.pole), 1 / len(data))
+    errors, moved = (
+        _errors([as_recursion(as_it_is, direct, each, k) for k in range(len(draws))], data)
+        for each in (draws, replace(draws, weights=nudged))
+    )
+    effects = errors - moved
+    nudges = np.nansum(effects * errors, axis=0) / np.nansum(effects**2, axis=0)
+    sound = np.isfinite(nudges) & ~np.isinf(errors).any(axis=0)
+    nudges = np.where(sound, nudges, 0)
+    return replace(draws, weights=draws.weights + nudges[:, None] * (nudged - draws.weights))
+
+
+def _typical(recursions: list[Recursion], data: Experiments, count: int) -> Ints:
+    """`count` draws whose median is a good centre, and whose spread is that of all.
+
+    The draws are ranked by their step responses, and cut into equal groups along the ranks' first principal
+    component. Each group gives the draw that is nearest to its mean.
+    """
+    models, length = _side_by_side(recursions), int(min(data.lengths.max(), MOST_ROWS))
+    low, high, usual = data.U.min(axis=0), data.U.max(axis=0), data.usual_inputs
+    times, by_input = np.unique(np.geomspace(1, length, 30).astype(int)) - 1, []
+    level = np.tile(np.nanmedian(data.Y), (1, 1, len(recursions)))
+    states = np.tile(models.start(usual[None, None], level)[1], (2, 1))
+    for stepped in np.eye(len(usual), dtype=bool)[data.moving_inputs]:
+        ends = np.where(stepped, [high, low], usual)
+        up, down = models.run(states, np.repeat(ends[:, None], length, axis=1))[0][:, times]
+        by_input.append(np.nan_to_num(up - down))
+    responses = np.vstack(by_input)
+    # Times at which the draws hardly differ, as within the dead time, count for little.
+    scatter = np.subtract(*np.quantile(responses, [0.75, 0.25], axis=1))
+    ranks = (rankdata(responses, axis=1) - (len(recursions) + 1) / 2).T * np.sqrt(scatter)
+    groups = np.array_split(np.argsort(np.linalg.svd(ranks, full_matrices=False)[0][:, 0]), count)
+    return np.array([g[np.argmin(np.sum((ranks[g] - ranks[g].mean(axis=0)) ** 2, axis=1))] for g in groups])

@@ -1,0 +1,44 @@
+"""The inputs without what may be the logger's noise.
+
+The plant never felt such noise. A model that takes it for a real input learns that the plant is deaf to it,
+and so puts the gain too low at every frequency that nothing else excited.
+"""
+
+import numpy as np
+from scipy import fft
+from scipy.ndimage import uniform_filter1d
+
+from ...data.arrays import Floats
+from ...data.experiments import Experiments
+
+NEIGHBOURS = 9  # frequencies over which the power is averaged
+ABOVE_FLOOR = 3.0  # the mean power, over the noise's, from which a frequency is kept
+NORMAL_MEDIAN = 0.6745  # of the size of a standard normal number
+
+
+def without_noise(data: Experiments) -> Floats:
+    """Each input of `data`, which has one output, with only the frequencies that rise above its white floor.
+
+    That filter looks ahead, and so must not touch an input that answers the output's noise, or whose floor
+    comes from jumps. Whether the rest is really noise is left to the likelihood.
+    """
+    U = data.U.copy()
+    for span in (span for span in data.spans if span.stop - span.start > 4 * NEIGHBOURS):
+        for u in U[span].T:
+            if variance := _white_variance(u, data.Y[span, 0]):
+                coefficients = fft.dct(u, norm="ortho")
+                kept = uniform_filter1d(coefficients**2, NEIGHBOURS) > ABOVE_FLOOR * variance
+                u[:] = fft.idct(coefficients * kept, norm="ortho")
+    return U
+
+
+def _white_variance(u: Floats, y: Floats) -> float:
+    """Of white noise on `u`, or 0 if it has none. Third differences have 20 times that variance."""
+    rough, measured = np.diff(u, 3), np.flatnonzero(~np.isnan(y))
+    variance = float(np.mean(rough**2))
+    if (np.median(np.abs(rough)) / NORMAL_MEDIAN) ** 2 <= variance / 2:
+        return 0.0
+    # The mean square of a correlation that is only chance is 2.3 / n for third differences.
+    own, output = np.diff(u[measured], 3), np.diff(y[measured], 3)
+    answers = (own @ output) ** 2 * len(own) > 4**2 * 2.3 * (own @ own) * (output @ output)
+    return 0.0 if answers else variance / 20

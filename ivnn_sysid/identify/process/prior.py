@@ -1,0 +1,155 @@
+"""The family of process models, and its prior. Signals are standardised, and time counts in samples.
+
+    x[t+1] = p x[t] + q y[t]² + c + Σ over inputs of (b₀ w[t] + b₁ Δw[t] + b₂ Δ²w[t]) + load[t]
+    y[t]   = x[t] + d·u[t] + white noise of variance σ²
+
+Each input's w is u + κu² behind a dead time, two lags and perhaps a resonance. The dominant pole p may lie
+below 1, at it or beyond it. The load is white noise plus a first-order part. The weights q, c, b and d enter
+linearly and have normal priors, so `likelihood` integrates them out. The rest are a `Shapes`.
+"""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from ...data.arrays import Flags, Floats, Ints
+from ..problem import Problem
+
+SHARED, PER_INPUT = 7, 10  # coordinates of the unit cube
+
+# The prior probability of each optional part.
+UNSTABLE, INTEGRATING = 0.05, 0.1
+RESONANT, WITH_ZEROS, CURVED, NOISY = 0.1, 0.15, 0.15, 0.5
+AT_REST = 0.98  # People let a plant settle before a test. A log that began otherwise soon shows it.
+# A resonance, a zero or an unknown start pays only once it is placed well, so the cube gives each more
+# room than its prior.
+SEARCHED = 0.4
+FIRST_RANGE = 10  # halves of the output's range, within which a plant that was not at rest may start
+# Before an experiment, an input stood at its first value. Or else it was off, or at its last value, as round
+# a pulse, or anywhere.
+OFF, AS_AT_THE_END, ANYWHERE = 0.1, 0.1, 0.1
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """All that does not enter linearly, for a batch of models: (models,), or (inputs, models).
+
+    Sizes are standard deviations, in units of σ.
+    """
+
+    pole: Floats  # p
+    white_load: Floats
+    slow_load: Floats
+    load_pole: Floats
+    start_load: Floats  # more load at first, for inputs from before the log that may still act
+    first_size: Floats  # of the first state; 0 if the plant was at rest, under the inputs `before`
+    curve_size: Floats  # of q's prior, over that of the largest b₀
+    delay: Floats
+    lags: Floats  # (2, inputs, models): their poles
+    resonance: Floats  # (2, inputs, models): a₁ and a₂ of 1 + a₁/z + a₂/z², or zeros
+    gain_size: Floats  # of b₀'s prior
+    lead: Floats  # the size of b₁'s prior over b₀'s
+    bend: Floats  # κ
+    noisy: Floats  # 1 if the input's white floor is the logger's noise, which the plant never felt
+    before: Floats  # (experiments, inputs, models): the input before each experiment
+
+    def __len__(self) -> int:
+        return len(self.pole)
+
+    def __getitem__(self, models: Ints) -> "Shapes":
+        return Shapes(*(getattr(self, field.name)[..., models] for field in fields(self)))
+
+
+def dimensions(n_inputs: int) -> int:
+    return SHARED + PER_INPUT * n_inputs
+
+
+def shapes_at(points: Floats, problem: Problem) -> Shapes:
+    """From `points` (models, dimensions) of the unit cube, on which the prior is uniform but for `log_prior`.
+
+    Times and sizes are uniform in their logarithms, from below a sample to beyond the longest
+    experiment. So nothing but the log's own length limits a time constant or the dead time.
+    """
+    rows = max(int(problem.data.lengths.max()), 8)
+    rate, white, slow, colour, start, curve, rest = points[:, :SHARED].T
+    per_input = points[:, SHARED:].T.reshape(PER_INPUT, -1, len(points))
+    delay, second, third, frequency, damping, gain, lead, bend, noisy, _ = per_input
+
+    stable = (rate - UNSTABLE - INTEGRATING) / (1 - UNSTABLE - INTEGRATING)
+    decay = np.select(
+        [rate < UNSTABLE, stable >= 0],
+        [-1 / _log_uniform(rate / UNSTABLE, 3, rows), 1 / _log_uniform(stable, 3 * rows, 0.2)],
+    )
+    second = _log_uniform(second, 0.1, 1 / np.maximum(np.abs(decay), 2 / rows))
+    third = _log_uniform(third, 0.05, second)
+
+    omega, zeta = _log_uniform(frequency / SEARCHED, 10 / rows, 2.5), _log_uniform(damping, 0.01, 0.7)
+    radius = np.exp(-zeta * omega) * (frequency < SEARCHED)
+    # A plant is logged because its input moves it. Only one of several inputs may do next to nothing.
+    steady_gain = _log_uniform(gain, 0.5 if len(gain) == 1 else 0.003, 300)
+    at_rest, roughness = (rest > SEARCHED) & (decay > 0), _roughness(problem)
+    return Shapes(
+        pole=np.exp(-decay),
+        white_load=_log_uniform(white, 1e-5, 30),
+        slow_load=_log_uniform(slow, 1e-5, 30),
+        load_pole=np.exp(-1 / _log_uniform(colour, 2, 10 * rows)),
+        start_load=np.where(at_rest, 0.0, _log_uniform(start, 1e-4, 1e3)),
+        first_size=np.where(at_rest, 0.0, FIRST_RANGE / roughness),
+        curve_size=_log_uniform(curve / CURVED, 0.03, 0.3) * (curve < CURVED) * (stable >= 0),
+        delay=_log_uniform(delay, 1, rows / 2) - 1,
+        lags=np.exp(-1 / np.array([second, third])),
+        resonance=np.array([-2 * radius * np.cos(omega * np.sqrt(1 - zeta**2)), radius**2]),
+        gain_size=steady_gain * np.clip(np.abs(decay), 3 / rows, 1) / roughness,
+        lead=_log_uniform(lead / SEARCHED, 1, rows / 3) * (lead < SEARCHED),
+        bend=0.3 * (bend / CURVED - 0.5) * (bend < CURVED),
+        noisy=np.where(noisy < NOISY, 1.0, 0.0),
+        before=inputs_before(points, problem),
+    )
+
+
+def log_prior(shapes: Shapes) -> Floats:
+    """The prior's density on the cube, which takes back the room that is `SEARCHED`."""
+
+    def correction(present: Flags, chance: float) -> Floats:
+        return np.log(np.where(present, chance / SEARCHED, (1 - chance) / (1 - SEARCHED)))
+
+    by_input = correction(shapes.resonance[1] > 0, RESONANT) + correction(shapes.lead > 0, WITH_ZEROS)
+    return np.asarray(
+        by_input.sum(axis=0) + (shapes.pole < 1) * correction(shapes.first_size > 0, 1 - AT_REST)
+    )
+
+
+def inputs_before(points: Floats, problem: Problem) -> Floats:
+    """(experiments, inputs, models), from the `points`' last coordinates. Inputs run from −1 to 1."""
+    data, m = problem.data, problem.data.U.shape[1]
+    shares = points[:, -m:].T
+    first, last = data.U[data.edges[:-1], :, None], data.U[data.edges[1:] - 1, :, None]
+    # An input that works far from zero is not switched off between experiments.
+    zero = -(problem.offset / problem.scale)[:m, None]
+    off = np.where(np.abs(zero) < 2, zero, first)
+    return np.select(
+        [shares < ANYWHERE, shares > 1 - OFF, shares > 1 - OFF - AS_AT_THE_END],
+        [first + 4.8 * (shares / ANYWHERE - 0.5), off, last],
+        first,
+    )
+
+
+def _roughness(problem: Problem) -> float:
+    """A first guess of σ, from the second differences of the measurements."""
+    Y = problem.data.Y
+    return float(np.sqrt(np.sum(np.diff(Y[~np.isnan(Y)], 2) ** 2) / (6 * len(Y[~np.isnan(Y)])))) + 1e-6
+
+
+def _log_uniform(share: Floats, first: float, last: float | Floats) -> Floats:
+    return np.asarray(first * (last / first) ** np.clip(share, 0, 1))
+
+
+def weight_sizes(shapes: Shapes, n_direct: int) -> Floats:
+    """The prior's deviations (models, weights) over σ: b₀, b₁, b₂ of each input in turn, each d, c and q."""
+    gain, largest = shapes.gain_size, shapes.gain_size.max(axis=0)
+    # Zeros that pair with a resonance lie near its frequency, whose square is about 1 + a₁ + a₂.
+    paired = (shapes.resonance[1] > 0) * (shapes.lead > 0) / (1 + shapes.resonance.sum(axis=0))
+    by_input = np.stack([gain, gain * shapes.lead, gain * paired], axis=1).reshape(-1, len(shapes))
+    # A direct term may be as large as the steady gain.
+    direct = np.tile(largest / np.maximum(1 - shapes.pole, 0.01), (n_direct, 1))
+    return np.vstack([by_input, direct, 3 * largest, shapes.curve_size * largest]).T

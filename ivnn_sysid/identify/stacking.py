@@ -1,0 +1,82 @@
+"""The candidates' weights: those of the mix with the least held-out error (Wolpert's stacking)."""
+
+import numpy as np
+from scipy.optimize import nnls
+
+from ..data.arrays import Floats
+from ..numerics.statistics import correlation_time
+
+RIDGE = 30  # in independent errors
+MOST_KEPT, LEAST_WEIGHT = 6, 0.03  # more candidates, or lighter ones, are not worth running
+RUNNERS_UP, THEIR_SHARE = 5, 0.25
+
+
+def stack(errors: Floats, one_step: bool, favour: float) -> tuple[Floats, float]:
+    """Weights for the centre, and the share that the first candidate keeps if it is favoured.
+
+    `errors` (rows, candidates) are inf where a run diverged. The weights are at least 0 and sum to 1:
+
+        w = argmin w'G w + RIDGE / n · Σ G[k, k] w[k]²
+
+    G is the errors' Gram matrix, and n the best candidate's number of independent errors. So the more
+    evidence there is, the sharper the weights. A free run's errors count at every time scale, so that a drift
+    does not hide the dynamics. A quarter of the weight goes to the best few in proportion to 1 / G[k, k],
+    since a candidate that adds nothing on these data may be the one that is right on others.
+
+    For the favoured share, the ridge spares the first candidate, and also charges the others for their sum.
+    They then get only what they clearly earn. The centre's ridge lies `favour` of the way to that one.
+    """
+    sound, weights = np.flatnonzero(~np.isinf(errors).any(axis=0)), np.zeros(errors.shape[1])
+    errors = errors[:, sound][~np.isnan(errors[:, sound]).any(axis=1)]
+    if not errors.any(axis=0).all():  # an exact fit, or nothing to judge by
+        weights[sound[np.argmin(errors.any(axis=0))]] = 1
+        return weights, weights[0]
+    ridge = RIDGE / len(errors) * correlation_time(errors[:, np.argmin(np.abs(errors).mean(axis=0))])
+    gram = errors.T @ errors if one_step else _gram_over_scales(errors)
+    sizes = np.sqrt(np.diag(gram))
+    correlation, sizes = gram / np.outer(sizes, sizes), sizes / sizes.min()
+
+    others = 1.0 * (sound > 0)
+    even, favouring = np.eye(len(sound)), np.diag(others) + np.outer(others, others)
+    mix = _sparse_mix(correlation + ridge * (even + favour * (favouring - even)), sizes)
+    favoured = _sparse_mix(correlation + ridge * favouring, sizes)
+
+    best = np.argsort(sizes, kind="stable")[:RUNNERS_UP]
+    weights[sound[best]] = THEIR_SHARE * sizes[best] ** -2 / np.sum(sizes[best] ** -2)
+    weights[sound] += (1 - THEIR_SHARE) * mix
+    weights[weights < THEIR_SHARE * LEAST_WEIGHT] = 0
+    return weights / weights.sum(), float(favoured @ (1 - others))
+
+
+def _sparse_mix(correlation: Floats, sizes: Floats) -> Floats:
+    """`_least_mix`, dropping the lightest candidate while there are too many, or it is too light."""
+    kept, weights = np.arange(len(sizes)), np.zeros(len(sizes))
+    while True:
+        own = _least_mix(correlation[np.ix_(kept, kept)], sizes[kept])
+        kept, own = kept[own > 0], own[own > 0]
+        if len(kept) <= MOST_KEPT and own.min() >= LEAST_WEIGHT:
+            weights[kept] = own
+            return weights
+        kept = np.delete(kept, np.argmin(own))
+
+
+def _least_mix(correlation: Floats, sizes: Floats) -> Floats:
+    """Up to a factor, the least w'G w with Σw = 1 is the least w'G w − 2Σw: non-negative least squares."""
+    root = np.linalg.cholesky(correlation + 1e-9 * np.eye(len(sizes)))
+    weights = nnls(root.T, np.linalg.solve(root, 1 / sizes), maxiter=1000)[0] / sizes
+    return np.asarray(weights / weights.sum())
+
+
+def _gram_over_scales(errors: Floats) -> Floats:
+    """The sum over Haar's wavelet scales of each scale's Gram matrix, over that of its best candidate.
+
+    A scale counts by the root of the independent coefficients that it has.
+    """
+    sums, scale, views = np.vstack([np.zeros(errors.shape[1]), errors.cumsum(axis=0)]), 1, []
+    while 8 * scale <= len(errors):
+        differences = sums[2 * scale :] - 2 * sums[scale:-scale] + sums[: -2 * scale]
+        views.append((differences, len(errors) / (2 * scale)))
+        scale *= 2
+    views.append((sums[scale:] - sums[:-scale], len(errors) / scale))
+    grams = [(view.T @ view, count) for view, count in views]
+    return np.sum([np.sqrt(count) * gram / (np.diag(gram).min() + 1e-100) for gram, count in grams], axis=0)

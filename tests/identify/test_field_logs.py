@@ -1,0 +1,99 @@
+"""Simulated logs as people take them on a plant, where one wrong decision would mislead a design."""
+
+import control
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from ivnn_sysid import IntervalPredictor
+
+
+def lags(u, *times, delay=0):
+    """From rest, with unit gain, and one sample of delay besides `delay`."""
+    u = np.r_[np.zeros(delay + 1), u][: len(u)]
+    for pole in np.exp(-1 / np.array(times)):
+        u = lfilter([1 - pole], [1, -pole], u)
+    return u
+
+
+def fit(u, y):
+    return IntervalPredictor(effort="quick", random_state=0).fit(u, y)
+
+
+def gain_range(plant):
+    return plant.to_frame().iloc[0][["lower", "upper"]]
+
+
+def test_a_log_that_begins_with_a_pulse_of_heat():
+    rng = np.random.default_rng(0)
+
+    def run(rest):
+        u = np.r_[np.zeros(rest), np.ones(15), np.zeros(1150)]
+        return u, np.round(4 * (53.7 + 500 * lags(u, 600, 24, delay=4) + rng.normal(0, 0.05, len(u)))) / 4
+
+    model, (u, y) = fit(*run(0)), run(60)
+    low, high = gain_range(model.linearize(0.0))
+    assert 0 < low < 500 < high
+    band = model.predict_interval(u, y_init=y[:20])
+    assert band.coverage(y) > 0.85
+    assert band.width[20:].mean() < 0.6 * np.ptp(y)
+
+
+def test_three_bumps_under_a_drift_give_the_gain_and_the_dead_time():
+    rng, u = np.random.default_rng(0), np.repeat([45, 50, 40, 45.0], [100, 300, 300, 300])
+    drift = lfilter([0.05], [1, -np.exp(-1 / 300)], rng.normal(size=1000))
+    plant = fit(u, 80 + 1.8 * lags(u - 45, 60, delay=18) + drift + rng.normal(0, 0.1, 1000)).linearize(45)
+    low, high = gain_range(plant)
+    assert 1.3 < low < 1.8 < high < 2.4
+    assert np.abs(control.step_response(plant.nominal, np.arange(13)).outputs).max() < 0.01
+
+
+def test_a_dead_time_may_be_a_large_share_of_the_log():
+    u = np.r_[np.zeros(40), np.ones(860)]
+    y = 2 * lags(u, 100, delay=300) + np.random.default_rng(0).normal(0, 0.03, 900)
+    plant = fit(u, y).linearize(1.0)
+    dead_time = plant.to_frame().loc[("y", "u", "dead time")]
+    assert 270 < dead_time.lower < 300 < dead_time.upper < 330
+    # Under a gain k, such a plant oscillates at k = 0.646.
+    assert plant.margins(0.75).stable < 0.1 < 0.9 < plant.margins(0.45).stable
+
+
+def test_one_pulse_shows_that_the_losses_grow_with_the_temperature():
+    u, x, y = np.r_[0, np.ones(383), np.zeros(1574)], 0.0, []
+    for power in lags(u, 27, 20, delay=25):
+        y.append(22 + x)
+        x += 0.3 * (2.3 * power - x / 290 - x * x / 6.5e4)
+    model = fit(u, y + np.random.default_rng(0).normal(0, 0.2, len(u)))
+    cold, hot = (gain_range(model.linearize(level)) for level in (0.05, 0.5))
+    assert 0 < hot.upper < cold.lower  # they are 564 and 320
+
+
+def test_a_pole_just_beyond_one_is_not_called_stable():
+    rng = np.random.default_rng(0)
+    u, y, r = np.zeros(800), rng.normal(0, 0.02, 800), rng.uniform(-1, 1, 20).repeat(40)
+    push, x, integral = lfilter([0.022], [1, -0.9], rng.normal(size=800)), 0.0, 0.0
+    for t in range(800):
+        y[t] += x
+        integral += 0.1 * (r[t] - y[t])
+        u[t] = 2 * (r[t] - y[t]) + integral
+        x = 1.01 * x + 0.1 * (u[t] + push[t])
+    plant = fit(u, y).linearize(0, 0)
+    assert plant.margins(0.05).stable < 0.5 < 0.95 < plant.margins(1.0).stable  # it needs a gain of 0.1
+
+
+def test_no_design_rests_on_a_single_sine():
+    rng, u = np.random.default_rng(0), np.sin(np.pi * np.arange(600) / 100)
+    model = fit(u + rng.normal(0, 0.01, 600), 2 * lags(u, 10, delay=2) + rng.normal(0, 0.01, 600))
+    with pytest.raises(ValueError, match="single sine, with a period of 200 samples"):
+        model.linearize(0)
+    assert "single sine" in model.summary()
+
+
+def test_margins_are_refused_for_a_model_that_lacks_a_resonance_of_the_log():
+    rng, lag = np.random.default_rng(0), control.tf([0.05], [1, -0.95], 1)
+    u = rng.normal(size=3000)
+    y = lfilter([0, 0.05], [1, -0.95], u) + 0.01 * rng.normal(size=3000)
+    assert IntervalPredictor(lag).fit(u, y).linearize(0).margins(1.0).stable == 1
+    ringing = lfilter([0, -0.1], [1, -2 * 0.97 * np.cos(1.2), 0.97**2], u)
+    with pytest.raises(ValueError, match=r"At 1\.[12]\d* rad/s, the log shows .* a resonance"):
+        IntervalPredictor(lag).fit(u, y + ringing).linearize(0).margins(1.0)

@@ -1,0 +1,119 @@
+"""The posterior over process models, against closed forms."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.signal import lfilter
+
+from ivnn_sysid.data.experiments import Experiments
+from ivnn_sysid.identify.problem import Problem
+from ivnn_sysid.identify.process.input_noise import without_noise
+from ivnn_sysid.identify.process.likelihood import Likelihood
+from ivnn_sysid.identify.process.posterior import Draws
+from ivnn_sysid.identify.process.prior import Shapes, weight_sizes
+from ivnn_sysid.identify.process.recursions import as_recursion
+from ivnn_sysid.identify.stacking import stack
+from ivnn_sysid.numerics.monte_carlo import posterior_draws
+from ivnn_sysid.systems.recursion import Mixture
+
+ROWS, POLE, DELAY, LAGS, RESONANCE, BEND = 60, 0.9, 2.25, (0.6, 0.3), (-1.2, 0.7), 0.2
+WHITE, SLOW, COLOUR = 0.3, 0.2, 0.8
+DIRECT = np.array([0])
+
+
+def one(*values):
+    return np.array(values, dtype=float)[:, None]
+
+
+SHAPES = Shapes(
+    *one(POLE, WHITE, SLOW, COLOUR, 0, 100, 0.1), one(DELAY), one(*LAGS)[:, None], one(*RESONANCE)[:, None],
+    one(5), one(2), one(BEND), one(0), np.zeros((1, 1, 1)),
+)  # fmt: skip
+
+
+def regressors(u, y):
+    """The effect on the output of each linear weight, from rest, by SciPy's filters."""
+    w = lfilter([0, 0, 0.75, 0.25], [1], u + BEND * u**2)
+    for pole in LAGS:
+        w = lfilter([1 - pole], [1, -pole], w)
+    w = lfilter([1 + sum(RESONANCE)], [1, *RESONANCE], w)
+    pushes = [w, lfilter([1, -1], [1], w), lfilter([1, -2, 1], [1], w), np.ones(len(u)), y**2]
+    effects = [lfilter([0, 1], [1, -POLE], push) for push in pushes]
+    return np.column_stack([*effects[:3], u, *effects[3:]])
+
+
+@pytest.fixture
+def data():
+    u, y = np.random.default_rng(0).uniform(-1, 1, (2, ROWS))
+    return Experiments(u[:, None], y[:, None], np.array([0, ROWS]))
+
+
+def test_the_filter_gives_the_normal_likelihood(data):
+    u, y, t = data.U[:, 0], data.Y[:, 0], np.arange(ROWS)
+    through = np.tril(POLE ** np.abs(t[:, None] - t - 1.0), -1)
+    load = WHITE**2 * np.eye(ROWS) + SLOW**2 * COLOUR ** np.abs(t[:, None] - t)
+    noise = np.eye(ROWS) + through @ load @ through.T + 100**2 * np.outer(POLE**t, POLE**t)
+    X = regressors(u, y) * weight_sizes(SHAPES, 1)
+    hessian = X.T @ np.linalg.solve(noise, X) + np.eye(6)
+    left = y @ np.linalg.solve(noise + X @ X.T, y)
+    likelihood = Likelihood(data, DIRECT)
+    tempered = likelihood.tempering * (np.linalg.slogdet(noise)[1] + (ROWS - 1) * np.log(left))
+
+    found = likelihood.regression(SHAPES)
+    assert found.evidence[0] == pytest.approx(-(np.linalg.slogdet(hessian)[1] + tempered) / 2, rel=1e-5)
+    mean = weight_sizes(SHAPES, 1) * np.linalg.solve(hessian, X.T @ np.linalg.solve(noise, y))
+    np.testing.assert_allclose(found.mean, mean, rtol=1e-3, atol=1e-5)
+
+
+def test_a_plant_at_rest_is_one_that_has_long_had_its_first_input(data):
+    """The same as after many rows that were not measured."""
+    U, Y = np.vstack([np.full((400, 1), 0.5), data.U]), np.vstack([np.full((400, 1), np.nan), data.Y])
+    shapes = replace(SHAPES, curve_size=np.zeros(1), before=np.full((1, 1, 1), 0.5))
+    long = Likelihood(Experiments(U, Y, np.array([0, len(U)])), DIRECT).regression(shapes)
+    at_rest = Likelihood(data, DIRECT).regression(replace(shapes, first_size=np.zeros(1)))
+    assert at_rest.evidence == pytest.approx(long.evidence, rel=1e-6)
+    np.testing.assert_allclose(at_rest.mean, long.mean, atol=1e-6)
+
+
+def test_a_draw_runs_as_its_equations_say(data):
+    weights = np.array([0.02, -0.05, 0.1, 0.3, 0.01, -0.04])
+    problem = Problem(data, np.array([0, 0]), np.zeros(2), np.ones(2))
+    model = Mixture.of(
+        as_recursion(problem, DIRECT, Draws(np.zeros((1, 0)), SHAPES, weights[None], one(1)[0]), 0)
+    )
+    u = np.r_[0, data.U[1:, 0]]
+    y = model.run(np.zeros((1, model.n_states)), u[None, :, None].copy())[0][0, :, 0]
+    first = weights[4] * POLE ** np.arange(ROWS)  # the constant acts on the first row too
+    np.testing.assert_allclose(y, regressors(u, y) @ weights + first, atol=1e-12)
+
+
+def test_the_sampler_weighs_two_narrow_modes():
+    def log_likelihood(points):
+        near, far = (stats.norm.logpdf(points, center, 0.01).sum(axis=1) for center in (0.2, 0.7))
+        return np.logaddexp(near + np.log(3), far)
+
+    points = posterior_draws(log_likelihood, 2, 1000, 10, np.random.default_rng(0))
+    near = points[points[:, 0] < 0.5]
+    assert len(near) / 1000 == pytest.approx(0.75, abs=0.08)
+    np.testing.assert_allclose(near.mean(axis=0), 0.2, atol=0.002)
+    np.testing.assert_allclose(near.std(axis=0), 0.01, rtol=0.12)
+
+
+def test_only_a_loggers_noise_is_taken_off_an_input():
+    rng, sine = np.random.default_rng(0), np.sin(np.arange(1000) / 30)
+    noise, y = 0.01 * rng.normal(size=(2, 1000, 1))
+    logged = Experiments(sine[:, None] + noise, y, np.array([0, 1000]))
+    assert np.std(without_noise(logged)[:, 0] - sine) < 0.005
+    for real in (sine[:, None] - y, np.sign(sine)[:, None]):  # a controller's answer, and a relay's jumps
+        np.testing.assert_array_equal(without_noise(replace(logged, U=real)), real)
+
+
+def test_stacking_gives_the_weights_of_least_variance_and_sharpens_with_evidence():
+    errors = np.random.default_rng(0).normal(size=(20_000, 4)) * [1, 1, 2, np.inf]
+    np.testing.assert_allclose(stack(errors, False, 0)[0], np.array([4, 4, 1, 0]) / 9, atol=0.02)
+    worse = np.column_stack([errors[:, 0] + 0.5 * errors[:, 1], errors[:, 0]])
+    (few, favoured_on_few), (many, favoured_on_many) = stack(worse[:40], False, 0), stack(worse, False, 0)
+    assert 0.5 < few[1] < 0.7 < many[1]
+    assert favoured_on_few > 0.7 > 0.05 > favoured_on_many
