@@ -63,9 +63,9 @@ def test_one_pulse_shows_that_the_losses_grow_with_the_temperature():
     for power in lags(u, 27, 20, delay=25):
         y.append(22 + x)
         x += 0.3 * (2.3 * power - x / 290 - x * x / 6.5e4)
-    model = fit(u, y + np.random.default_rng(0).normal(0, 0.2, len(u)))
+    model = IntervalPredictor(random_state=0).fit(u, y + np.random.default_rng(0).normal(0, 0.2, len(u)))
     cold, hot = (gain_range(model.linearize(level)) for level in (0.05, 0.5))
-    assert 0 < hot.upper < cold.lower  # they are 564 and 320
+    assert 0 < hot.lower < 253 < hot.upper < cold.lower < 528 < cold.upper  # 2.3 / (1/290 + 2x/65,000)
 
 
 def test_a_pole_just_beyond_one_is_not_called_stable():

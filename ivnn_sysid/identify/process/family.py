@@ -12,7 +12,6 @@ from ...numerics.statistics import correlation_time
 from ...systems.ensemble import free_run_errors
 from ...systems.recursion import Mixture, Recursion
 from ..problem import Problem
-from ..settling import DRIFTS
 from .likelihood import Likelihood
 from .posterior import Draws, draw_posterior
 from .prior import inputs_before
@@ -67,7 +66,7 @@ class ProcessModels:
         before[:, whole.source[:m]] = whole.offset[:m] + whole.scale[:m] * np.median(shapes.before, axis=-1)
         spans = float(-np.log(np.median(shapes.pole)) * typical_length(data))
         with np.errstate(all="ignore"):
-            if spans >= DRIFTS:
+            if spans >= 1:
                 draws = _centred(sample, at_once, draws)
             recursions = [as_recursion(whole, at_once, draws, k) for k in range(len(draws))]
             typical = _typical(recursions, data, count)
@@ -113,7 +112,7 @@ def _centred(problem: Problem, direct: Ints, draws: Draws) -> Draws:
     """With the constants c that make each free run fit best.
 
     The log cannot tell c from a slow load, so the posterior scatters it widely. But the band's error process
-    has that doubt already, unless the plant drifts: then c is a rate, whose error grows without end.
+    has that doubt already, unless the log is shorter than a time constant. Then c is a rate of drift.
     """
     data, m = problem.data.begun_at(np.median(draws.shapes.before, axis=-1)), problem.data.U.shape[1]
     as_it_is = replace(problem, source=np.r_[np.arange(m), 0], offset=np.zeros(m + 1), scale=np.ones(m + 1))
