@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.arrays import Complexes, Floats, Ints
 from ..data.experiments import Experiments
+from ..data.single_frequency import require_several_frequencies
 from ..systems.ensemble import Ensemble
 from ..systems.linear import Linear
 from ..systems.linearisation import linearised, state_sizes
@@ -15,7 +16,6 @@ from ..systems.steady_state import come_to_rest
 from ..uncertainty.forecaster import Forecaster
 from .correction import predicting_ensemble
 from .observer import observer_gain
-from .single_frequency import require_several_frequencies
 
 PLACES = 16  # in the data, at which the states' sizes are taken
 UNSEEN_GROWTH = 3.0  # e-folds over the longest experiment, by which a plant that integrates may explode

@@ -10,7 +10,7 @@ from ..data.experiments import Experiments
 from ..identify.automatic import ROWS_FOR_TIMING
 from ..identify.effort import EFFORTS
 from ..identify.feedback import find_loop
-from ..identify.linear_search import Timing, find_timing
+from ..identify.linear_search import Timing, acts_at_once, find_timing
 from ..identify.problem import Problem
 from ..identify.state_space import (
     CLEARLY,
@@ -99,7 +99,8 @@ class StateSpaceModel(PointModel):
                 Problem.of(data.output(o), loop.leaks).thinned(ROWS_FOR_TIMING)
                 for o in range(data.Y.shape[1])
             )
-            delays = Timing.earliest([find_timing(output, loop.at_once) for output in outputs]).first_lags
+            timings = [find_timing(output, acts_at_once(output, loop.at_once)) for output in outputs]
+            delays = Timing.earliest(timings).first_lags
             part, whole = (
                 StateSpaces(rows.thinned(EFFORTS["normal"].training), delays, seeds)
                 for rows in (problem.without(checked), problem)

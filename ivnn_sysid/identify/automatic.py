@@ -6,23 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.arrays import Floats, Ints
+from ..data.arrays import Flags, Floats, Ints
 from ..data.blocks import contiguous_blocks
 from ..data.experiments import Experiments
+from ..data.single_frequency import require_several_frequencies
 from ..numerics.parallel import Workers
 from ..numerics.statistics import correlation_time
 from ..systems.ensemble import Ensemble, PosteriorDraws
 from ..systems.recursion import Mixture, Recursion
-from .candidates import CANDIDATES, affordable
+from .candidates import CANDIDATES, ON_CHANGES, affordable
+from .changes import has_changes
 from .effort import Effort
 from .feedback import Loop
-from .linear_search import Timing, find_timing
+from .linear_search import Timing, acts_at_once, find_timing
 from .problem import Problem
 from .process import family
 from .process.family import ProcessModels
 from .race import Entrant, Race
 from .reference import refuted
-from .settling import settled_weights
+from .settling import SEEN_TO_SETTLE, settled_weights
 from .stacking import stack
 from .trials import BY_REFERENCE, Bench
 from .weighting import criterion
@@ -43,27 +45,14 @@ def choose_model(
     Its warm-up leaves at least `least` measurements to judge it by.
     """
     outputs = [data.output(o) for o in range(data.Y.shape[1])]
-
-    def plan(loop: Loop) -> list[tuple[Timing, list[str]]]:
-        tasks = [(_problem(own, loop, effort), loop, effort, least) for own in outputs]
-        return pool.map(_plan, tasks, compiled=True)
-
-    def fit_processes(direct: dict[int, tuple[bool, ...]]) -> dict[int, ProcessModels]:
-        tasks = [(outputs[o], np.array(own), folds, effort.patience, (seed, o)) for o, own in direct.items()]
-        return dict(zip(direct, pool.map(ProcessModels.fit, tasks, compiled=True), strict=True))
-
-    plans, served = plan(loop), [o for o, own in enumerate(outputs) if family.serves(own, least)]
-    direct = {o: plans[o][0].direct for o in served}
-    processes = fit_processes(direct)
-    if processes and not loop.stated:
-        ratios = np.array([processes[o].disturbance_ratio(outputs[o]) for o in served])
-        # Feedback does no harm where the disturbances are small. A plant that explodes was under control.
-        if (ratios.max() > HARMLESS if loop.leaks else np.isinf(ratios).all()) != loop.leaks:
-            loop = replace(loop, leaks=not loop.leaks)
-            plans = plan(loop)
-            processes |= fit_processes(
-                {o: plans[o][0].direct for o in served if plans[o][0].direct != direct[o]}
-            )
+    loop, direct, processes = _fit_processes(outputs, loop, folds, effort, seed, pool, least)
+    if data.moving_inputs.sum() == 1 and not all(own.knows_gain for own in processes.values()):
+        require_several_frequencies(data)
+    tasks = [
+        (_problem(own, loop, effort), direct[o], processes.get(o), loop, effort, least)
+        for o, own in enumerate(outputs)
+    ]
+    plans = pool.map(_plan, tasks, compiled=True)
 
     problems = [_problem(group, loop, effort) for group in (*outputs, data)]
     race, entrants = _race(data, problems, plans, loop, folds, effort, seed, pool)
@@ -72,6 +61,40 @@ def choose_model(
         kept = {entrant for o in range(len(outputs)) for entrant in field.weights(o).others}
         race.retry([entrant for entrant in entrants if entrant in kept], attempt)
     return replace(field.ensemble(data), notes=(loop.note,) if loop.note and data.U.shape[1] else ())
+
+
+def _fit_processes(
+    outputs: list[Experiments], loop: Loop, folds: int, effort: Effort, seed: int, pool: Workers, least: int
+) -> tuple[Loop, list[Flags], dict[int, ProcessModels]]:
+    """The loop as the process models show it, each output's inputs that act at once, and those models."""
+
+    def find_direct(loop: Loop) -> list[Flags]:
+        tasks = [(_problem(own, loop, effort), loop, effort) for own in outputs]
+        return pool.map(_direct_inputs, tasks, compiled=True)
+
+    def fit(which: list[int]) -> dict[int, ProcessModels]:
+        tasks = [(outputs[o], direct[o], folds, effort.patience, (seed, o)) for o in which]
+        return dict(zip(which, pool.map(ProcessModels.fit, tasks, compiled=True), strict=True))
+
+    direct = find_direct(loop)
+    processes = fit([o for o, own in enumerate(outputs) if family.serves(own, least)])
+    if processes and not loop.stated:
+        ratios = np.array([own.disturbance_ratio(outputs[o]) for o, own in processes.items()])
+        # Feedback does no harm where the disturbances are small. A plant that explodes was under control.
+        if (ratios.max() > HARMLESS if loop.leaks else np.isinf(ratios).all()) != loop.leaks:
+            loop = replace(loop, leaks=not loop.leaks)
+            earlier, direct = direct, find_direct(loop)
+            processes |= fit([o for o in processes if np.any(direct[o] != earlier[o])])
+    return loop, direct, processes
+
+
+def _direct_inputs(problem: Problem, loop: Loop, effort: Effort) -> Flags:
+    with np.errstate(all="ignore"):
+        return acts_at_once(_for_timing(problem, effort), loop.at_once)
+
+
+def _for_timing(problem: Problem, effort: Effort) -> Problem:
+    return problem.thinned(min(ROWS_FOR_TIMING, effort.scouting))
 
 
 def _problem(data: Experiments, loop: Loop, effort: Effort) -> Problem:
@@ -125,15 +148,22 @@ def require_few_channels(data: Experiments) -> None:
             )
 
 
-def _plan(problem: Problem, loop: Loop, effort: Effort, least: int) -> tuple[Timing, list[str]]:
+def _plan(
+    problem: Problem, direct: Flags, processes: ProcessModels | None, loop: Loop, effort: Effort, least: int
+) -> tuple[Timing, list[str]]:
     """One output's dead times, and the candidates that its data can afford."""
     with np.errstate(all="ignore"):
-        timing = find_timing(problem.thinned(min(ROWS_FOR_TIMING, effort.scouting)), loop.at_once)
+        timing = find_timing(_for_timing(problem, effort), direct, processes and processes.dead_times)
     names = [
         name for name in affordable(problem, timing, least) if effort.every_kind or CANDIDATES[name].quick
     ]
     if loop.leaks or np.any(loop.at_once):  # it finds its own timing, and would take the controller's
         names = [name for name in names if name != "folded"]
+    settles = processes is not None and processes.spans > SEEN_TO_SETTLE
+    if (
+        settles or loop.leaks or not has_changes(problem)
+    ):  # in a loop, only a fit with a noise model is unbiased
+        names = [name for name in names if name not in ON_CHANGES]
     return (timing if len(names) > 1 else Timing.at_once(len(timing.delays))), names
 
 
@@ -170,7 +200,7 @@ class Field:
         spans = [float(np.median([trial.spans for trial in folds])) for folds in trials]
         spans = [self.processes[output].spans if output in self.processes else 0.0, *spans]
         linear = [False, *(next(iter(folds)).fit.structure.is_linear for folds in trials)]
-        integrator = [False, *(kind == "integrator" for _, kind in finishers)]
+        integrator = [False, *(kind in CANDIDATES and CANDIDATES[kind].integrates for _, kind in finishers)]
         losses = criterion(errors.T, race.blocks[rows], np.ones(len(weights)), race.loop.leaks)[0]
         settled = settled_weights(
             weights, losses, np.array(spans), np.array(linear), np.array(integrator), race.loop.leaks
@@ -188,10 +218,14 @@ class Field:
         """
         if output not in self.processes:
             return 0.0
+        held_by_loop = self.race.loop.leaks and self.processes[output].spans <= 0
+        return 1.0 if held_by_loop else self._brevity(output)
+
+    def _brevity(self, output: int) -> float:
+        """Near 1 if the output hardly ever swung, and near 0 if it often did."""
         Y = self.race.benches[output][0].data.Y
         swings = np.count_nonzero(~np.isnan(Y)) / correlation_time(Y - np.nanmean(Y))
-        held_by_loop = self.race.loop.leaks and self.processes[output].spans <= 0
-        return 1.0 if held_by_loop else 1 / (1 + (swings / FEW_SWINGS) ** 4)
+        return float(1 / (1 + (swings / FEW_SWINGS) ** 4))
 
     def _process_errors(self, output: int, rows: Ints) -> Floats:
         """Standardised as the race's are."""
@@ -213,7 +247,12 @@ class Field:
             draws = (
                 _joined({o: own.draws[k] for o, own in used.items()}, p) for k in range(len(leader.draws))
             )
-            posterior = PosteriorDraws(tuple(draws), np.array(drawn), leader.inputs_before, leader.at_rest)
+            drift = np.array(
+                [used[o].drift * shares[o] * self._brevity(o) if o in used else 0.0 for o in range(p)]
+            )
+            posterior = PosteriorDraws(
+                tuple(draws), np.array(drawn), leader.inputs_before, leader.at_rest, drift
+            )
         for rank in zip_longest(*([entrant for entrant in kept if entrant[0] < p] for kept in weights)):
             rows.append([kept.get(entrant, 0.0) for kept, entrant in zip(weights, rank, strict=True)])
             members += [_joined({e[0]: race.trials[e][b].recursion for e in rank if e}, p) for b in folds]

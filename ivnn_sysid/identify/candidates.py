@@ -1,12 +1,14 @@
 """The kinds of model among which the automatic choice is made. Each has one output."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..data.blocks import measured_after, typical_length, warmup_length
 from ..systems.structure import Structure, window
+from .changes import changes_of, integrated
 from .growth import (
     LINEAR_PENALTY,
     as_state_space,
@@ -35,6 +37,10 @@ class Workshop:
     def __init__(self, problem: Problem, timing: Timing, seed: tuple[int, ...]) -> None:
         self.problem, self.timing, self.seed = problem, timing, seed
         self._linear: dict[tuple[int, int | None], Fit] = {}
+
+    @cached_property
+    def on_changes(self) -> "Workshop":
+        return Workshop(changes_of(self.problem), self.timing, self.seed)
 
     def linear(self, order: int, input_lags: int | None = None) -> Fit:
         if (order, input_lags) not in self._linear:
@@ -112,6 +118,7 @@ class Candidate:
     weights: tuple[int, int]
     linear: bool = False
     quick: bool = False
+    integrates: bool = False
 
 
 def _linear(
@@ -125,7 +132,7 @@ CANDIDATES = {
     "first order": _linear(lambda w: w.linear(1), 1, (2, 1)),
     "second order": _linear(lambda w: w.linear(2), 2, (3, 2)),
     "second order, noise model": _linear(lambda w: w.with_noise_model(w.linear(2)), 2, (7, 2)),
-    "integrator": _linear(lambda w: w.integrator(), 2, (2, 2)),
+    "integrator": Candidate(lambda w: w.integrator(), 2, (2, 2), linear=True, quick=True, integrates=True),
     "fourth order, one step": _linear(lambda w: w.one_step(4), 4, (5, 4)),
     "short season": _linear(lambda w: w.one_step(14), 14, (15, 0)),
     "long season": _linear(lambda w: w.one_step(54), 54, (55, 0)),
@@ -140,6 +147,18 @@ CANDIDATES = {
     "folded": Candidate(lambda w: folded(w.problem, w.seed), 3, (65, 12), quick=True),
 }
 
+
+def _on_changes(candidate: Candidate) -> Candidate:
+    return replace(
+        candidate, build=lambda w: integrated(w.problem, candidate.build(w.on_changes)), integrates=True
+    )
+
+
+ON_CHANGES = {
+    f"{name}, integrated": _on_changes(CANDIDATES[name])
+    for name in ("first order", "second order", "polynomial", "two states", "three states")
+}
+CANDIDATES |= ON_CHANGES
 
 NEED_INPUTS = ("folded",)
 NEED_NO_INPUT = ("short season", "long season")  # months in a year; hours in two days, or weeks in a year

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.signal import lfilter
@@ -105,33 +106,45 @@ def _prefiltered_fit(problem: Problem, structure: Structure, pole: float) -> Fit
     return Fit.begin(problem, structure, fit.theta, fit.penalty)
 
 
-def find_timing(problem: Problem, late: Flags | bool = False) -> Timing:
-    """A linear model is blind to an input whose sign does not matter. Where it fails, squares are tried.
+class DeadTimes(NamedTuple):
+    """What a posterior says of each input's first lag: the `likely` one, and the `longest` that it allows.
 
-    The inputs marked `late` are known not to act within the sample.
+    Both are 0 for an input in which it found no effect.
     """
-    timing = _linear_timing(problem, late)
+
+    likely: Ints
+    longest: Ints
+
+
+def find_timing(problem: Problem, direct: Flags, known: DeadTimes | None = None) -> Timing:
+    """A linear model is blind to an input whose sign does not matter. Where it fails, squares are tried."""
+    timing = _linear_timing(problem, direct, known)
     cost, U = _cost(problem, timing)[0], problem.data.U
     if not U.size or cost < 0.5:
         return timing
     squared = replace(problem, data=replace(problem.data, U=U**2 - np.mean(U**2, axis=0)))
-    rival = _linear_timing(squared, late)
+    rival = _linear_timing(squared, direct, None)
     return rival if _cost(squared, rival)[0] < 0.5 * cost else timing
 
 
-def _linear_timing(problem: Problem, late: Flags | bool) -> Timing:
-    """Choose dead times by the free-run error of a second-order model, then test lag 0."""
+def _linear_timing(problem: Problem, direct: Flags, known: DeadTimes | None) -> Timing:
+    """Choose dead times by the free-run error of a second-order model.
+
+    On a pulse or a sine, that error is as low for dead times that are absurd, so the `known` ones bound them.
+    """
     m = problem.data.U.shape[1]
-    timing = Timing((1,) * m, (False,) * m)
+    timing = Timing((1,) * m, tuple(direct.tolist()))
     if not m:
         return timing
-    timing = replace(timing, direct=tuple((_acts_at_once(problem) & np.logical_not(late)).tolist()))
     cost, samples = _cost(problem, timing)
     for channel, guesses in enumerate(_guess_delays(problem, timing)):
-        tried, best = {1}, timing.delays[channel]
+        tried, best, longest = {1}, 1, longest_delay(problem)
+        if known is not None and known.longest[channel]:
+            longest = min(known.longest[channel], typical_length(problem.data) // 4 - 1)
+            guesses.insert(0, int(known.likely[channel]))
         while guesses:
             delay = guesses.pop(0)
-            if delay in tried or delay < 1 or delay > longest_delay(problem):
+            if delay in tried or not 1 <= delay <= longest:
                 continue
             tried.add(delay)
             trial = timing.with_delay(channel, delay)
@@ -144,6 +157,7 @@ def _linear_timing(problem: Problem, late: Flags | bool) -> Timing:
 
 
 def longest_delay(problem: Problem) -> int:
+    """That a regression on lagged inputs looks for."""
     return int(min(LONGEST_DEAD_TIME, typical_length(problem.data) // 8))
 
 
@@ -193,13 +207,16 @@ def _guess_delays(problem: Problem, timing: Timing) -> list[list[int]]:
     return guesses
 
 
-def _acts_at_once(problem: Problem) -> Flags:
+def acts_at_once(problem: Problem, late: Flags | bool = False) -> Flags:
     """Keep lag 0 only where it clearly helps the free run: it makes algebraic loops.
 
     In a closed-loop log u[t] holds the noise of y[t], through the controller. That link has the
-    opposite sign to the plant's gain, as any negative feedback must, which tells it apart.
+    opposite sign to the plant's gain, as any negative feedback must, which tells it apart. The inputs marked
+    `late` are known to be such.
     """
     m = problem.data.U.shape[1]
+    if not m:
+        return np.zeros(0, dtype=bool)
     delayed, direct = Timing((1,) * m, (False,) * m), Timing.at_once(m)
     late_fit, fit = _usual_fit(problem, delayed), _usual_fit(problem, direct)
     without = mean_square(problem, late_fit)
@@ -209,7 +226,7 @@ def _acts_at_once(problem: Problem) -> Flags:
     misses = problem.data.Y[:, 0] - regressors @ one_step.theta
     rows = ~np.isnan(misses)
     if rows.sum() < 2 * regressors.shape[1]:
-        return np.full(m, mean_square(problem, fit) < 0.5 * without)
+        return np.full(m, mean_square(problem, fit) < 0.5 * without) & np.logical_not(late)
     inverse = np.linalg.pinv(regressors[rows].T @ regressors[rows], hermitian=True)
     # The share by which the one-step error would grow without each lag 0.
     growth = (
@@ -220,4 +237,4 @@ def _acts_at_once(problem: Problem) -> Flags:
     helps = np.log(without / (mean_square(problem, fit) + 1e-300) + 1e-300)
     clear = growth > max(0.05, 25 / rows.sum())
     leaks = (jumps * gains < 0) & (problem.in_loop or helps < np.log(2))
-    return np.asarray(clear & ~leaks & (helps > 0))
+    return np.asarray(clear & ~leaks & (helps > 0) & np.logical_not(late))

@@ -230,7 +230,9 @@ def follows_pid_law(data: Experiments, channel: int, resolutions: Floats) -> boo
     if min(from_own_past, without_sums) < PREDICTABLE**2:
         return False
     # The law must explain the input's quick moves, which its own past cannot, and its slow ones by the sum.
-    if white > from_own_past / 2 or variance > without_sums / 2:
+    # A coarse logger's white errors may hide how much of the slow ones that is.
+    slow_errors = max(variance - white, CLEAR * white / np.sqrt(len(residuals)))
+    if white > from_own_past / 2 or without_sums - variance < min(variance, DRIFT_MARGIN * slow_errors):
         return False
     integral_gains = weights[3 * outputs : -1]
     summed = integral_gains**2 @ _variance_of_sums(data, resolutions[-outputs:])

@@ -25,6 +25,7 @@ NOISE_PENALTY = 1.0
 SLOWEST_ZERO = 0.97
 ROOM_LEFT = 0.3  # of the slowest pole's distance from the unit circle, after one step
 START_ROWS = 100
+WARM_ROWS = 10
 ROWS_A_WEIGHT = 6  # in the sketch of the Jacobian, for a model that is not small
 SMALL = 50  # weights
 LONGEST_GAP = 100  # after so many missing rows, an error is as little known as the first
@@ -49,6 +50,19 @@ def residuals(problem: Problem, fit: Fit) -> Floats:
     """The errors that training lowers; NaN where there is no measurement, and inf after a divergence."""
     found = _evaluate(problem, fit)[1]
     return np.where(np.isnan(_targets(problem, fit.structure)) | (np.abs(found) < 1e100), found, np.inf)
+
+
+def innovations(problem: Problem, fit: Fit) -> Floats:
+    """The `residuals`, at the size of the errors across the usual gap between measurements.
+
+    Training scales an error down to that of one step, by the fit's own opinion of how errors grow in a gap.
+    That is no measure by which to compare fits.
+    """
+    trusts, left = _trusts(fit, fit.noise), residuals(problem, fit)
+    for o, measured in enumerate(~np.isnan(problem.data.Y.T)):
+        gap = int(np.median(np.diff(np.flatnonzero(measured)))) if measured.sum() > 1 else 1
+        left[:, o] /= trusts[o, min(gap, trusts.shape[1] - 1)]
+    return left
 
 
 def _trusts(fit: Fit, noise: Floats | None) -> Floats:
@@ -242,6 +256,10 @@ def finish(problem: Problem, fit: Fit) -> Recursion:
     rows = (np.abs(np.hstack([history, present, channels])) < 1e6).all(axis=1)
     misses = np.nan_to_num(errors(problem, fit))
     noise = np.sum(misses[rows] ** 2, axis=0) / max(rows.sum(), 1)
+    # Errors that drift far over a record still move little within a warm-up.
+    drifts = np.diff(errors(problem, fit), axis=0)[rows[1:] & (data.age[1:] > 0)]
+    drifts = np.ma.masked_invalid(drifts**2).mean(axis=0).filled(np.inf)
+    noise = np.minimum(noise, WARM_ROWS**2 * drifts)
     prior = StartPrior.of(history[rows], present[rows], noise + NOISE_FLOOR, unseen=1e-6)
     padding = (0, shape.latent)
     offset, scale = np.pad(problem.offset, padding), np.pad(problem.scale, padding, constant_values=1)

@@ -18,7 +18,7 @@ from .growth import with_more_units
 from .linear_search import Timing
 from .problem import Fit, Problem
 from .state_space import CLEARLY, HIDDEN, ITERATIONS, LOW_ORDERS, Form, StateSpaces, search
-from .training import ROBUST, finish, moved, pole_radius, residuals, train
+from .training import ROBUST, finish, innovations, moved, pole_radius, residuals, train
 
 Kind = str | Form  # of model: one of the `CANDIDATES`, or a state space
 BY_REFERENCE: dict[Kind, int] = {"first order, by reference": 1, "second order, by reference": 2}
@@ -220,5 +220,5 @@ class Bench:
 def new_run_errors(data: Experiments, whole: Problem, fit: Fit, recursion: Recursion) -> Floats:
     """The standardised errors that judge a fit: of a free run through `data`, or in a loop of one step."""
     if whole.in_loop:
-        return residuals(whole, moved(whole, fit))
+        return innovations(whole, moved(whole, fit))
     return free_run_errors(Mixture.of(recursion), data) / whole.scale[-data.Y.shape[1] :]

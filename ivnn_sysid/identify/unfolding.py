@@ -12,7 +12,7 @@ from ..data.arrays import Floats
 from ..data.blocks import typical_length
 from ..data.experiments import Experiments
 from .growth import linear_fit, with_network, with_unit_roles
-from .linear_search import Timing, find_timing
+from .linear_search import Timing, acts_at_once, find_timing
 from .problem import Fit, Problem
 from .state_space import ITERATIONS, Form, StateSpaces
 from .training import ROBUST, simulate, train
@@ -28,7 +28,7 @@ def folded(problem: Problem, seed: tuple[int, ...]) -> Fit:
     """A linear state space with a fold on its one output."""
     response, size = _unfold(problem.data)
     signed = replace(problem, data=replace(problem.data, Y=response))
-    spaces = StateSpaces(signed, find_timing(signed).first_lags, seed)
+    spaces = StateSpaces(signed, find_timing(signed, acts_at_once(signed)).first_lags, seed)
     if spaces.subspace.highest_order < ORDER:
         return linear_fit(problem, Timing.at_once(problem.data.U.shape[1]).structure(0))
     fit = spaces.build(Form(ORDER))

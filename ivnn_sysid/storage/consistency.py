@@ -168,7 +168,7 @@ def _forecaster(part: Any) -> None:
         _system(system, m, p)
     if (posterior := part.ensemble.posterior) is not None:
         require(posterior.systems and part.ensemble.members, "a posterior has no draws")
-        _shapes(posterior, share=(p,), inputs_before=(len(posterior.inputs_before), m))
+        _shapes(posterior, share=(p,), drift=(p,), inputs_before=(len(posterior.inputs_before), m))
         _within(posterior.share, 0, 1 + 1e-9, "the draws' share")
         for system in posterior.systems:
             _system(system, m, p)

@@ -129,7 +129,8 @@ KINDS = {
         "optimism:f[b,p]? notes:str* trimmed:float posterior:posterior_draws?",
     ),
     "posterior_draws": Kind(
-        "systems.ensemble.PosteriorDraws", "systems:system* share:f[p] inputs_before:f[e,m] at_rest:bool"
+        "systems.ensemble.PosteriorDraws",
+        "systems:system* share:f[p] inputs_before:f[e,m] at_rest:bool drift:f[p]",
     ),
     "error_process": Kind("uncertainty.error_process.ErrorProcess", "mean:float model:state_space"),
     "state_space": Kind(

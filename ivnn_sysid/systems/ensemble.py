@@ -23,13 +23,15 @@ class PosteriorDraws:
     """Draws from a posterior, which make up each output's `share` of the plausible plants in a design.
 
     `inputs_before` are the likely inputs before each training experiment, which may begin with a step.
-    `at_rest` says whether the plant had likely settled under them.
+    `at_rest` says whether the plant had likely settled under them. `drift` is the variance that slow
+    disturbances may give each output in a later run.
     """
 
     systems: tuple[System, ...]
     share: Floats
     inputs_before: Floats
     at_rest: bool
+    drift: Floats
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ VAGUE = 6.0  # the same, for each log variance on its own
 LONGEST_REACH = 4e3  # a random walk, as far as any run can tell
 PARTIAL_PRECISION = 0.5  # of the prior on each unbounded partial correlation
 FEW_SAMPLES = 1
+MOST_HIDDEN = 4  # times the errors' variance: more than that, a fit does not absorb of a slow disturbance
 MOST_ROWS = 1500
 COARSE_STEPS, COARSE_PHASES = 32, 8  # of the coarse view: its steps in the record, and its repeats
 ITERATIONS = 20
@@ -107,6 +108,7 @@ class Form:
     floor: float
     settles: bool
     reach: float = 1.0  # how many times longer than the record can show the slowest part lasts
+    drift: float = 0.0  # the least variance of the slow parts in a later run
 
     def model(self, parameters: Floats, mean_variance: float | None = None) -> StateSpace:
         modes, count = self.transient, 3 + len(self.time_constants)
@@ -114,6 +116,7 @@ class Form:
         lattice, shock = _autoregression(CERTAIN * np.tanh(parameters[count:]))
         if mean_variance is None:  # A variance that rests on few samples has a mean well above its mode.
             slow = slow * (1 + FEW_SAMPLES / (1 + self.rows / self.time_constants / 2))
+            slow[-1] += max(self.drift - slow.sum(), 0)
         shown, slow[-1] = slow.copy(), slow[-1] * self.reach  # it wanders as fast, and further
         poles = np.exp(-1 / np.r_[self.time_constants[:-1], self.time_constants[-1] * self.reach])
         lasting = np.exp(-1 / self.rows) if self.settles and mean_variance is None else 1.0
@@ -183,12 +186,13 @@ def _burg(series: Series) -> tuple[Floats, float]:
 
 def fit_error_process(
     series: Series, transient: Transient, extent: float, time: float, most_rows: int = MOST_ROWS,
-    biased: bool = False,
+    biased: bool = False, drift: float = 0.0,
 ) -> ErrorProcess:  # fmt: skip
     """The most probable process. If a pure autoregression predicts better, a second search starts there.
 
     `time` is the plant's response time, and infinite if it does not settle. The errors of a `biased` model
     are no random process. A fit one step ahead would take their slow swings for a drift.
+    `drift` is the variance of slow disturbances, where that is known from elsewhere.
     """
     own = series.own[~np.isnan(series.own)]
     mean, rows = float(own.mean()), len(series.ages)
@@ -200,7 +204,15 @@ def fit_error_process(
     reach = float(np.clip(time / slowest, 1, LONGEST_REACH))
     if reach > 1:  # parts in between would fit the record as well, and stop growing too soon
         time_constants = time_constants[[0, -1]]
-    form = Form(transient, time_constants, rows, floor, bool(np.isfinite(time)), reach)
+    form = Form(
+        transient,
+        time_constants,
+        rows,
+        floor,
+        bool(np.isfinite(time)),
+        reach,
+        min(drift, MOST_HIDDEN * variance),
+    )
     views = replace(series, errors=series.errors - mean).views(most_rows, biased and form.settles)
     even = np.full(3 + len(time_constants), np.log(variance / 8))
     parameters, cost, left = _most_probable(form, views, variance, np.r_[even, np.eye(LOW_ORDER)[0] / 2])

@@ -224,11 +224,12 @@ def fit_forecaster(
     if correction_seed is not None:
         held = _corrected(held, np.random.default_rng(correction_seed))
     time = response.time if response.settles else np.inf
+    drift = np.zeros(p) if ensemble.posterior is None else ensemble.posterior.drift
     processes = tuple(
         fit_error_process(
-            series, Transient.of(response, output, data, extent), extent, time, most_rows, ensemble.kept
+            series, Transient.of(response, o, data, extent), extent, time, most_rows, ensemble.kept, drift[o]
         )
-        for output, (series, extent) in enumerate(zip(held.series(), ensemble.extent, strict=True))
+        for o, (series, extent) in enumerate(zip(held.series(), ensemble.extent, strict=True))
     )
     return held.restarted(replace(held.forecaster, processes=processes))
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 from scipy.linalg import schur
 
 from ..data.arrays import Floats, Ints
@@ -10,6 +11,7 @@ from ..data.experiments import Experiments
 from ..systems.response import Response
 
 LATER = 8  # one record later, a random walk is this many of its own variances from the record's mean
+RARE = 0.1
 MOST_MODES = 6
 VISIBLE = 2e-3  # of the largest singular value
 
@@ -75,9 +77,14 @@ def _changed_shares(data: Experiments, dead_times: Ints) -> Floats:
     """For each input, var(u[t] − u[t − d/2]) over 2 var(u), for its dead time d.
 
     The inputs still on their way are taken to equal the first, so they are wrong only as far as they change.
+    That variance is at most a normal one with the same upper quantile, so that one start-up does not set it.
     """
     changes = data.U - data.lagged(data.U, np.arange(len(dead_times)), (dead_times + 1) // 2)
-    squares = np.ma.filled(np.ma.masked_invalid(changes**2).mean(axis=0), np.inf)
+    changes = changes[~np.isnan(changes).any(axis=1)]
+    if not len(changes):
+        return np.ones(len(dead_times))
+    usual = np.quantile(changes**2, 1 - RARE, axis=0) / special.chdtri(1, RARE)
+    squares = np.minimum(np.mean(changes**2, axis=0), usual)
     return np.asarray(np.minimum(squares / (2 * data.U.var(axis=0) + 1e-300), 1))
 
 

@@ -29,7 +29,7 @@ def one(*values):
 
 SHAPES = Shapes(
     *one(POLE, WHITE, SLOW, COLOUR, 0, 100, 0.1), one(DELAY), one(*LAGS)[:, None], one(*RESONANCE)[:, None],
-    one(5), one(2), one(BEND), one(0), np.zeros((1, 1, 1)),
+    one(5), one(1), one(2), one(BEND), one(0, 0)[:, None], one(0), np.zeros((1, 1, 1)),
 )  # fmt: skip
 
 
@@ -81,7 +81,7 @@ def test_a_draw_runs_as_its_equations_say(data):
     weights = np.array([0.02, -0.05, 0.1, 0.3, 0.01, -0.04])
     problem = Problem(data, np.array([0, 0]), np.zeros(2), np.ones(2))
     model = Mixture.of(
-        as_recursion(problem, DIRECT, Draws(np.zeros((1, 0)), SHAPES, weights[None], one(1)[0]), 0)
+        as_recursion(problem, DIRECT, Draws(np.zeros((1, 0)), SHAPES, weights[None], one(1)[0], one(1)), 0)
     )
     u = np.r_[0, data.U[1:, 0]]
     y = model.run(np.zeros((1, model.n_states)), u[None, :, None].copy())[0][0, :, 0]

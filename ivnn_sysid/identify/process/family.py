@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.stats import rankdata
 
 from ...data.arrays import Flags, Floats, Ints
@@ -11,7 +12,9 @@ from ...data.experiments import Experiments
 from ...numerics.statistics import correlation_time
 from ...systems.ensemble import free_run_errors
 from ...systems.recursion import Mixture, Recursion
+from ..linear_search import DeadTimes
 from ..problem import Problem
+from ..settling import SEEN_TO_SETTLE
 from .likelihood import Likelihood
 from .posterior import Draws, draw_posterior
 from .prior import inputs_before
@@ -19,6 +22,7 @@ from .recursions import as_recursion
 
 MOST_INPUTS = 5  # the sampler's work grows with their cube, and its dimensions with their number
 DRAWS = 60
+SLOW_STRETCHES = 8
 MOST_OPTIMISM = 2.0  # in the mean square error: more comes from draws that drift, and not from the fit
 # A few parameters need few rows, unless the output is sampled far faster than it moves.
 USUAL_ROWS, MOST_ROWS, SWINGS = 2_000, 50_000, 30
@@ -47,6 +51,9 @@ class ProcessModels:
     errors: Floats
     innovations: Floats
     spans: float  # the median number of dominant time constants in an experiment
+    drift: float
+    dead_times: DeadTimes
+    knows_gain: bool  # that of each input, to within a factor of two
 
     @classmethod
     def fit(
@@ -58,7 +65,7 @@ class ProcessModels:
         """
         whole, at_once = Problem.within_unit_range(data), np.flatnonzero(direct)
         swing = correlation_time(whole.data.Y - np.nanmean(whole.data.Y))
-        sample = whole.thinned(int(np.clip(SWINGS * swing, USUAL_ROWS, MOST_ROWS)))
+        sample = whole.thinned(int(np.clip(SWINGS * swing, USUAL_ROWS / len(direct), MOST_ROWS)))
         draws = draw_posterior(sample, at_once, patience, np.random.default_rng(seed))
         draws = draws[np.arange(max(DRAWS, count))]
         shapes, m = replace(draws.shapes, before=inputs_before(draws.points, whole)), len(direct)
@@ -66,14 +73,19 @@ class ProcessModels:
         before[:, whole.source[:m]] = whole.offset[:m] + whole.scale[:m] * np.median(shapes.before, axis=-1)
         spans = float(-np.log(np.median(shapes.pole)) * typical_length(data))
         with np.errstate(all="ignore"):
-            if spans >= 1:
+            drift = 0.0
+            if spans >= SEEN_TO_SETTLE:
                 draws = _centred(sample, at_once, draws)
+                drift = _drift(draws, typical_length(data)) * whole.scale[-1] ** 2
             recursions = [as_recursion(whole, at_once, draws, k) for k in range(len(draws))]
             typical = _typical(recursions, data, count)
             errors = _errors([recursions[k] for k in typical], data.begun_at(before))
         innovations = Likelihood(whole.data, at_once).innovations(shapes[typical], draws.weights[typical])
         at_rest = bool(np.median(shapes.first_size) == 0)
-        return cls(tuple(recursions), typical, before, at_rest, errors, innovations * whole.scale[-1], spans)
+        return cls(
+            tuple(recursions), typical, before, at_rest, errors, innovations * whole.scale[-1], spans,
+            drift, _dead_times(draws), _knows_gain(draws),
+        )  # fmt: skip
 
     def expected_errors(self, one_step: bool) -> Floats:
         """What stands for held-out errors: the median run's, scaled up to the size of a typical draw's.
@@ -88,15 +100,45 @@ class ProcessModels:
         return np.asarray(median * np.sqrt(np.clip(excess, 1, MOST_OPTIMISM)))
 
     def disturbance_ratio(self, data: Experiments) -> float:
-        """The deviation of the disturbances over that of the inputs' effect, in the median free run.
+        """The deviation of the median free run's errors over the output's; infinite if that run explodes.
 
-        It is infinite if that run explodes.
+        A loop may hide slow disturbances under a fast test signal, so their slow parts are compared too.
         """
         known = ~np.isnan(self.errors).any(axis=1)
-        errors = self.errors[known]
         with np.errstate(all="ignore"):
-            effects = np.minimum((data.Y[known] - errors).std(axis=0), np.nanstd(data.Y))
-            return float(np.median(np.nan_to_num(errors.std(axis=0) / effects, nan=np.inf, posinf=np.inf)))
+            signals = np.hstack([self.errors[known], data.Y[known]])
+            slow = uniform_filter1d(signals, max(len(signals) // SLOW_STRETCHES, 1), axis=0)
+            ratios = [each[:, :-1].std(axis=0) / each[:, -1].std() for each in (signals, slow)]
+        return float(np.median(np.nan_to_num(np.max(ratios, axis=0), nan=np.inf, posinf=np.inf)))
+
+
+def _drift(draws: Draws, rows: int) -> float:
+    """The median variance that the slow load gives the output in a run of so many `rows`:
+
+    σ² slow_load² (1 − r^(2 rows)) (1 + p r) / ((1 − p²) (1 − p r)),    for the load's pole r
+
+    The fit absorbs much of a slow load, so on a short log this is more than its errors show. To it comes σ²,
+    since such a log cannot rule out a load that stays below the noise.
+    """
+    p, r = np.minimum(draws.shapes.pole, 1 - 1 / rows), draws.shapes.load_pole
+    load = (draws.noise * draws.shapes.slow_load) ** 2 * (1 - r ** (2 * rows))
+    return float(np.median(load * (1 + p * r) / ((1 - p**2) * (1 - p * r)) + draws.noise**2))
+
+
+def _knows_gain(draws: Draws) -> bool:
+    """By the 10% and 90% quantiles of (1 − p) / b₀, the inverse of the steady gain."""
+    gains = draws.weights[:, : 3 * len(draws.shapes.delay) : 3]
+    low, high = np.quantile(np.maximum(1 - draws.shapes.pole, 0)[:, None] / gains, [0.1, 0.9], axis=0)
+    return bool(np.all(3 * np.abs(high - low) < np.abs(high + low)))
+
+
+def _dead_times(draws: Draws) -> DeadTimes:
+    """A model of lower order takes the lesser lags for more dead time. A pole a delays by a / (1 − a)."""
+    first_lags, lesser = 1 + draws.shapes.delay, draws.shapes.lags / (1 - draws.shapes.lags)
+    likely = np.median(first_lags + lesser[1], axis=1)
+    longest = 1 + np.quantile(first_lags + lesser.sum(axis=0), 0.9, axis=1)
+    shown = draws.shown.mean(axis=0) > 0.5
+    return DeadTimes(shown * likely.astype(int), shown * longest.astype(int))
 
 
 def _side_by_side(recursions: list[Recursion]) -> Mixture:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Ints
 from ...data.experiments import Experiments
-from ...numerics.compiling import compiled
+from ...numerics.compiling import compiled, inlined
 from .input_noise import without_noise
 from .prior import Shapes, weight_sizes
 
@@ -98,7 +98,9 @@ class Likelihood:
         data, count = self.data, len(shapes)
         loads = shapes.white_load, shapes.slow_load, shapes.load_pole, shapes.start_load
         shared = np.array([shapes.pole, *loads, shapes.first_size])
-        inputs = np.array([shapes.delay, *shapes.lags, *shapes.resonance, shapes.bend, shapes.noisy])
+        inputs = np.array(
+            [shapes.delay, *shapes.lags, *shapes.resonance, shapes.bend, *shapes.dead_zone, shapes.noisy]
+        )
         U, y, parts = self._inputs, np.ascontiguousarray(data.Y[:, 0]), []
         for first in range(0, count, LANES):
             lanes = np.minimum(np.arange(first, first + LANES), count - 1)
@@ -110,6 +112,12 @@ class Likelihood:
             np.concatenate(each, axis=-1)[..., :count] for each in zip(*parts, strict=True)
         )
         return gram.transpose(2, 0, 1), log_variances, steps
+
+
+@inlined
+def _curved(u: float, bend: float, low: float, high: float) -> float:
+    """As `Shapes.curved`."""
+    return u + bend * u * u - min(max(u, low), high)
 
 
 @compiled
@@ -134,7 +142,7 @@ def _filter(
     pole, white, slow, colour, start = shared[0], shared[1], shared[2], shared[3], shared[4]
     first_size = shared[5]
     delay, second, third, a1, a2 = inputs[0], inputs[1], inputs[2], inputs[3], inputs[4]
-    bend, noisy = inputs[5], inputs[6].astype(np.int64)
+    bend, low, high, noisy = inputs[5], inputs[6], inputs[7], inputs[8].astype(np.int64)
     gram, log_variances = np.zeros((n, n, LANES)), np.zeros(LANES)
     steps = np.ones((2, len(y) if len(weights) else 0, LANES))
     x, load, errors, push = (
@@ -145,7 +153,9 @@ def _filter(
     )
     pxx, pxl, pll, precision = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES), np.zeros(LANES)
     unknown, dead, fading, product = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES), np.ones(LANES)
-    lagged, now = np.zeros((4, m, LANES)), np.zeros(LANES)
+    lagged, older = np.zeros((4, m, LANES)), np.zeros((m, LANES))
+    newer, now = np.zeros(LANES), np.zeros(LANES)
+    whole, part = delay.astype(np.int64), delay % 1
     for k in range(LANES):
         push[constant, k] = 1.0
         for i in range(m):
@@ -160,8 +170,9 @@ def _filter(
             for j in range(n):
                 x[j, k] = load[j, k] = 0.0
             for i in range(m):
+                older[i, k] = _curved(before[i, k], bend[i, k], low[i, k], high[i, k])
                 for stage in range(4):
-                    lagged[stage, i, k] = before[i, k] + bend[i, k] * before[i, k] ** 2
+                    lagged[stage, i, k] = older[i, k]
             if first_size[k] == 0:  # the steady state, with the variance that the load gives it
                 p, r = pole[k], colour[k]
                 for i in range(m):
@@ -205,13 +216,12 @@ def _filter(
 
             for i in range(m):
                 for k in range(LANES):
-                    row = t - int(delay[i, k])
-                    newer = U[noisy[i, k], i, row] if row >= first else before[i, k]
-                    older = U[noisy[i, k], i, row - 1] if row > first else before[i, k]
-                    part = delay[i, k] - int(delay[i, k])
-                    now[k] = (1 - part) * newer * (1 + bend[i, k] * newer) + part * older * (
-                        1 + bend[i, k] * older
-                    )
+                    row = t - whole[i, k]
+                    newer[k] = U[noisy[i, k], i, row] if row >= first else before[i, k]
+                for k in range(LANES):
+                    now[k] = _curved(newer[k], bend[i, k], low[i, k], high[i, k])
+                for k in range(LANES):
+                    now[k], older[i, k] = now[k] + part[i, k] * (older[i, k] - now[k]), now[k]
                 for k in range(LANES):
                     once = now[k] + second[i, k] * (lagged[0, i, k] - now[k]) + TINY
                     twice = once + third[i, k] * (lagged[1, i, k] - once)

@@ -1,16 +1,17 @@
 """Draws from the posterior over process models."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from ...data.arrays import Floats, Ints
+from ...data.arrays import Flags, Floats, Ints
 from ...numerics.monte_carlo import posterior_draws
 from ..problem import Problem
 from .likelihood import Likelihood
-from .prior import Shapes, dimensions, log_prior, shapes_at
+from .prior import Shapes, dimensions, log_prior, rough_noise, shapes_at
 
-PARTICLES, MOVES = 192, 12
+PARTICLES, FEWEST_PARTICLES = 96, 64
+MOVES = 24  # with fewer, the particles stay in the mode that they found first
 SHOWN = 4  # standard deviations from zero, at which a weight is no chance
 IDLE_DELAY = 10
 
@@ -19,39 +20,41 @@ IDLE_DELAY = 10
 class Draws:
     """Process models: their `points` in the unit cube, the `shapes` there, and the linear `weights`.
 
-    `noise` is σ.
+    `noise` is σ. `shown` (models, inputs) says whether an input has an effect that is no chance.
     """
 
     points: Floats
     shapes: Shapes
     weights: Floats
     noise: Floats
+    shown: Flags
 
     def __len__(self) -> int:
         return len(self.noise)
 
     def __getitem__(self, models: Ints) -> "Draws":
-        return Draws(self.points[models], self.shapes[models], self.weights[models], self.noise[models])
+        return Draws(*(getattr(self, field.name)[models] for field in fields(self)))
 
 
 def draw_posterior(problem: Problem, direct: Ints, patience: float, rng: np.random.Generator) -> Draws:
-    """`patience` scales the sampler's work."""
+    """`patience` scales the number of particles."""
     data, likelihood = problem.data, Likelihood(problem.data, direct)
+    noise = rough_noise(data.Y)
 
     def evidence(points: Floats) -> Floats:
-        shapes = shapes_at(points, problem)
+        shapes = shapes_at(points, problem, noise)
         return likelihood.regression(shapes).evidence + log_prior(shapes)
 
-    moves = round(MOVES * patience)
-    points = posterior_draws(evidence, dimensions(data.U.shape[1]), PARTICLES, moves, rng)
+    particles = max(round(PARTICLES * patience), FEWEST_PARTICLES)
+    points = posterior_draws(evidence, dimensions(data.U.shape[1]), particles, MOVES, rng)
     points = rng.permutation(points)
-    shapes = shapes_at(points, problem)
+    shapes = shapes_at(points, problem, noise)
     linear = likelihood.regression(shapes)
     scatter = (linear.root @ rng.standard_normal((*linear.mean.shape, 1)))[..., 0]
     weights = linear.mean + scatter * linear.noise[:, None] / np.sqrt(likelihood.tempering)
     # Where an input shows no effect, its dead time is only the prior's, and would cost states for nothing.
     gains = slice(0, 3 * data.U.shape[1])
     deviations = np.linalg.norm(linear.root[:, gains], axis=2) * linear.noise[:, None]
-    shown = (np.abs(linear.mean[:, gains]) > SHOWN * deviations).reshape(PARTICLES, -1, 3).any(axis=2)
+    shown = (np.abs(linear.mean[:, gains]) > SHOWN * deviations).reshape(particles, -1, 3).any(axis=2)
     shapes = replace(shapes, delay=np.where(shown.T, shapes.delay, shapes.delay % IDLE_DELAY))
-    return Draws(points, shapes, weights, linear.noise)
+    return Draws(points, shapes, weights, linear.noise, shown)

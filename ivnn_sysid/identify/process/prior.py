@@ -3,9 +3,10 @@
     x[t+1] = p x[t] + q y[t]² + c + Σ over inputs of (b₀ w[t] + b₁ Δw[t] + b₂ Δ²w[t]) + load[t]
     y[t]   = x[t] + d·u[t] + white noise of variance σ²
 
-Each input's w is u + κu² behind a dead time, two lags and perhaps a resonance. The dominant pole p may lie
-below 1, at it or beyond it. The load is white noise plus a first-order part. The weights q, c, b and d enter
-linearly and have normal priors, so `likelihood` integrates them out. The rest are a `Shapes`.
+Each input's w is u, or u + κu², or u less a dead zone, behind a dead time, two lags and perhaps a resonance.
+The dominant pole p may lie below 1, at it or beyond it. The load is white noise plus a first-order part. The
+weights q, c, b and d enter linearly and have normal priors, so `likelihood` integrates them out. The rest are
+a `Shapes`.
 """
 
 from dataclasses import dataclass, fields
@@ -19,10 +20,10 @@ SHARED, PER_INPUT = 7, 10  # coordinates of the unit cube
 
 # The prior probability of each optional part.
 UNSTABLE, INTEGRATING = 0.05, 0.1
-RESONANT, WITH_ZEROS, CURVED, NOISY = 0.1, 0.15, 0.15, 0.5
-AT_REST = 0.98  # People let a plant settle before a test. A log that began otherwise soon shows it.
-# A resonance, a zero or an unknown start pays only once it is placed well, so the cube gives each more
-# room than its prior.
+RESONANT, WITH_ZEROS, CURVED, DEAD_ZONE, NOISY = 0.1, 0.15, 0.15, 0.01, 0.5
+AT_REST = 0.95  # People let a plant settle before a test. A log that began otherwise soon shows it.
+# A resonance, a zero, a dead zone or an unknown start pays only once it is placed well, so the cube gives
+# each more room than its prior.
 SEARCHED = 0.4
 FIRST_RANGE = 10  # halves of the output's range, within which a plant that was not at rest may start
 # Before an experiment, an input stood at its first value. Or else it was off, or at its last value, as round
@@ -48,10 +49,16 @@ class Shapes:
     lags: Floats  # (2, inputs, models): their poles
     resonance: Floats  # (2, inputs, models): a₁ and a₂ of 1 + a₁/z + a₂/z², or zeros
     gain_size: Floats  # of b₀'s prior
+    steady_gain: Floats  # that a b₀ of that size gives
     lead: Floats  # the size of b₁'s prior over b₀'s
     bend: Floats  # κ
+    dead_zone: Floats  # (2, inputs, models): its edges, or zeros
     noisy: Floats  # 1 if the input's white floor is the logger's noise, which the plant never felt
     before: Floats  # (experiments, inputs, models): the input before each experiment
+
+    def curved(self, u: Floats) -> Floats:
+        """What each model's static curve makes of the inputs `u` (..., inputs, 1)."""
+        return np.asarray(u + self.bend * u**2 - np.clip(u, *self.dead_zone))
 
     def __len__(self) -> int:
         return len(self.pole)
@@ -64,11 +71,12 @@ def dimensions(n_inputs: int) -> int:
     return SHARED + PER_INPUT * n_inputs
 
 
-def shapes_at(points: Floats, problem: Problem) -> Shapes:
+def shapes_at(points: Floats, problem: Problem, noise: float) -> Shapes:
     """From `points` (models, dimensions) of the unit cube, on which the prior is uniform but for `log_prior`.
 
     Times and sizes are uniform in their logarithms, from below a sample to beyond the longest
-    experiment. So nothing but the log's own length limits a time constant or the dead time.
+    experiment. So nothing but the log's own length limits a time constant or the dead time. `noise` is a first
+    guess of σ.
     """
     rows = max(int(problem.data.lengths.max()), 8)
     rate, white, slow, colour, start, curve, rest = points[:, :SHARED].T
@@ -87,21 +95,29 @@ def shapes_at(points: Floats, problem: Problem) -> Shapes:
     radius = np.exp(-zeta * omega) * (frequency < SEARCHED)
     # A plant is logged because its input moves it. Only one of several inputs may do next to nothing.
     steady_gain = _log_uniform(gain, 0.5 if len(gain) == 1 else 0.003, 300)
-    at_rest, roughness = (rest > SEARCHED) & (decay > 0), _roughness(problem)
+    off = _off(problem)[:, None]
+    width = _log_uniform((1 - bend) / SEARCHED, 0.01, 0.5)
+    bent = CURVED * np.where(np.isnan(off), 1, 1 - SEARCHED)
+    has_dead_zone = (bend > 1 - SEARCHED) & ~np.isnan(off)
+    at_rest = (rest > SEARCHED) & (decay > 0)
+    # A short log shows the steps of a slow load, and not its size.
+    load_pole, load_step = np.exp(-1 / _log_uniform(colour, 2, 10 * rows)), _log_uniform(slow, 1e-6, 10)
     return Shapes(
         pole=np.exp(-decay),
         white_load=_log_uniform(white, 1e-5, 30),
-        slow_load=_log_uniform(slow, 1e-5, 30),
-        load_pole=np.exp(-1 / _log_uniform(colour, 2, 10 * rows)),
+        slow_load=load_step / np.sqrt(1 - load_pole**2),
+        load_pole=load_pole,
         start_load=np.where(at_rest, 0.0, _log_uniform(start, 1e-4, 1e3)),
-        first_size=np.where(at_rest, 0.0, FIRST_RANGE / roughness),
+        first_size=np.where(at_rest, 0.0, FIRST_RANGE / noise),
         curve_size=_log_uniform(curve / CURVED, 0.03, 0.3) * (curve < CURVED) * (stable >= 0),
         delay=_log_uniform(delay, 1, rows / 2) - 1,
         lags=np.exp(-1 / np.array([second, third])),
         resonance=np.array([-2 * radius * np.cos(omega * np.sqrt(1 - zeta**2)), radius**2]),
-        gain_size=steady_gain * np.clip(np.abs(decay), 3 / rows, 1) / roughness,
+        gain_size=steady_gain * np.clip(np.abs(decay), 3 / rows, 1) / noise,
+        steady_gain=steady_gain,
         lead=_log_uniform(lead / SEARCHED, 1, rows / 3) * (lead < SEARCHED),
-        bend=0.3 * (bend / CURVED - 0.5) * (bend < CURVED),
+        bend=0.3 * (bend / bent - 0.5) * (bend < bent),
+        dead_zone=np.where(has_dead_zone, [off - width, off + width], 0.0),
         noisy=np.where(noisy < NOISY, 1.0, 0.0),
         before=inputs_before(points, problem),
     )
@@ -114,9 +130,12 @@ def log_prior(shapes: Shapes) -> Floats:
         return np.log(np.where(present, chance / SEARCHED, (1 - chance) / (1 - SEARCHED)))
 
     by_input = correction(shapes.resonance[1] > 0, RESONANT) + correction(shapes.lead > 0, WITH_ZEROS)
-    return np.asarray(
-        by_input.sum(axis=0) + (shapes.pole < 1) * correction(shapes.first_size > 0, 1 - AT_REST)
-    )
+    by_input += correction(shapes.dead_zone[0] < shapes.dead_zone[1], DEAD_ZONE)
+    # People choose tests in which the output goes a fair part of its way, so a gain K > 1 has odds of 1 / K.
+    by_input -= np.log(np.maximum(shapes.steady_gain, 1))
+    # A plant that does not settle has no rest. That must not make it the likelier one for a log in motion.
+    start = np.where(shapes.pole < 1, correction(shapes.first_size > 0, 1 - AT_REST), np.log(1 - AT_REST))
+    return np.asarray(by_input.sum(axis=0) + start)
 
 
 def inputs_before(points: Floats, problem: Problem) -> Floats:
@@ -124,9 +143,8 @@ def inputs_before(points: Floats, problem: Problem) -> Floats:
     data, m = problem.data, problem.data.U.shape[1]
     shares = points[:, -m:].T
     first, last = data.U[data.edges[:-1], :, None], data.U[data.edges[1:] - 1, :, None]
-    # An input that works far from zero is not switched off between experiments.
-    zero = -(problem.offset / problem.scale)[:m, None]
-    off = np.where(np.abs(zero) < 2, zero, first)
+    off = _off(problem)[:, None]
+    off = np.where(np.isnan(off), first, off)
     return np.select(
         [shares < ANYWHERE, shares > 1 - OFF, shares > 1 - OFF - AS_AT_THE_END],
         [first + 4.8 * (shares / ANYWHERE - 0.5), off, last],
@@ -134,10 +152,16 @@ def inputs_before(points: Floats, problem: Problem) -> Floats:
     )
 
 
-def _roughness(problem: Problem) -> float:
-    """A first guess of σ, from the second differences of the measurements."""
-    Y = problem.data.Y
-    return float(np.sqrt(np.sum(np.diff(Y[~np.isnan(Y)], 2) ** 2) / (6 * len(Y[~np.isnan(Y)])))) + 1e-6
+def _off(problem: Problem) -> Floats:
+    """Each input's value when it is switched off; NaN for one that works far from zero, and never is."""
+    zero = -(problem.offset / problem.scale)[: problem.data.U.shape[1]]
+    return np.where(np.abs(zero) < 2, zero, np.nan)
+
+
+def rough_noise(Y: Floats) -> float:
+    """From the second differences of the measurements, which for white noise have six times its variance."""
+    measured = Y[~np.isnan(Y)]
+    return float(np.sqrt(np.sum(np.diff(measured, 2) ** 2) / (6 * len(measured)))) + 1e-6
 
 
 def _log_uniform(share: Floats, first: float, last: float | Floats) -> Floats:

@@ -14,6 +14,7 @@ START_SCATTER = 0.5  # of a lag's first state round its rest, in halves of the i
 TOGETHER = 0.9  # the correlation of the first states of one input's lags
 
 Term = tuple[Lagged, ...]  # a product of lagged channels; the empty one is the constant
+ONE: Lagged = (-1, 0)  # A product's factors are clipped, so a channel times this is that channel clipped.
 
 
 class _Sum(dict[Term, float]):
@@ -52,13 +53,16 @@ def as_recursion(problem: Problem, direct: Ints, draws: Draws, k: int) -> Recurs
 
     rows = [output, *states]
     terms = sorted({term for row in rows for term in row})
-    lagged = tuple(sorted({factor for term in terms for factor in term}))
+    lagged = tuple(sorted({factor for term in terms for factor in term} - {ONE}))
     products = [term for term in terms if len(term) > 1]
     features = [(), *((factor,) for factor in lagged), *products]
     theta = np.array([[row.get(term, 0.0) for term in features] for row in rows])
-    indices = tuple(tuple(map(lagged.index, term)) for term in products)
+    indices = tuple(tuple(lagged.index(factor) for factor in term if factor != ONE) for term in products)
     limits = no_limits(m + len(rows))
     limits[0, : m + 1], limits[1, : m + 1] = -1 - 2 * FACTOR_MARGIN, 1 + 2 * FACTOR_MARGIN
+    zones = shapes.dead_zone[..., k]
+    limits[:2, :m] = np.where(zones[0] < zones[1], zones, limits[:2, :m])
+    curves = np.mean(shapes[np.array([k])].curved(problem.data.U[..., None])[..., 0] - problem.data.U, axis=0)
     padding = (0, len(states))
     return Recursion(
         Structure(m, 1, lagged, indices, latent=len(states)),
@@ -67,9 +71,7 @@ def as_recursion(problem: Problem, direct: Ints, draws: Draws, k: int) -> Recurs
         np.pad(problem.offset, padding),
         np.pad(problem.scale, padding, constant_values=1),
         limits,
-        _start_prior(
-            np.array(owners), shapes.bend[:, k] * np.mean(problem.data.U**2, axis=0), draws.noise[k]
-        ),
+        _start_prior(np.array(owners), curves, draws.noise[k]),
     )
 
 
@@ -79,10 +81,11 @@ def _input_path(draws: Draws, k: int, i: int, first: int) -> tuple[list[_Sum], _
     whole, part = int(shapes.delay[i, k]), float(shapes.delay[i, k] % 1)
     bend, (second, third) = float(shapes.bend[i, k]), shapes.lags[:, i, k].tolist()
     a1, a2 = shapes.resonance[:, i, k].tolist()
+    dead_zone = float(np.ptp(shapes.dead_zone[:, i, k]) > 0)
     old = [_term((first + state, 1)) for state in range(4)]
 
     def bent(lag: int) -> _Sum:
-        return _term((i, lag)) + bend * _term((i, lag), (i, lag))
+        return _term((i, lag)) + bend * _term((i, lag), (i, lag)) - dead_zone * _term((i, lag), ONE)
 
     delayed = (1 - part) * bent(whole + 1) + part * bent(whole + 2)
     once = second * old[0] + (1 - second) * delayed

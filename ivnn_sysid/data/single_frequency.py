@@ -1,10 +1,10 @@
-"""Refuse a design on a log that cannot bear one."""
+"""Refuse a log of one sine."""
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from ..data.arrays import Floats
-from ..data.experiments import Experiments
+from .arrays import Floats
+from .experiments import Experiments
 
 PURE = 0.99  # the share of an input's variance in one sinusoid
 LEAST_PERIODS = 2
@@ -18,7 +18,7 @@ def require_several_frequencies(data: Experiments) -> None:
         if period := _period_if_pure(u - u.mean()):
             raise ValueError(
                 f"An input of this log is a single sine, with a period of {period:.3g} samples. That shows "
-                "the plant at one frequency, and a gain or a margin depends on others. Log some steps, or "
+                "the plant at one frequency, and a gain, a margin or a step depends on others. Log some steps, or "
                 "sines of several periods."
             )
 
