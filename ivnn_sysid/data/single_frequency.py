@@ -18,8 +18,8 @@ def require_several_frequencies(data: Experiments) -> None:
         if period := _period_if_pure(u - u.mean()):
             raise ValueError(
                 f"An input of this log is a single sine, with a period of {period:.3g} samples. That shows "
-                "the plant at one frequency, and a gain, a margin or a step depends on others. Log some steps, or "
-                "sines of several periods."
+                "the plant at one frequency, and a gain, a margin or a step depends on others. Log some "
+                "steps, or sines of several periods."
             )
 
 

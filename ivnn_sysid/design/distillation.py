@@ -1,18 +1,17 @@
 """One compact, smooth model that agrees with the predictor's centre: a weighted sum of a few members."""
 
-from dataclasses import dataclass, replace
-from typing import cast
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 from scipy.optimize import nnls
 
 from ..data.arrays import Floats, Names
 from ..data.experiments import Experiments
-from ..network.shallow import Network
 from ..systems.protocol import Dynamics
 from ..systems.recursion import Mixture, Recursion
 from ..uncertainty.forecaster import Forecaster
-from ..uncertainty.window import Window
+from .correction import CorrectedSystem
 from .delays import DELAY_STATES, with_short_delays
 from .examination import Question, examine
 
@@ -28,7 +27,7 @@ RARE = (
 def distil(forecaster: Forecaster, data: Experiments, rmse: Floats, names: Names) -> Dynamics:
     """A model that the user gave stands for itself. `names` are the outputs'."""
     ensemble = forecaster.ensemble
-    model: Dynamics | None = ensemble.nominal
+    model: Any = ensemble.nominal
     if model is None:
         with np.errstate(all="ignore"):
             questions = examine(forecaster, data, rmse)
@@ -38,7 +37,7 @@ def distil(forecaster: Forecaster, data: Experiments, rmse: Floats, names: Names
         model = with_short_delays(_parts(forecaster, weights), data)
     if forecaster.correction is None or not forecaster.corrects_center:
         return model
-    return Corrected(model, forecaster.window, forecaster.correction, data.U.shape[1] + len(names))
+    return CorrectedSystem(model, forecaster.window, forecaster.correction, ensemble.middle)
 
 
 def _weights(
@@ -95,29 +94,3 @@ def _parts(forecaster: Forecaster, weights: Floats) -> list[Recursion]:
             scale[shown] *= own[part.outputs]
             parts.append(replace(part, offset=offset, scale=scale))
     return parts
-
-
-@dataclass(frozen=True)
-class Corrected:
-    """A model plus a correction network (eq. 23). Its last states are the history of `width` signals."""
-
-    model: Dynamics
-    window: Window
-    correction: Network
-    width: int
-
-    @property
-    def n_states(self) -> int:
-        return self.model.n_states + self.window.lags * self.width
-
-    def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
-        outputs, own = self.model.run(np.ascontiguousarray(states[:, : self.model.n_states]), U)
-        histories = states[:, self.model.n_states :].reshape(len(U), self.window.lags, self.width).copy()
-        corrected = [
-            run
-            + self.correction(
-                self.window.slide(history, np.ascontiguousarray(inputs), np.ascontiguousarray(run))
-            )
-            for history, inputs, run in zip(histories, U, outputs, strict=True)
-        ]
-        return np.array(corrected), np.hstack([own, histories.reshape(len(U), -1)])

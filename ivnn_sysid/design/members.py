@@ -83,7 +83,7 @@ class Members:
         if (posterior := ensemble.posterior) is not None:
             drawn = _drawn_members(forecaster, posterior.systems, data, u0, y0)
             members += drawn
-            chances = np.vstack([chances, np.tile(posterior.share / len(drawn), (len(drawn), 1))])
+            chances = np.vstack([chances, np.tile(posterior.share / max(len(drawn), 1), (len(drawn), 1))])
         if chances.sum(axis=0).min() < 0.5:
             raise ValueError(
                 "The model is unstable or undefined at this operating point, though not in the data. "

@@ -228,7 +228,7 @@ def _posterior(
         targets.T @ regressors,
         np.eye(len(prior)),
     )
-    means, roots, evidence = [], [], []
+    means, roots, evidence, gains = [], [], [], []
     for scale in SCALES:
         sizes = np.r_[np.full(len(prior) - 1, scale), 1.0]  # the last weight is the offset
         upper = np.linalg.qr(np.vstack([triangle * sizes, identity]), mode="r")
@@ -236,9 +236,10 @@ def _posterior(
         explained = moments @ inverse.T
         roots.append(inverse @ prior.T)
         means.append(explained @ roots[-1])
-        evidence.append(np.sum(explained**2, axis=1) / 2 - np.log(np.abs(np.diag(upper))).sum())
+        gains.append(np.sum(explained**2, axis=1))
+        evidence.append(gains[-1] / 2 - np.log(np.abs(np.diag(upper))).sum())
     whole = np.where(drawn, UNFORESEEN, 1.0)[:, None]
     odds = (1 - whole) * softmax(np.transpose(evidence), axis=1) + whole * (SCALES == 1)
-    misfits = np.sum(targets**2, axis=0) - np.outer([0, 1], np.sum(explained**2, axis=1))
+    misfits = np.sum(targets**2, axis=0) - np.outer([0, 1], np.max(gains, axis=0))
     usual = np.quantile(misfits[1], 0.5, weights=chances, method="inverted_cdf")
     return Posterior(np.array(means), np.array(roots), odds, misfits / max(usual, 1))

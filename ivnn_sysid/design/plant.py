@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -123,7 +123,7 @@ class UncertainPlant:
     def step(self, duration: float | None = None) -> StepBand:
         """The band of the step responses, for `duration` seconds or until it reaches the gain's range."""
         if duration is None:
-            return self._step_band(self._shown_length)
+            return self._settled_step_band()
         if not isinstance(duration, Real) or not 1 <= float(duration) / self._step <= LONGEST_STEP:
             raise ValueError(f"duration must be from 1 to {LONGEST_STEP:,} sample times, not {duration!r}.")
         return self._step_band(1 + round(float(duration) / self._step))
@@ -340,25 +340,23 @@ class UncertainPlant:
         moving = np.any(np.abs(steps - steps[-1]) > SETTLED * np.abs(steps).max(axis=0), axis=(1, 2))
         return max(int(1.3 * np.flatnonzero(moving).max(initial=0)), least)
 
-    @cached_property
-    def _shown_length(self) -> int:
-        """The samples in which the step band reaches the gain's range, with the same sign at each edge.
+    def _settled_step_band(self) -> StepBand:
+        """Until it reaches the gain's range, with the same sign at each edge.
 
         The doubt about the plant is often slower than the plant, so this may be well past `_length`.
         """
+        length = self._length
         if self._kind != "settling":
-            return self._length
+            return self._step_band(length)
         gain = self._band(lambda plants: plants.frequency_responses(np.zeros(1)).real)
-        length, final = self._length, np.array([gain.lower, gain.upper])
-        while length < LONGEST_STEP:
-            stride = -(-length // MOST_POINTS)
-            band = self._band(partial(Plants.step_responses, length=length, stride=stride))
+        final = np.array([gain.lower, gain.upper])
+        while True:
+            band = self._step_band(length)
             edges = np.array([band.lower, band.upper])
             near = np.abs(edges[:, -1:] - final) <= SETTLED * np.abs(edges).max(axis=(0, 1))
-            if np.all(near & (np.sign(edges[:, -1:]) == np.sign(final))):
-                break
+            if length >= LONGEST_STEP or np.all(near & (np.sign(edges[:, -1:]) == np.sign(final))):
+                return band
             length = min(int(1.5 * length), LONGEST_STEP)
-        return length
 
     def _band(self, measure: Any) -> Range:
         """Of what `measure` gives for some plants, one input at a time to save memory."""

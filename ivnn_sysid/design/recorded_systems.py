@@ -22,8 +22,8 @@ from ..systems.recursion import Mixture, Recursion
 from ..systems.regression import Regression
 from ..systems.start_prior import Started
 from ..systems.structure import Structure
+from .correction import CorrectedSystem
 from .delays import SECTION_ORDER, Delayed
-from .distillation import Corrected
 
 Step = tuple[Any, Any]  # the outputs, and the next state
 
@@ -201,11 +201,11 @@ def _delayed(system: Delayed, x: Any, u: Any) -> Step:
 
 
 @step.register
-def _corrected(system: Corrected, x: Any, u: Any) -> Step:
+def _corrected(system: CorrectedSystem, x: Any, u: Any) -> Step:
     own, history = np.split(x, [system.model.n_states])
     y, own = step(system.model, own, u)
     window, history = slid(system.window, history, u, y)
-    return y + network_at(system.correction, window), np.concatenate([own, history])
+    return y + network_at(system.network, window), np.concatenate([own, history])
 
 
 def slid(window: Any, history: Any, u: Any, y: Any) -> Step:

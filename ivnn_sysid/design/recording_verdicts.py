@@ -18,7 +18,7 @@ from ..identify.physics.white_box import WhiteBoxSimulator
 from ..systems.equations import TRAINING_ROWS, Equations, tuned
 from ..systems.start_prior import Sample, Started
 from ..uncertainty.band_model import BandModel
-from .distillation import Corrected
+from .correction import CorrectedSystem
 
 
 def with_verdicts(model: BandModel) -> BandModel:
@@ -31,7 +31,7 @@ def with_verdicts(model: BandModel) -> BandModel:
 def with_verdict(system: Any, data: Experiments) -> Any:
     """A copy of any system that was fitted to `data`, or the system itself if it needs no verdict."""
     match system:
-        case Corrected():
+        case CorrectedSystem():
             return replace(system, model=with_verdict(system.model, data))
         case PerOutput():
             parts = (with_verdict(part, data.output(column)) for column, part in enumerate(system.parts))

@@ -152,8 +152,9 @@ def _plan(
     problem: Problem, direct: Flags, processes: ProcessModels | None, loop: Loop, effort: Effort, least: int
 ) -> tuple[Timing, list[str]]:
     """One output's dead times, and the candidates that its data can afford."""
+    known = None if processes is None else processes.dead_times
     with np.errstate(all="ignore"):
-        timing = find_timing(_for_timing(problem, effort), direct, processes and processes.dead_times)
+        timing = find_timing(_for_timing(problem, effort), direct, known)
     names = [
         name for name in affordable(problem, timing, least) if effort.every_kind or CANDIDATES[name].quick
     ]

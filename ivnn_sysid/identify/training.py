@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.signal import lfilter
 
-from ..data.arrays import Floats, Ints
+from ..data.arrays import Flags, Floats, Ints
 from ..numerics.least_squares import Linearised, levenberg_marquardt
 from ..numerics.statistics import correlation_time
 from ..systems import kernels
@@ -247,6 +247,13 @@ class _NormalEquations:
         return step, self.eliminated[:, :, -1] / (1 + damping) - self.eliminated[:, :, :-1] @ step
 
 
+def _noise_in_warm_up(misses: Floats, rows: Flags, ages: Ints) -> Floats:
+    """The mean square of the `misses` on some `rows`. Those that drift far still move little in a warm-up."""
+    whole = np.sum(np.nan_to_num(misses[rows]) ** 2, axis=0) / max(rows.sum(), 1)
+    changes = np.ma.masked_invalid(np.diff(misses, axis=0)[rows[1:] & (ages[1:] > 0)])
+    return np.minimum(whole, WARM_ROWS**2 * (changes**2).mean(axis=0).filled(np.inf))
+
+
 def finish(problem: Problem, fit: Fit) -> Recursion:
     """Freeze a fit, with a prior for the start of new runs that is learnt from its own free run."""
     data, shape = problem.data, fit.structure
@@ -254,12 +261,7 @@ def finish(problem: Problem, fit: Fit) -> Recursion:
     history = data.history(channels, 1 + np.arange(shape.order))
     present = np.hstack([data.U, data.Y])
     rows = (np.abs(np.hstack([history, present, channels])) < 1e6).all(axis=1)
-    misses = np.nan_to_num(errors(problem, fit))
-    noise = np.sum(misses[rows] ** 2, axis=0) / max(rows.sum(), 1)
-    # Errors that drift far over a record still move little within a warm-up.
-    drifts = np.diff(errors(problem, fit), axis=0)[rows[1:] & (data.age[1:] > 0)]
-    drifts = np.ma.masked_invalid(drifts**2).mean(axis=0).filled(np.inf)
-    noise = np.minimum(noise, WARM_ROWS**2 * drifts)
+    noise = _noise_in_warm_up(errors(problem, fit), np.asarray(rows), data.age)
     prior = StartPrior.of(history[rows], present[rows], noise + NOISE_FLOOR, unseen=1e-6)
     padding = (0, shape.latent)
     offset, scale = np.pad(problem.offset, padding), np.pad(problem.scale, padding, constant_values=1)

@@ -64,7 +64,7 @@ def _proposals(points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats
     steps = lengths * (points[first] - points[second]) + 1e-5 * rng.standard_normal(points.shape)
     one = np.arange(dimensions) == rng.integers(dimensions, size=(count, 1))
     few = one | (rng.random(points.shape) < 2.5 / dimensions)
-    symmetric = (points + [one * rng.random((count, 1)), few * steps, steps]) % 1
+    symmetric = (points + np.array([one * rng.random((count, 1)), few * steps, steps])) % 1
     gaussian, log_hastings = _gaussian_proposals(points, rng)
 
     kinds = rng.choice(4, count, p=[REDRAWN, FEW_COORDINATES, ALL_COORDINATES, GAUSSIAN])

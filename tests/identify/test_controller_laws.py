@@ -37,6 +37,7 @@ def battery(seed):
 LOGGERS = {
     "one decimal": lambda u, y: (u.round(1), y.round(1)),
     "two decimals": lambda u, y: (u.round(2), y.round(2)),
+    "coarse output": lambda u, y: (u.round(3), 0.2 * (y / 0.2).round()),
     "float32": lambda u, y: (u.astype(np.float32).astype(float), y.astype(np.float32).astype(float)),
     "direct action": lambda u, y: (100 - u.round(1), y.round(1)),
     "noisy input": lambda u, y: (u + np.random.default_rng(99).normal(0, 0.02, 2000), y),

@@ -78,16 +78,7 @@ def test_a_wrapped_model_is_refused_or_warned_too():
 
 
 @pytest.mark.filterwarnings("ignore:The model of y is no better")
-@pytest.mark.parametrize(
-    "log",
-    [
-        pytest.param(
-            lambda seed: regulated(seed, 0.2)[:2], id="PI",
-            marks=pytest.mark.xfail(strict=True, reason="the quick sampler sticks at an integrator"),
-        ),
-        pytest.param(switched, id="on and off"),
-    ],
-)  # fmt: skip
+@pytest.mark.parametrize("log", [lambda seed: regulated(seed, 0.2)[:2], switched], ids=["PI", "on and off"])
 def test_the_plant_is_found_and_its_band_holds_in_open_loop(log):
     models = [IntervalPredictor(effort="quick", random_state=0).fit(*log(seed)) for seed in range(4)]
     coverage, width = np.mean([opened(model, seed) for seed, model in enumerate(models)], axis=0)

@@ -16,8 +16,8 @@ def lags(u, *times, delay=0):
     return u
 
 
-def fit(u, y):
-    return IntervalPredictor(effort="quick", random_state=0).fit(u, y)
+def fit(u, y, **given):
+    return IntervalPredictor(effort="quick", random_state=0).fit(u, y, **given)
 
 
 def gain_range(plant):
@@ -36,7 +36,8 @@ def test_a_log_that_begins_with_a_pulse_of_heat():
     assert 0 < low < 500 < high
     band = model.predict_interval(u, y_init=y[:20])
     assert band.coverage(y) > 0.85
-    assert band.width[20:].mean() < 0.6 * np.ptp(y)
+    assert band.width[20:].mean() < 0.1 * np.ptp(y)
+    assert np.abs(band.center - y).max() < 0.5
 
 
 def test_three_bumps_under_a_drift_give_the_gain_and_the_dead_time():
@@ -63,7 +64,7 @@ def test_one_pulse_shows_that_the_losses_grow_with_the_temperature():
     for power in lags(u, 27, 20, delay=25):
         y.append(22 + x)
         x += 0.3 * (2.3 * power - x / 290 - x * x / 6.5e4)
-    model = IntervalPredictor(random_state=0).fit(u, y + np.random.default_rng(0).normal(0, 0.2, len(u)))
+    model = fit(u, y + np.random.default_rng(0).normal(0, 0.2, len(u)))
     cold, hot = (gain_range(model.linearize(level)) for level in (0.05, 0.5))
     assert 0 < hot.lower < 253 < hot.upper < cold.lower < 528 < cold.upper  # 2.3 / (1/290 + 2x/65,000)
 
@@ -87,6 +88,70 @@ def test_no_design_rests_on_a_single_sine():
     with pytest.raises(ValueError, match="single sine, with a period of 200 samples"):
         model.linearize(0)
     assert "single sine" in model.summary()
+
+
+def test_a_sine_that_does_not_show_the_gain_is_refused_at_once():
+    u = np.sin(np.pi * np.arange(1500) / 150)
+    y = 2 * lags(u, 30, delay=45) + np.random.default_rng(0).normal(0, 0.02, 1500)
+    with pytest.raises(ValueError, match="single sine, with a period of 300 samples"):
+        fit(u[300:], y[300:])
+
+
+def test_a_motors_dead_zone_is_not_taken_for_a_dead_time():
+    def speed(u):
+        return 8 * lags(u - np.clip(u, -0.6, 0.6), 15)
+
+    rng, tests = np.random.default_rng(0), [np.arange(300) / 40, np.full(120, 7.0), np.arange(300) / -40]
+    y = np.concatenate([speed(u) + rng.normal(0, 0.2, len(u)) for u in tests])
+    model = fit(np.concatenate(tests), y, groups=np.repeat(range(3), [300, 120, 300]))
+    u = np.r_[np.zeros(25), rng.uniform(-7, 7, 12).repeat(50)]
+    assert np.std(model.predict(u, y_init=np.zeros(20)) - speed(u)) < 0.5  # a dead time of 24 is off by 20
+    low, high = gain_range(model.linearize(4.0))
+    assert 7 < low < 8 < high < 9
+
+
+def test_a_position_under_friction_is_fitted_by_its_changes():
+    def run(seed):
+        rng = np.random.default_rng(seed)
+        u, speed, position = rng.uniform(-1, 1, 60).repeat(25), 0.0, [0.0]
+        for force in u[:-1]:
+            speed += 0.1 * (force - 0.3 * speed - 0.5 * np.tanh(3 * speed) + 0.02 * rng.normal())
+            position.append(position[-1] + speed)
+        return u, np.array(position)
+
+    u, y = run(1)
+    predicted = fit(*run(0)).predict(u, y_init=y[:20])
+    assert np.std(np.diff(predicted - y)) < 0.15 * np.std(np.diff(y))
+
+
+@pytest.mark.filterwarnings("ignore:.*interpolated")
+def test_a_relay_test_from_a_historian_gives_the_gain():
+    rng, rows, (y, u) = np.random.default_rng(0), np.arange(1500), np.zeros((2, 1500))
+    load, first, second = lfilter([0.002], [1, -0.997], rng.normal(size=1500)), 0.0, 0.0
+    for t in rows:
+        y[t] = second + rng.normal(0, 0.005)
+        u[t] = -0.5 * np.sign(y[t]) if abs(y[t]) > 0.01 else u[t - 1] or 0.5
+        first, second = first + (u[t - 12] + load[t] - first) / 60, second + (first - second) / 20
+    model = fit(u, np.interp(rows, rows[::5], y[::5]))
+    u = np.r_[np.zeros(50), np.full(400, 0.3)]
+    band = model.predict_interval(u, y_init=np.zeros(20))
+    assert 0.1 < band.lower[-1] < 0.3 < band.upper[-1] < 0.8
+
+
+def test_a_short_log_allows_for_a_drift_that_its_fit_absorbs():
+    def run(rng, u):
+        load = lfilter([0.001], [1, -0.998], rng.normal(size=len(u)))
+        return lags(u + load, 30, delay=5) + rng.normal(0, 0.004, len(u))
+
+    rng, bumps, found = np.random.default_rng(0), np.repeat([0, 0.5, -0.5, 0], [30, 100, 100, 100]), []
+    for _ in range(4):
+        u = np.r_[np.zeros(2000), rng.uniform(-0.3, 0.3, 12).repeat(70)]
+        u, y = u[1950:], run(rng, u)[1950:]
+        band = fit(bumps, run(rng, bumps)).predict_interval(u, y_init=y[:20])
+        found.append((band.coverage(y), band.width[20:].mean()))
+    coverage, width = np.mean(found, axis=0)
+    assert coverage > 0.85
+    assert width < 0.13  # the load alone needs 0.065
 
 
 def test_margins_are_refused_for_a_model_that_lacks_a_resonance_of_the_log():

@@ -89,6 +89,30 @@ def test_a_draw_runs_as_its_equations_say(data):
     np.testing.assert_allclose(y, regressors(u, y) @ weights + first, atol=1e-12)
 
 
+def test_a_dead_zone_runs_and_is_filtered_as_an_input_without_its_middle(data):
+    plain, weights = replace(SHAPES, bend=one(0)), np.array([[0.02, -0.05, 0.1, 0.01, -0.04]])
+    zoned, none = replace(plain, dead_zone=one(-0.2, 0.3)[:, None]), np.zeros(0, dtype=int)
+    cut = replace(data, U=data.U - np.clip(data.U, -0.2, 0.3))
+
+    def results(shapes, data):
+        problem = Problem(data, np.array([0, 0]), np.zeros(2), np.ones(2))
+        model = Mixture.of(as_recursion(problem, none, Draws(one(), shapes, weights, one(1)[0], one(1)), 0))
+        run = model.run(np.zeros((1, model.n_states)), data.U[None])[0]
+        return np.r_[run.ravel(), Likelihood(data, none).regression(shapes).evidence]
+
+    np.testing.assert_allclose(results(zoned, data), results(plain, cut), atol=1e-9)
+
+
+def test_the_sampler_finds_the_width_of_a_ridge_and_leaves_an_idle_coordinate_uniform():
+    def log_likelihood(points):
+        return stats.norm.logpdf(points[:, 0] - points[:, 1], 0, 0.003) + 2 * np.log(points[:, 0])
+
+    x, y, idle = posterior_draws(log_likelihood, 3, 2000, 30, np.random.default_rng(0)).T
+    assert np.std(x - y) == pytest.approx(0.003, rel=0.06)
+    assert stats.kstest(x, stats.beta(3, 1).cdf).statistic < 0.04
+    assert stats.kstest(idle, stats.uniform.cdf).statistic < 0.04
+
+
 def test_the_sampler_weighs_two_narrow_modes():
     def log_likelihood(points):
         near, far = (stats.norm.logpdf(points, center, 0.01).sum(axis=1) for center in (0.2, 0.7))

@@ -75,8 +75,8 @@ def shapes_at(points: Floats, problem: Problem, noise: float) -> Shapes:
     """From `points` (models, dimensions) of the unit cube, on which the prior is uniform but for `log_prior`.
 
     Times and sizes are uniform in their logarithms, from below a sample to beyond the longest
-    experiment. So nothing but the log's own length limits a time constant or the dead time. `noise` is a first
-    guess of σ.
+    experiment. So nothing but the log's own length limits a time constant or the dead time. `noise` is a
+    first guess of σ.
     """
     rows = max(int(problem.data.lengths.max()), 8)
     rate, white, slow, colour, start, curve, rest = points[:, :SHARED].T
