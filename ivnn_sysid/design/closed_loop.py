@@ -12,7 +12,7 @@ from ..data.channels import Channels
 from ..systems.ensemble import RUNAWAY
 from ..systems.linear import Linear
 from ..systems.protocol import Dynamics
-from ..systems.steady_state import come_to_rest
+from ..systems.steady_state import come_to_rest, steady_states
 from ..uncertainty.band_model import BandModel
 from ..uncertainty.sampling import mark_diverged, require_few_values
 from .controller import loop_of, read_any_controller
@@ -162,7 +162,7 @@ def _settled_point(model: BandModel, r: Floats, usual: Floats, driven: Ints) -> 
 
     def miss(shares: Floats) -> Floats:
         u = inputs(shares)[None]
-        outputs = ensemble.run(come_to_rest(ensemble, u, forecaster.time)[0], u[:, None].copy())[0]
+        outputs = ensemble.run(steady_states(ensemble, u, forecaster.time), u[:, None].copy())[0]
         return np.nan_to_num((ensemble.center(outputs)[0, 0] - r) / ensemble.extent, nan=1.0).clip(-10, 10)
 
     shares = np.clip(1 + (guess[driven] - low) / (high - low), 1, 2)

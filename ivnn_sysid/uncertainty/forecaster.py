@@ -11,7 +11,7 @@ from ..network.shallow import Network
 from ..numerics.compiling import compiled
 from ..numerics.kalman import Belief
 from ..systems.ensemble import Ensemble
-from ..systems.steady_state import come_to_rest
+from ..systems.steady_state import come_to_rest, steady_states
 from .error_process import ErrorProcess
 from .support import Support
 from .window import Window
@@ -213,7 +213,7 @@ class Forecaster:
 
     def at_rest(self, U: Floats, lead: int) -> Forecast:
         """For each row of `U`, a free run at those inputs after `lead` samples, with its start forgotten."""
-        outputs = self.ensemble.run(come_to_rest(self.ensemble, U, self.time)[0], U[:, None].copy())[0][:, 0]
+        outputs = self.ensemble.run(steady_states(self.ensemble, U, self.time), U[:, None].copy())[0][:, 0]
         center, p = self.ensemble.center(outputs), len(self.processes)
         self.ensemble.refuse_divergence(center, 0)
         windows = np.hstack([np.tile(U, self.window.lags + 1), np.tile(center, self.window.lags)])
