@@ -17,6 +17,7 @@ from ..systems.recursion import Mixture, Recursion
 from .candidates import CANDIDATES, ON_CHANGES, affordable
 from .changes import has_changes
 from .effort import Effort
+from .extrapolation import StepProbe
 from .feedback import Loop
 from .linear_search import Timing, acts_at_once, find_timing
 from .problem import Problem
@@ -46,7 +47,8 @@ def choose_model(
     """
     outputs = [data.output(o) for o in range(data.Y.shape[1])]
     loop, direct, processes = _fit_processes(outputs, loop, folds, effort, seed, pool, least)
-    if data.moving_inputs.sum() == 1 and not all(own.knows_gain for own in processes.values()):
+    # A sine shows more than its own frequency only by the transient from rest.
+    if data.moving_inputs.sum() == 1 and not all(own.knows_gain and own.at_rest for own in processes.values()):
         require_several_frequencies(data)
     tasks = [
         (_problem(own, loop, effort), direct[o], processes.get(o), loop, effort, least)
@@ -196,7 +198,7 @@ class Field:
             with np.errstate(all="ignore"):
                 biased = refuted(errors.T, race.loop.instruments[rows])
             errors[:, biased & ~biased.all()] = np.inf
-        weights, drawn = stack(errors, race.loop.leaks, self._favour(output))
+        weights, drawn = stack(errors, race.loop.leaks, self._favour(output), self._doubts(output, list(finishers)))
         trials = [race.trials[entrant].values() for entrant in finishers]
         spans = [float(np.median([trial.spans for trial in folds])) for folds in trials]
         spans = [self.processes[output].spans if output in self.processes else 0.0, *spans]
@@ -210,6 +212,13 @@ class Field:
         own, *others = weights if drawn > 0.5 and not settled[0] else settled
         kept = [(entrant, weight) for entrant, weight in zip(finishers, others, strict=True) if weight]
         return Weights(own, dict(sorted(kept, key=lambda pair: -pair[1])), drawn * bool(own))
+
+    def _doubts(self, output: int, finishers: list[Entrant]) -> Floats | float:
+        if output not in self.processes:
+            return 0.0
+        probe = StepProbe.of(self.race.benches[-1][0].data, output)
+        candidates = [[trial.recursion for trial in self.race.trials[e].values()] for e in finishers]
+        return np.r_[0, probe.doubts(self.processes[output], candidates)]
 
     def _favour(self, output: int) -> float:
         """From 0 to 1, as held-out errors lose the power to tell a right gain from a wrong one.

@@ -28,5 +28,5 @@ def settled_weights(
     elif not one_step and spans[best] < DRIFTS and spans[0] < SEEN_TO_SETTLE:
         # On a random walk, a slow leak always fits the level better than none. Only the changes can tell.
         rival = integrator & (losses[1] < losses[1].min() + NOT_RULED_OUT)
-        weights[rival] = np.maximum(weights[rival], weights[~rival].sum())
+        weights[rival] += max(weights[~rival].sum() - weights[rival].sum(), 0) / max(rival.sum(), 1)
     return np.asarray(weights / weights.sum())

@@ -11,7 +11,7 @@ MOST_KEPT, LEAST_WEIGHT = 6, 0.03  # more candidates, or lighter ones, are not w
 RUNNERS_UP, THEIR_SHARE = 5, 0.25
 
 
-def stack(errors: Floats, one_step: bool, favour: float) -> tuple[Floats, float]:
+def stack(errors: Floats, one_step: bool, favour: float, doubts: Floats | float = 0.0) -> tuple[Floats, float]:
     """Weights for the centre, and the share that the first candidate keeps if it is favoured.
 
     `errors` (rows, candidates) are inf where a run diverged. The weights are at least 0 and sum to 1:
@@ -21,7 +21,8 @@ def stack(errors: Floats, one_step: bool, favour: float) -> tuple[Floats, float]
     G is the errors' Gram matrix, and n the best candidate's number of independent errors. So the more
     evidence there is, the sharper the weights. A free run's errors count at every time scale, so that a drift
     does not hide the dynamics. A quarter of the weight goes to the best few in proportion to 1 / G[k, k],
-    since a candidate that adds nothing on these data may be the one that is right on others.
+    since a candidate that adds nothing on these data may be the one that is right on others. Each G[k, k]
+    is first raised by the share `doubts[k]`, for errors that these data cannot show.
 
     For the favoured share, the ridge spares the first candidate, and also charges the others for their sum.
     They then get only what they clearly earn. The centre's ridge lies `favour` of the way to that one.
@@ -33,6 +34,7 @@ def stack(errors: Floats, one_step: bool, favour: float) -> tuple[Floats, float]
         return weights, weights[0]
     ridge = RIDGE / len(errors) * correlation_time(errors[:, np.argmin(np.abs(errors).mean(axis=0))])
     gram = errors.T @ errors if one_step else _gram_over_scales(errors)
+    gram = gram + np.diag(np.diag(gram) * np.broadcast_to(doubts, weights.shape)[sound])
     sizes = np.sqrt(np.diag(gram))
     correlation, sizes = gram / np.outer(sizes, sizes), sizes / sizes.min()
 

@@ -10,8 +10,7 @@ from ..problem import Problem
 from .likelihood import Likelihood
 from .prior import Shapes, dimensions, log_prior, rough_noise, shapes_at
 
-PARTICLES, FEWEST_PARTICLES = 96, 64
-MOVES = 24  # with fewer, the particles stay in the mode that they found first
+PARTICLES, MOVES = 96, 24  # with fewer, the particles stay in the mode that they found first
 SHOWN = 4  # standard deviations from zero, at which a weight is no chance
 IDLE_DELAY = 10
 
@@ -37,7 +36,7 @@ class Draws:
 
 
 def draw_posterior(problem: Problem, direct: Ints, patience: float, rng: np.random.Generator) -> Draws:
-    """`patience` scales the number of particles."""
+    """More `patience` than the usual adds particles."""
     data, likelihood = problem.data, Likelihood(problem.data, direct)
     noise = rough_noise(data.Y)
 
@@ -45,7 +44,7 @@ def draw_posterior(problem: Problem, direct: Ints, patience: float, rng: np.rand
         shapes = shapes_at(points, problem, noise)
         return likelihood.regression(shapes).evidence + log_prior(shapes)
 
-    particles = max(round(PARTICLES * patience), FEWEST_PARTICLES)
+    particles = round(PARTICLES * max(patience, 1))
     points = posterior_draws(evidence, dimensions(data.U.shape[1]), particles, MOVES, rng)
     points = rng.permutation(points)
     shapes = shapes_at(points, problem, noise)

@@ -145,9 +145,11 @@ def inputs_before(points: Floats, problem: Problem) -> Floats:
     first, last = data.U[data.edges[:-1], :, None], data.U[data.edges[1:] - 1, :, None]
     off = _off(problem)[:, None]
     off = np.where(np.isnan(off), first, off)
+    anywhere = first + 4.8 * (shares / ANYWHERE - 0.5)
+    anywhere = np.where(off <= -1, np.maximum(anywhere, off), anywhere)  # as a heater's, it is never negative
     return np.select(
         [shares < ANYWHERE, shares > 1 - OFF, shares > 1 - OFF - AS_AT_THE_END],
-        [first + 4.8 * (shares / ANYWHERE - 0.5), off, last],
+        [anywhere, off, last],
         first,
     )
 

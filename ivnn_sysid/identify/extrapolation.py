@@ -1,0 +1,73 @@
+"""Doubt a candidate that agrees with the process models on the log, and leaves them on steps.
+
+On one step, a sine or a relay's cycle, a fit with an absurd gain has held-out errors as small as a right one.
+The process models have a prior where the log is silent, and the others have whatever their training left.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.arrays import Floats
+from ..data.experiments import Experiments
+from ..systems.ensemble import free_run_errors
+from ..systems.recursion import Mixture, Recursion
+from .process.family import ProcessModels
+
+MOST_ROWS, STEPS = 1500, 10
+AMPLIFIED = 30  # times the variance: steps may bring out a difference so much more than the log did
+HARMLESS = 0.1  # of the variance of the response to the steps
+MOST_DOUBT = 9  # a candidate that is far better on the log still wins
+
+
+@dataclass(frozen=True)
+class StepProbe:
+    """Random `steps` (time, inputs) over the trained ranges, for one `output` of the `data`."""
+
+    data: Experiments
+    output: int
+    steps: Floats
+
+    @classmethod
+    def of(cls, data: Experiments, output: int) -> "StepProbe":
+        rows, low, high = min(int(data.lengths.max()), MOST_ROWS), data.U.min(axis=0), data.U.max(axis=0)
+        levels = np.random.default_rng(0).uniform(low, high, (STEPS, len(low)))
+        return cls(data, output, levels[np.arange(rows) * STEPS // rows])
+
+    def doubts(self, processes: ProcessModels, candidates: Sequence[Sequence[Recursion]]) -> Floats:
+        """For each candidate's folds, the share by which its mean square error is to be raised. A heuristic:
+
+            doubt = var(s − s₀) / (AMPLIFIED (var(e − e₀) + var(e₀)) + HARMLESS var(s₀)) − 1
+
+        s is its response to the steps and e its error on the log; s₀ and e₀ are the process models'.
+        """
+        doubts, own_errors = [], np.median(processes.errors, axis=1)
+        with np.errstate(all="ignore"):
+            own = np.median([self._response(processes.draws[k]) for k in processes.typical], axis=0)
+            for folds in candidates:
+                on_steps = np.median([np.var(self._response(fold) - own) for fold in folds])
+                on_log = _variance(self._errors(folds[0]) - own_errors) + _variance(own_errors)
+                doubts.append(on_steps / (AMPLIFIED * on_log + HARMLESS * np.var(own)) - 1)
+        return np.nan_to_num(np.array(doubts)).clip(0, MOST_DOUBT)
+
+    def _served(self, model: Recursion) -> tuple[Experiments, int]:
+        """The data of the model's outputs, and the probed one's column there."""
+        return (self.data, self.output) if model.structure.n_outputs > 1 else (self.data.output(self.output), 0)
+
+    def _errors(self, model: Recursion) -> Floats:
+        data, column = self._served(model)
+        return free_run_errors(Mixture.of(model), data)[:, column]
+
+    def _response(self, model: Recursion) -> Floats:
+        """Less the run under the first level held, which takes out the start."""
+        (data, column), system = self._served(model), Mixture.of(model)
+        U = np.array([self.steps, np.tile(self.steps[0], (len(self.steps), 1))])
+        states = system.start(U[:, :1], np.tile(np.nanmedian(data.Y, axis=0), (2, 1, 1)))[1]
+        stepped, held = system.run(states, U)[0][..., column]
+        return np.asarray(stepped - held)
+
+
+def _variance(errors: Floats) -> float:
+    known = errors[~np.isnan(errors)]
+    return float(np.var(known)) if len(known) else np.inf
