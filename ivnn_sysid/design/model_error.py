@@ -29,7 +29,8 @@ UNCORRECTED = 0.25  # of the draws
 SPACING = 3.0  # between the time constants of the filters
 SLOWEST = 1.5  # response times
 SCALES = np.array([0.03, 0.1, 0.3, 1.0])  # of Δ's prior, for a member that is drawn from a posterior
-UNFORESEEN = 0.2  # the chance that a draw which fits the log is still quite wrong where the log is silent
+UNFORESEEN = 0.4  # the chance that a draw which fits the log is still quite wrong where the log is silent
+ENVELOPE = 0.95  # the quantile of the members' responses that Δ may match
 EARLIEST = 0.6  # of the dead time
 MOST_MODES = 26
 MOST_ROWS, STRETCHES = 40_000, 4
@@ -136,11 +137,23 @@ def _banks(members: Members, forecaster: Forecaster, data: Experiments) -> list[
     resonant = (modes.imag > 0) & (1 - np.abs(modes) < np.minimum(np.angle(modes), 1) / 2)
     poles = np.r_[0, lags, np.tile(_fading(modes[resonant], len(data)), 2)]
     mirrored = _fading(modes[(np.abs(modes) > 1) & bool(forecaster.growth)], len(data))
-    length = forecaster.ensemble.memory + 2
-    felt = np.hstack([row.step_response(length) != 0 for row in rows]).any(axis=1)
-    first_lags = np.where(felt.any(axis=0), felt.argmax(axis=0), 1)
+    first_lags = _first_lags(rows, members.omega, forecaster.ensemble.memory + 2, data)
     banks = [orthonormal_filters(poles, int(np.ceil(EARLIEST * lag))) for lag in first_lags]
     return banks + [orthonormal_filters(mirrored, 1)] * len(rows)
+
+
+def _first_lags(rows: list[Linear], omega: Floats, length: int, data: Experiments) -> Ints:
+    """For each input, the first lag at which it moves the output of one of the `rows`.
+
+    A faint input's dead time is a guess, so it gets that of a stronger one. If the two always moved together,
+    Δ can then pass the gain from one to the other.
+    """
+    felt = np.hstack([row.step_response(length) != 0 for row in rows]).any(axis=1)
+    first_lags = np.where(felt.any(axis=0), felt.argmax(axis=0), 1)
+    effects = np.array([np.abs(row.frequency_response(omega)).max(axis=(0, 1)) for row in rows])
+    effects *= data.U[:, data.moving_inputs].std(axis=0)
+    clear = (effects >= OVERLOOKED * effects.max(axis=1, keepdims=True, initial=0)).any(axis=0)
+    return np.where(clear, first_lags, first_lags[clear].min(initial=length))
 
 
 def _fading(poles: Complexes, rows: int) -> Complexes:
@@ -184,7 +197,9 @@ def _envelopes(members: Members, forecaster: Forecaster, inputs: Floats, outputs
     """
     omega, chances = members.omega, members.probabilities[:, None]
     each = np.log(np.linalg.norm(members.responses * inputs, axis=-1) + 1e-9 * outputs)
-    logs = np.quantile(each, 0.8, axis=0, weights=np.broadcast_to(chances, each.shape), method="inverted_cdf")
+    logs = np.quantile(
+        each, ENVELOPE, axis=0, weights=np.broadcast_to(chances, each.shape), method="inverted_cdf"
+    )
     near = np.searchsorted(omega, np.outer(omega, [2**-0.5, 2**0.5]))
     sizes = np.exp([logs[first:stop].max(axis=0) for first, stop in near])
     lagged = outputs / np.abs(1 + 1j * forecaster.time * omega)[:, None]

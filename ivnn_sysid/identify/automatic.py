@@ -33,7 +33,7 @@ from .weighting import criterion
 MOST_INPUTS, MOST_OUTPUTS = 100, 50
 ROWS_FOR_TIMING = 6_000
 TRIMMED = 0.25  # of the kinds' weight, at each end
-HARMLESS = 0.4  # the `disturbance_ratio` r at which feedback biases a fitted gain by r², or a sixth
+HARMLESS = 0.4  # the disturbance ratio r at which feedback biases a fitted gain by r², or a sixth
 FEW_SWINGS = 8
 LINEAR_FAILS = 0.55  # the best linear model's mean error, where that of a constant is about 0.8
 
@@ -48,7 +48,9 @@ def choose_model(
     outputs = [data.output(o) for o in range(data.Y.shape[1])]
     loop, direct, processes = _fit_processes(outputs, loop, folds, effort, seed, pool, least)
     # A sine shows more than its own frequency only by the transient from rest.
-    if data.moving_inputs.sum() == 1 and not all(own.knows_gain and own.at_rest for own in processes.values()):
+    if data.moving_inputs.sum() == 1 and not all(
+        own.knows_gain and own.at_rest for own in processes.values()
+    ):
         require_several_frequencies(data)
     tasks = [
         (_problem(own, loop, effort), direct[o], processes.get(o), loop, effort, least)
@@ -80,14 +82,24 @@ def _fit_processes(
 
     direct = find_direct(loop)
     processes = fit([o for o, own in enumerate(outputs) if family.serves(own, least)])
-    if processes and not loop.stated:
-        ratios = np.array([own.disturbance_ratio(outputs[o]) for o, own in processes.items()])
-        # Feedback does no harm where the disturbances are small. A plant that explodes was under control.
-        if (ratios.max() > HARMLESS if loop.leaks else np.isinf(ratios).all()) != loop.leaks:
-            loop = replace(loop, leaks=not loop.leaks)
-            earlier, direct = direct, find_direct(loop)
-            processes |= fit([o for o in processes if np.any(direct[o] != earlier[o])])
+    if processes and not loop.stated and _feedback_matters(processes, outputs, loop) != loop.leaks:
+        loop = replace(loop, leaks=not loop.leaks)
+        earlier, direct = direct, find_direct(loop)
+        processes |= fit([o for o in processes if np.any(direct[o] != earlier[o])])
     return loop, direct, processes
+
+
+def _feedback_matters(processes: dict[int, ProcessModels], outputs: list[Experiments], loop: Loop) -> bool:
+    """A loop that was found does no harm if the disturbances are small.
+
+    One that was not found shows by what only a loop can do: hold a plant that explodes, or keep the output of
+    a plant that is otherwise well explained steadier than its disturbances.
+    """
+    whole, slow = np.transpose([own.disturbance_ratios(outputs[o]) for o, own in processes.items()])
+    if loop.leaks:
+        return bool(max(whole.max(), slow.max()) > HARMLESS)
+    settles = np.array([own.spans > SEEN_TO_SETTLE for own in processes.values()])
+    return bool(np.isinf(whole).all() or np.all(settles & (whole < HARMLESS) & (slow > 1 + HARMLESS)))
 
 
 def _direct_inputs(problem: Problem, loop: Loop, effort: Effort) -> Flags:
@@ -162,7 +174,7 @@ def _plan(
     ]
     if loop.leaks or np.any(loop.at_once):  # it finds its own timing, and would take the controller's
         names = [name for name in names if name != "folded"]
-    settles = processes is not None and processes.spans > SEEN_TO_SETTLE
+    settles = processes is not None and not processes.may_integrate
     if (
         settles or loop.leaks or not has_changes(problem)
     ):  # in a loop, only a fit with a noise model is unbiased
@@ -198,7 +210,9 @@ class Field:
             with np.errstate(all="ignore"):
                 biased = refuted(errors.T, race.loop.instruments[rows])
             errors[:, biased & ~biased.all()] = np.inf
-        weights, drawn = stack(errors, race.loop.leaks, self._favour(output), self._doubts(output, list(finishers)))
+        weights, drawn = stack(
+            errors, race.loop.leaks, self._favour(output), self._doubts(output, list(finishers))
+        )
         trials = [race.trials[entrant].values() for entrant in finishers]
         spans = [float(np.median([trial.spans for trial in folds])) for folds in trials]
         spans = [self.processes[output].spans if output in self.processes else 0.0, *spans]

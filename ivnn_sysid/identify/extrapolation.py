@@ -53,7 +53,9 @@ class StepProbe:
 
     def _served(self, model: Recursion) -> tuple[Experiments, int]:
         """The data of the model's outputs, and the probed one's column there."""
-        return (self.data, self.output) if model.structure.n_outputs > 1 else (self.data.output(self.output), 0)
+        return (
+            (self.data, self.output) if model.structure.n_outputs > 1 else (self.data.output(self.output), 0)
+        )
 
     def _errors(self, model: Recursion) -> Floats:
         data, column = self._served(model)

@@ -11,7 +11,9 @@ MOST_KEPT, LEAST_WEIGHT = 6, 0.03  # more candidates, or lighter ones, are not w
 RUNNERS_UP, THEIR_SHARE = 5, 0.25
 
 
-def stack(errors: Floats, one_step: bool, favour: float, doubts: Floats | float = 0.0) -> tuple[Floats, float]:
+def stack(
+    errors: Floats, one_step: bool, favour: float, doubts: Floats | float = 0.0
+) -> tuple[Floats, float]:
     """Weights for the centre, and the share that the first candidate keeps if it is favoured.
 
     `errors` (rows, candidates) are inf where a run diverged. The weights are at least 0 and sum to 1:

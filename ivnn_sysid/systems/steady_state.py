@@ -42,7 +42,9 @@ def response_time(ensemble: Ensemble, u: Floats, longest: int) -> float:
 
 def creeps(ensemble: Ensemble, u: Floats, rows: int) -> bool:
     """Whether a run under some row of `u` still moves after so many `rows`."""
-    levels = _run(ensemble, _starts(ensemble, u), u, 5 * rows)[0].reshape(2 * len(u), 5, rows, -1).mean(axis=2)
+    levels = (
+        _run(ensemble, _starts(ensemble, u), u, 5 * rows)[0].reshape(2 * len(u), 5, rows, -1).mean(axis=2)
+    )
     return not np.abs(levels[:, -1] - levels[:, 1]).max() < SETTLED_ENOUGH
 
 

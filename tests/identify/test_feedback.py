@@ -150,25 +150,25 @@ def test_no_loop_is_seen_in_open_loop(plant, inputs):
 
 
 @pytest.mark.filterwarnings("ignore:The model of y is no better")
-@pytest.mark.parametrize(
-    ("noise", "hum", "gain"),
-    [
-        pytest.param(0.1, 0.0, 0.6, id="noisy input"),
-        pytest.param(
-            0.0, 0.15, 0.95, id="hum",
-            marks=pytest.mark.xfail(strict=True, reason="the process models do not use the reference"),
-        ),
-    ],
-)  # fmt: skip
-def test_a_reference_brings_the_fit_nearer_to_the_plant(noise, hum, gain):
+def test_a_reference_brings_a_fit_to_a_noisy_input_nearer_to_the_plant():
     errors = []
     for seed in range(4):
-        u, y, r = regulated(seed, 0.3, hum=hum)
-        u = u + np.random.default_rng(50 + seed).normal(0, noise, len(u))
+        u, y, r = regulated(seed, 0.3)
+        u = u + np.random.default_rng(50 + seed).normal(0, 0.1, len(u))
         model = IntervalPredictor(effort="quick", random_state=0)
         errors.append([step_error(model.fit(u, y, reference=given)) for given in (None, r)])
     without, with_it = np.mean(errors, axis=0)
-    assert with_it < gain * without
+    assert with_it < 0.6 * without
+
+
+@pytest.mark.filterwarnings("ignore:The model of y is no better")
+def test_a_hum_in_the_loop_does_not_lead_the_fit_to_the_controller():
+    model, logs = (
+        IntervalPredictor(effort="quick", random_state=0),
+        [regulated(s, 0.3, hum=0.15) for s in range(4)],
+    )
+    errors = [step_error(model.fit(u, y, reference=r)) for u, y, r in logs]
+    assert np.mean(errors) < 0.3  # the controller's inverse is off by 1.7
 
 
 @pytest.mark.parametrize(

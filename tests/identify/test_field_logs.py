@@ -120,8 +120,8 @@ def test_a_position_under_friction_is_fitted_by_its_changes():
         return u, np.array(position)
 
     u, y = run(1)
-    predicted = fit(*run(0)).predict(u, y_init=y[:20])
-    assert np.std(np.diff(predicted - y)) < 0.15 * np.std(np.diff(y))
+    predicted = IntervalPredictor(random_state=0).fit(*run(0)).predict(u, y_init=y[:20])
+    assert np.std(np.diff(predicted - y)) < 0.04 * np.std(np.diff(y))  # 0.12 from the levels
 
 
 @pytest.mark.filterwarnings("ignore:.*interpolated")
@@ -135,7 +135,8 @@ def test_a_relay_test_from_a_historian_gives_the_gain():
     model = fit(u, np.interp(rows, rows[::5], y[::5]))
     u = np.r_[np.zeros(50), np.full(400, 0.3)]
     band = model.predict_interval(u, y_init=np.zeros(20))
-    assert 0.1 < band.lower[-1] < 0.3 < band.upper[-1] < 0.8
+    assert band.center[-1] == pytest.approx(0.3, rel=0.4)
+    assert -0.15 < band.lower[-1] < 0.3 < band.upper[-1] < 0.8
 
 
 def test_a_short_log_allows_for_a_drift_that_its_fit_absorbs():

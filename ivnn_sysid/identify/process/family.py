@@ -51,6 +51,7 @@ class ProcessModels:
     errors: Floats
     innovations: Floats
     spans: float  # the median number of dominant time constants in an experiment
+    may_integrate: bool  # a tenth of the draws are slower than an experiment
     drift: float
     dead_times: DeadTimes
     knows_gain: bool  # that of each input, to within a factor of two
@@ -72,6 +73,7 @@ class ProcessModels:
         before = data.U[data.edges[:-1]]
         before[:, whole.source[:m]] = whole.offset[:m] + whole.scale[:m] * np.median(shapes.before, axis=-1)
         spans = float(-np.log(np.median(shapes.pole)) * typical_length(data))
+        may_integrate = bool(-np.log(np.quantile(shapes.pole, 0.9)) * typical_length(data) < SEEN_TO_SETTLE)
         with np.errstate(all="ignore"):
             drift = 0.0
             if spans >= SEEN_TO_SETTLE:
@@ -84,7 +86,7 @@ class ProcessModels:
         at_rest = bool(np.median(shapes.first_size) == 0)
         return cls(
             tuple(recursions), typical, before, at_rest, errors, innovations * whole.scale[-1], spans,
-            drift, _dead_times(draws), _knows_gain(draws),
+            may_integrate, drift, _dead_times(draws), _knows_gain(draws),
         )  # fmt: skip
 
     def expected_errors(self, one_step: bool) -> Floats:
@@ -99,17 +101,17 @@ class ProcessModels:
         excess = np.median(np.nansum(errors**2, axis=0)) / (np.nansum(median**2) + 1e-300)
         return np.asarray(median * np.sqrt(np.clip(excess, 1, MOST_OPTIMISM)))
 
-    def disturbance_ratio(self, data: Experiments) -> float:
+    def disturbance_ratios(self, data: Experiments) -> Floats:
         """The deviation of the median free run's errors over the output's; infinite if that run explodes.
 
-        A loop may hide slow disturbances under a fast test signal, so their slow parts are compared too.
+        The second ratio is that of their slow parts, which a loop may hide under a fast test signal.
         """
         known = ~np.isnan(self.errors).any(axis=1)
         with np.errstate(all="ignore"):
             signals = np.hstack([self.errors[known], data.Y[known]])
             slow = uniform_filter1d(signals, max(len(signals) // SLOW_STRETCHES, 1), axis=0)
             ratios = [each[:, :-1].std(axis=0) / each[:, -1].std() for each in (signals, slow)]
-        return float(np.median(np.nan_to_num(np.max(ratios, axis=0), nan=np.inf, posinf=np.inf)))
+        return np.asarray(np.median(np.nan_to_num(ratios, nan=np.inf, posinf=np.inf), axis=1))
 
 
 def _drift(draws: Draws, rows: int) -> float:

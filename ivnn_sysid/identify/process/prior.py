@@ -20,7 +20,7 @@ SHARED, PER_INPUT = 7, 10  # coordinates of the unit cube
 
 # The prior probability of each optional part.
 UNSTABLE, INTEGRATING = 0.05, 0.1
-RESONANT, WITH_ZEROS, CURVED, DEAD_ZONE, NOISY = 0.1, 0.15, 0.15, 0.01, 0.5
+RESONANT, WITH_ZEROS, CURVED, DEAD_ZONE, NOISY = 0.1, 0.15, 0.15, 0.002, 0.5
 AT_REST = 0.95  # People let a plant settle before a test. A log that began otherwise soon shows it.
 # A resonance, a zero, a dead zone or an unknown start pays only once it is placed well, so the cube gives
 # each more room than its prior.
@@ -139,16 +139,21 @@ def log_prior(shapes: Shapes) -> Floats:
 
 
 def inputs_before(points: Floats, problem: Problem) -> Floats:
-    """(experiments, inputs, models), from the `points`' last coordinates. Inputs run from −1 to 1."""
+    """(experiments, inputs, models), from the `points`' last coordinates. Inputs run from −1 to 1.
+
+    The first of these chooses for all inputs. Otherwise a jump that nobody logged could tell apart two inputs
+    that always moved together.
+    """
     data, m = problem.data, problem.data.U.shape[1]
-    shares = points[:, -m:].T
+    choice = points[:, -m]
+    places = np.vstack([choice / ANYWHERE, points[:, points.shape[1] - m + 1 :].T])
     first, last = data.U[data.edges[:-1], :, None], data.U[data.edges[1:] - 1, :, None]
     off = _off(problem)[:, None]
     off = np.where(np.isnan(off), first, off)
-    anywhere = first + 4.8 * (shares / ANYWHERE - 0.5)
+    anywhere = first + 4.8 * (places - 0.5)
     anywhere = np.where(off <= -1, np.maximum(anywhere, off), anywhere)  # as a heater's, it is never negative
     return np.select(
-        [shares < ANYWHERE, shares > 1 - OFF, shares > 1 - OFF - AS_AT_THE_END],
+        [choice < ANYWHERE, choice > 1 - OFF, choice > 1 - OFF - AS_AT_THE_END],
         [anywhere, off, last],
         first,
     )
