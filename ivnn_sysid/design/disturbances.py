@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from ..data.arrays import Floats
 from ..numerics.kalman import square_root
@@ -33,7 +34,9 @@ def disturbance_paths(
     )
     state = _settled_state(replace(forecaster, support=forecaster.support.with_bends()), U[0], y0)
     allowance = _allowance(model, state.copy(), U)
-    paths = rng.standard_normal((n, 1, len(y0))) * allowance / NORMAL_95
+    # Stratified, since one draw holds for a whole run, and a few runs set the band's edge.
+    scores = np.column_stack([ndtri((rng.permutation(n) + 0.5) / n) for _ in y0])
+    paths = scores[:, None] * allowance / NORMAL_95
     state.allowance[:] = 0
     steering = model.steering(forecaster.warmup, None, coverage)
     for rows, forecast, runs in sampled_pieces(

@@ -27,6 +27,7 @@ CAUTION = 1.4  # times the errors' deviation: the error process is itself an est
 REFUTED = 1.5  # times the usual misfit
 UNCORRECTED = 0.25  # of the draws
 SPACING = 3.0  # between the time constants of the filters
+QUICK_FILTERS = 2  # with one, a log that pins Δ at low frequencies would pin it at high ones too
 SLOWEST = 1.5  # response times
 SCALES = np.array([0.03, 0.1, 0.3, 1.0])  # of Δ's prior, for a member that is drawn from a posterior
 UNFORESEEN = 0.4  # the chance that a draw which fits the log is still quite wrong where the log is silent
@@ -135,7 +136,7 @@ def _banks(members: Members, forecaster: Forecaster, data: Experiments) -> list[
     modes = np.unique(np.concatenate([row.poles for row in rows]).round(9))
     modes = modes[modes.imag >= 0]
     resonant = (modes.imag > 0) & (1 - np.abs(modes) < np.minimum(np.angle(modes), 1) / 2)
-    poles = np.r_[0, lags, np.tile(_fading(modes[resonant], len(data)), 2)]
+    poles = np.r_[np.zeros(QUICK_FILTERS), lags, np.tile(_fading(modes[resonant], len(data)), 2)]
     mirrored = _fading(modes[(np.abs(modes) > 1) & bool(forecaster.growth)], len(data))
     first_lags = _first_lags(rows, members.omega, forecaster.ensemble.memory + 2, data)
     banks = [orthonormal_filters(poles, int(np.ceil(EARLIEST * lag))) for lag in first_lags]

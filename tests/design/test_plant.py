@@ -47,13 +47,16 @@ def test_a_frequency_that_the_log_never_excited_has_a_wide_band():
     bode = quick(u[settled], measured(u, *DELAYED)[settled]).linearize(0).bode([0.023, 1.0])
     assert bode.magnitude.upper[0] < 1.05 * bode.magnitude.lower[0]
     assert bode.magnitude.lower[1] < 0.2 / abs(np.exp(1j) - 0.9) < bode.magnitude.upper[1] / 1.5
-    assert bode.phase.upper[1] - bode.phase.lower[1] > 150
+    assert bode.phase.lower[1] < np.degrees(-2 - np.angle(np.exp(1j) - 0.9)) < bode.phase.upper[1]
+    assert bode.phase.upper[1] - bode.phase.lower[1] > 100
 
 
 def test_inputs_that_always_moved_together_have_no_known_gain(held_levels):
     u = held_levels(np.random.default_rng(0), 600)
     plant = quick(np.c_[u, u], measured(u, *DELAYED)).linearize([0, 0])
-    assert plant.summary().count("does not show the sign") == 2
+    gains = plant.to_frame().xs("gain", level=-1)
+    assert np.all((gains.lower < 0) & (gains.upper > 2))  # either input may do it all
+    assert "does not show the sign" in plant.summary()
     assert [control.dcgain(each).sum() for each in plant.sample(20, 0)] == pytest.approx([2] * 20, abs=0.2)
 
 

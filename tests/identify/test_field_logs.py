@@ -144,15 +144,16 @@ def test_a_short_log_allows_for_a_drift_that_its_fit_absorbs():
         load = lfilter([0.001], [1, -0.998], rng.normal(size=len(u)))
         return lags(u + load, 30, delay=5) + rng.normal(0, 0.004, len(u))
 
-    rng, bumps, found = np.random.default_rng(0), np.repeat([0, 0.5, -0.5, 0], [30, 100, 100, 100]), []
-    for _ in range(4):
+    bumps, found = np.repeat([0, 0.5, -0.5, 0], [30, 100, 100, 100]), []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
         u = np.r_[np.zeros(2000), rng.uniform(-0.3, 0.3, 12).repeat(70)]
         u, y = u[1950:], run(rng, u)[1950:]
         band = fit(bumps, run(rng, bumps)).predict_interval(u, y_init=y[:20])
         found.append((band.coverage(y), band.width[20:].mean()))
     coverage, width = np.mean(found, axis=0)
-    assert coverage > 0.85
-    assert width < 0.13  # the load alone needs 0.065
+    assert coverage > 0.85  # 0.7 by the errors alone
+    assert width < 0.08  # the load alone needs 0.06
 
 
 def test_margins_are_refused_for_a_model_that_lacks_a_resonance_of_the_log():

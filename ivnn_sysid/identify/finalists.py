@@ -1,0 +1,135 @@
+"""Weigh the process models and the candidates that finished the race, and join them in an ensemble."""
+
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.arrays import Floats, Ints
+from ..data.experiments import Experiments
+from ..numerics.statistics import correlation_time
+from ..systems.ensemble import Ensemble, PosteriorDraws
+from ..systems.recursion import Mixture, Recursion
+from .candidates import CANDIDATES
+from .extrapolation import StepProbe
+from .process.family import ProcessModels
+from .race import Entrant, Race
+from .reference import refuted
+from .settling import settled_weights
+from .stacking import stack
+from .weighting import criterion
+
+TRIMMED = 0.25  # of the kinds' weight, at each end
+FEW_SWINGS = 8
+
+
+class Weights(NamedTuple):
+    """For one output: the weights in the centre of its process models and of the `others`, heaviest first.
+
+    `drawn` is the process models' share of the plausible plants. It is larger, since only they show what the
+    log leaves open.
+    """
+
+    processes: float
+    others: dict[Entrant, float]
+    drawn: float
+
+
+@dataclass(frozen=True)
+class Finalists:
+    """All that may get weight: the `entrants` that finished the race, and each output's process models."""
+
+    race: Race
+    entrants: list[Entrant]
+    processes: dict[int, ProcessModels]
+
+    def weights(self, output: int) -> Weights:
+        race, finishers = self.race, self.race.finishers(self.entrants, output)
+        rows = np.concatenate([np.flatnonzero(race.blocks == b) for b in range(len(race.benches[0]))])
+        errors = np.column_stack([self._process_errors(output, rows), *finishers.values()])
+        if race.loop.instruments is not None:
+            with np.errstate(all="ignore"):
+                biased = refuted(errors.T, race.loop.instruments[rows])
+            errors[:, biased & ~biased.all()] = np.inf
+        weights, drawn = stack(
+            errors, race.loop.leaks, self._favour(output), self._doubts(output, list(finishers))
+        )
+        trials = [race.trials[entrant].values() for entrant in finishers]
+        spans = [float(np.median([trial.spans for trial in folds])) for folds in trials]
+        spans = [self.processes[output].spans if output in self.processes else 0.0, *spans]
+        linear = [False, *(next(iter(folds)).fit.structure.is_linear for folds in trials)]
+        integrator = [False, *(kind in CANDIDATES and CANDIDATES[kind].integrates for _, kind in finishers)]
+        losses = criterion(errors.T, race.blocks[rows], np.ones(len(weights)), race.loop.leaks)[0]
+        settled = settled_weights(
+            weights, losses, np.array(spans), np.array(linear), np.array(integrator), race.loop.leaks
+        )
+        # Where the process models win, it is for their posterior to say whether the plant settles.
+        own, *others = weights if drawn > 0.5 and not settled[0] else settled
+        kept = [(entrant, weight) for entrant, weight in zip(finishers, others, strict=True) if weight]
+        return Weights(own, dict(sorted(kept, key=lambda pair: -pair[1])), drawn * bool(own))
+
+    def _doubts(self, output: int, finishers: list[Entrant]) -> Floats | float:
+        if output not in self.processes:
+            return 0.0
+        probe = StepProbe.of(self.race.benches[-1][0].data, output)
+        candidates = [[trial.recursion for trial in self.race.trials[e].values()] for e in finishers]
+        return np.r_[0, probe.doubts(self.processes[output], candidates)]
+
+    def _favour(self, output: int) -> float:
+        """From 0 to 1, as held-out errors lose the power to tell a right gain from a wrong one.
+
+        They have none if the output hardly ever swung. And one step ahead, where they are mostly noise, they
+        hardly tell a plant that a loop holds up from one that settles.
+        """
+        if output not in self.processes:
+            return 0.0
+        held_by_loop = self.race.loop.leaks and self.processes[output].spans <= 0
+        return 1.0 if held_by_loop else self._brevity(output)
+
+    def _brevity(self, output: int) -> float:
+        """Near 1 if the output hardly ever swung, and near 0 if it often did."""
+        Y = self.race.benches[output][0].data.Y
+        swings = np.count_nonzero(~np.isnan(Y)) / correlation_time(Y - np.nanmean(Y))
+        return float(1 / (1 + (swings / FEW_SWINGS) ** 4))
+
+    def _process_errors(self, output: int, rows: Ints) -> Floats:
+        """Standardised as the race's are."""
+        if output not in self.processes:
+            return np.full(len(rows), np.inf)
+        errors = self.processes[output].expected_errors(self.race.loop.leaks)
+        return np.asarray(errors[rows] / self.race.benches[output][0].whole.scale[-1])
+
+    def ensemble(self, data: Experiments) -> Ensemble:
+        """The kinds of member are the process models, each output's own of one rank, and shared models."""
+        race, p = self.race, self.race.n_outputs
+        folds = range(len(race.benches[0]))
+        shares, weights, drawn = zip(*map(self.weights, range(p)), strict=True)
+        members, rows, posterior = [], [], None
+        if used := {o: self.processes[o] for o in range(p) if shares[o]}:
+            rows.append(list(shares))
+            members += [_joined({o: own.draws[own.typical[b]] for o, own in used.items()}, p) for b in folds]
+            leader = used[int(np.argmax(shares))]
+            draws = (
+                _joined({o: own.draws[k] for o, own in used.items()}, p) for k in range(len(leader.draws))
+            )
+            drift = np.array(
+                [used[o].drift * shares[o] * self._brevity(o) if o in used else 0.0 for o in range(p)]
+            )
+            posterior = PosteriorDraws(
+                tuple(draws), np.array(drawn), leader.inputs_before, leader.at_rest, drift
+            )
+        for rank in zip_longest(*([entrant for entrant in kept if entrant[0] < p] for kept in weights)):
+            rows.append([kept.get(entrant, 0.0) for kept, entrant in zip(weights, rank, strict=True)])
+            members += [_joined({e[0]: race.trials[e][b].recursion for e in rank if e}, p) for b in folds]
+        for entrant in dict.fromkeys(entrant for kept in weights for entrant in kept if entrant[0] == p):
+            rows.append([kept.get(entrant, 0.0) for kept in weights])
+            members += [Mixture.of(race.trials[entrant][b].recursion) for b in folds]
+        ensemble = Ensemble(tuple(members), np.array(rows), race.blocks, *data.output_range)
+        return replace(ensemble, trimmed=TRIMMED, posterior=posterior)
+
+
+def _joined(recursions: dict[int, Recursion], n_outputs: int) -> Mixture:
+    """From one recursion for each of some outputs."""
+    parts = tuple(recursion.for_outputs(np.array([output])) for output, recursion in recursions.items())
+    return Mixture(parts, (1.0,) * len(parts), n_outputs)
