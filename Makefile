@@ -10,7 +10,7 @@ demo: install
 # One worker a core, each with one BLAS thread: more threads only fight over these small matrices.
 test: $(VENV)/.installed-test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 \
-		$(BIN)/pytest --numprocesses=auto --dist=loadfile $(ARGS)
+		$(BIN)/pytest --numprocesses=auto --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -164,9 +164,11 @@ def _plan(
     ]
     if loop.leaks or np.any(loop.at_once):  # it finds its own timing, and would take the controller's
         names = [name for name in names if name != "folded"]
-    settles = processes is not None and not processes.may_integrate
-    if (
-        settles or loop.leaks or not has_changes(problem)
-    ):  # in a loop, only a fit with a noise model is unbiased
-        names = [name for name in names if name not in ON_CHANGES]
+    if loop.leaks or not has_changes(problem):  # in a loop, only a fit with a noise model is unbiased
+        integrated = []
+    elif processes is None:  # nothing says whether the costly ones may repay their work
+        integrated = [name for name in ON_CHANGES if CANDIDATES[name].linear]
+    else:
+        integrated = list(ON_CHANGES) if processes.may_integrate else []
+    names = [name for name in names if name in integrated or name not in ON_CHANGES]
     return (timing if len(names) > 1 else Timing.at_once(len(timing.delays))), names
