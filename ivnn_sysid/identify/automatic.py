@@ -51,10 +51,14 @@ def choose_model(
     problems = [_problem(group, loop, effort) for group in (*outputs, data)]
     race, entrants = _race(data, problems, plans, loop, folds, effort, seed, pool)
     finalists = Finalists(race, entrants, processes)
+    weights = finalists.weights()
     for attempt in range(1, 1 + effort.retries):
-        kept = {entrant for o in range(len(outputs)) for entrant in finalists.weights(o).others}
-        race.retry([entrant for entrant in entrants if entrant in kept], attempt)
-    return replace(finalists.ensemble(data), notes=(loop.note,) if loop.note and data.U.shape[1] else ())
+        kept = {entrant for own in weights for entrant in own.others}
+        if race.retry([entrant for entrant in entrants if entrant in kept], attempt):
+            weights = finalists.weights()
+    return replace(
+        finalists.ensemble(data, weights), notes=(loop.note,) if loop.note and data.U.shape[1] else ()
+    )
 
 
 def _fit_processes(

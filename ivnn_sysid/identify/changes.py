@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..data.arrays import Floats
 from ..systems.recursion import no_limits
 from .problem import Fit, Problem
 
@@ -20,9 +21,7 @@ def has_changes(problem: Problem) -> bool:
 
 def changes_of(problem: Problem) -> Problem:
     """With (y[t] − y[t − 1]) / s as the one output, for the root mean square s of those changes."""
-    data = problem.data
-    changes = np.where(data.age[:, None] > 0, np.diff(data.Y, axis=0, prepend=np.nan), np.nan)
-    return replace(problem, data=replace(data, Y=changes / _step_size(problem)))
+    return replace(problem, data=replace(problem.data, Y=_changes(problem) / _step_size(problem)))
 
 
 def integrated(problem: Problem, fit: Fit) -> Fit:
@@ -50,7 +49,13 @@ def integrated(problem: Problem, fit: Fit) -> Fit:
     )
 
 
+def _changes(problem: Problem) -> Floats:
+    """NaN on an experiment's first row."""
+    data = problem.data
+    return data.Y - data.history(data.Y, np.array([1]))
+
+
 def _step_size(problem: Problem) -> float:
-    steps = np.diff(problem.data.Y[:, 0])[problem.data.age[1:] > 0]
+    steps = _changes(problem)
     steps = steps[~np.isnan(steps)]
     return float(np.sqrt(np.sum(steps**2) / max(len(steps), 1))) or 1.0

@@ -44,7 +44,11 @@ class Finalists:
     entrants: list[Entrant]
     processes: dict[int, ProcessModels]
 
-    def weights(self, output: int) -> Weights:
+    def weights(self) -> list[Weights]:
+        """Of each output, as the race stands."""
+        return [self._weights(output) for output in range(self.race.n_outputs)]
+
+    def _weights(self, output: int) -> Weights:
         race, finishers = self.race, self.race.finishers(self.entrants, output)
         rows = np.concatenate([np.flatnonzero(race.blocks == b) for b in range(len(race.benches[0]))])
         errors = np.column_stack([self._process_errors(output, rows), *finishers.values()])
@@ -100,11 +104,11 @@ class Finalists:
         errors = self.processes[output].expected_errors(self.race.loop.leaks)
         return np.asarray(errors[rows] / self.race.benches[output][0].whole.scale[-1])
 
-    def ensemble(self, data: Experiments) -> Ensemble:
+    def ensemble(self, data: Experiments, by_output: list[Weights]) -> Ensemble:
         """The kinds of member are the process models, each output's own of one rank, and shared models."""
         race, p = self.race, self.race.n_outputs
         folds = range(len(race.benches[0]))
-        shares, weights, drawn = zip(*map(self.weights, range(p)), strict=True)
+        shares, weights, drawn = zip(*by_output, strict=True)
         members, rows, posterior = [], [], None
         if used := {o: self.processes[o] for o in range(p) if shares[o]}:
             rows.append(list(shares))

@@ -159,9 +159,12 @@ class Race:
         for entrant, trial in zip(heats, self.pool.map(Bench.refine, tasks, compiled=True), strict=True):
             self.trials[entrant] = {fold: trial}
 
-    def retry(self, kept: list[Entrant], attempt: int) -> None:
-        """Start again each fold of a kept network that has done much worse on its own rows than the rest."""
-        tasks = []
+    def retry(self, kept: list[Entrant], attempt: int) -> bool:
+        """Start again each fold of a kept network that has done much worse on its own rows than the rest.
+
+        Returns whether any fold was replaced.
+        """
+        tasks, replaced = [], False
         for g, kind in (e for e in kept if self._heat(e).fit.structure.hidden):
             sizes = {b: trial.rerun for b, trial in self.trials[g, kind].items()}
             tasks += [
@@ -176,6 +179,8 @@ class Race:
         for (g, b, kind), trial in zip(tasks, results, strict=True):
             if trial is not None and trial.rerun < self.trials[g, kind][b].rerun:
                 self.trials[g, kind][b] = trial
+                replaced = True
+        return replaced
 
     def finishers(self, entrants: list[Entrant], output: int) -> dict[Entrant, Floats]:
         """The held-out errors of each candidate that has run every fold for this output, block by block."""
