@@ -1,7 +1,9 @@
 """What goes in and comes out: shapes, names, repeatability, progress and the summary."""
 
+import io
 import re
 import sys
+from contextlib import redirect_stderr
 
 import numpy as np
 import pandas as pd
@@ -101,13 +103,13 @@ def test_the_result_depends_on_the_seed_and_not_on_n_jobs(data, model):
 )
 def test_the_progress_bar(data, capsys, monkeypatch, verbose, place, long, shown):
     monkeypatch.setattr(parallel, "QUIET_SECONDS", 0 if long else 1e6)
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: place == "terminal")
-    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
-    if place == "notebook":
-        monkeypatch.setitem(sys.modules, "ipykernel", object())
-    quick(verbose=verbose).fit(*data)
-    printed = capsys.readouterr()
-    assert ("Fitting" in printed.err, printed.out) == (shown, "")
+    # A script may import a notebook's kernel and run in none.
+    monkeypatch.setitem(sys.modules, "ipykernel", object())
+    module = "ipykernel.iostream" if place == "notebook" else "io"
+    stream = type("Stream", (io.StringIO,), {"__module__": module, "isatty": lambda _: place == "terminal"})()
+    with redirect_stderr(stream):
+        quick(verbose=verbose).fit(*data)
+    assert ("Fitting" in stream.getvalue(), capsys.readouterr().out) == (shown, "")
 
 
 def test_the_summary_agrees_with_new_data(lag_predictor, lag_plant):

@@ -93,7 +93,8 @@ def workers(n_jobs: int | None, verbose: Any = False, title: str = "Fitting") ->
     """With `verbose="auto"`, the bar shows only on long work, and only where somebody is watching."""
     if verbose not in ("auto", True, False):
         raise ValueError(f"verbose must be 'auto', True or False, not {verbose!r}.")
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    watched = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
     shown, delay = (watched, QUIET_SECONDS) if verbose == "auto" else (verbose, 0)
     bar = tqdm(total=0, desc=title, unit="fit", disable=not shown, delay=delay, leave=False)
     notice = event.install_listener("numba:compile", _NOTICE) if verbose else nullcontext()
