@@ -25,6 +25,7 @@ AT_REST = 0.95  # People let a plant settle before a test. A log that began othe
 # A resonance, a zero, a dead zone or an unknown start pays only once it is placed well, so the cube gives
 # each more room than its prior.
 SEARCHED = 0.4
+HIDDEN_LOAD = 0.1  # σ in the output
 FIRST_RANGE = 10  # halves of the output's range, within which a plant that was not at rest may start
 # Before an experiment, an input stood at its first value. Or else it was off, or at its last value, as round
 # a pulse, or anywhere.
@@ -42,6 +43,7 @@ class Shapes:
     white_load: Floats
     slow_load: Floats
     load_pole: Floats
+    disturbance: Floats  # what both loads do to the output, in halves of its range
     start_load: Floats  # more load at first, for inputs from before the log that may still act
     first_size: Floats  # of the first state; 0 if the plant was at rest, under the inputs `before`
     curve_size: Floats  # of q's prior, over that of the largest b₀
@@ -100,11 +102,17 @@ def shapes_at(points: Floats, problem: Problem, noise: float) -> Shapes:
     bent = CURVED * np.where(np.isnan(off), 1, 1 - SEARCHED)
     has_dead_zone = (bend > 1 - SEARCHED) & ~np.isnan(off)
     at_rest = (rest > SEARCHED) & (decay > 0)
-    # A short log shows the steps of a slow load, and not its size.
-    load_pole, load_step = np.exp(-1 / _log_uniform(colour, 2, 10 * rows)), _log_uniform(slow, 1e-6, 10)
+    # A load's size runs from one that the noise would hide in the output. A short log shows the steps of a
+    # slow load, and not its size, so it is the steps that have a fixed upper limit.
+    load_time, shown_decay = _log_uniform(colour, 2, 10 * rows), np.clip(np.abs(decay), 3 / rows, 1)
+    load_pole = np.exp(-1 / load_time)
+    white_effect, step_effect = _load_effects(shown_decay, load_time, rows)
+    white_load = _log_uniform(white, HIDDEN_LOAD / white_effect, 30)
+    load_step = _log_uniform(slow, HIDDEN_LOAD / step_effect, 10)
     return Shapes(
         pole=np.exp(-decay),
-        white_load=_log_uniform(white, 1e-5, 30),
+        white_load=white_load,
+        disturbance=noise * np.hypot(white_load * white_effect, load_step * step_effect),
         slow_load=load_step / np.sqrt(1 - load_pole**2),
         load_pole=load_pole,
         start_load=np.where(at_rest, 0.0, _log_uniform(start, 1e-4, 1e3)),
@@ -113,7 +121,7 @@ def shapes_at(points: Floats, problem: Problem, noise: float) -> Shapes:
         delay=_log_uniform(delay, 1, rows / 2) - 1,
         lags=np.exp(-1 / np.array([second, third])),
         resonance=np.array([-2 * radius * np.cos(omega * np.sqrt(1 - zeta**2)), radius**2]),
-        gain_size=steady_gain * np.clip(np.abs(decay), 3 / rows, 1) / noise,
+        gain_size=steady_gain * shown_decay / noise,
         steady_gain=steady_gain,
         lead=_log_uniform(lead / SEARCHED, 1, rows / 3) * (lead < SEARCHED),
         bend=0.3 * (bend / bent - 0.5) * (bend < bent),
@@ -121,6 +129,17 @@ def shapes_at(points: Floats, problem: Problem, noise: float) -> Shapes:
         noisy=np.where(noisy < NOISY, 1.0, 0.0),
         before=inputs_before(points, problem),
     )
+
+
+def _load_effects(decay: Floats, load_time: Floats, rows: int) -> tuple[Floats, Floats]:
+    """The output's deviation under a white load of size 1, and under a slow one whose steps have size 1.
+
+    For the plant's rate of decay a and the load's time constant τ, their squares are about
+
+        1 / (2a)    and    min(τ, rows) / (2a (a + 1/τ))
+    """
+    white = 1 / np.sqrt(2 * decay)
+    return white, white * np.sqrt(np.minimum(load_time, rows) / (decay + 1 / load_time))
 
 
 def log_prior(shapes: Shapes) -> Floats:
@@ -132,7 +151,8 @@ def log_prior(shapes: Shapes) -> Floats:
     by_input = correction(shapes.resonance[1] > 0, RESONANT) + correction(shapes.lead > 0, WITH_ZEROS)
     by_input += correction(shapes.dead_zone[0] < shapes.dead_zone[1], DEAD_ZONE)
     # People choose tests in which the output goes a fair part of its way, so a gain K > 1 has odds of 1 / K.
-    by_input -= np.log(np.maximum(shapes.steady_gain, 1))
+    # But an input that a controller moves also cancels the disturbance, of up to two deviations.
+    by_input -= np.log(np.maximum(shapes.steady_gain / (1 + 2 * shapes.disturbance), 1))
     # A plant that does not settle has no rest. That must not make it the likelier one for a log in motion.
     start = np.where(shapes.pole < 1, correction(shapes.first_size > 0, 1 - AT_REST), np.log(1 - AT_REST))
     return np.asarray(by_input.sum(axis=0) + start)
