@@ -26,6 +26,7 @@ from .trials import BY_REFERENCE, Bench
 MOST_INPUTS, MOST_OUTPUTS = 100, 50
 ROWS_FOR_TIMING = 6_000
 HARMLESS = 0.4  # the disturbance ratio r at which feedback biases a fitted gain by r², or a sixth
+UNCHECKED_GROWTH = 100  # of a mode over an experiment: a fit to a drift may show less
 LINEAR_FAILS = 0.55  # the best linear model's mean error, where that of a constant is about 0.8
 
 
@@ -93,7 +94,8 @@ def _feedback_matters(processes: dict[int, ProcessModels], outputs: list[Experim
     if loop.leaks:
         return bool(max(whole.max(), slow.max()) > HARMLESS)
     settles = np.array([own.spans > SEEN_TO_SETTLE for own in processes.values()])
-    return bool(np.isinf(whole).all() or np.all(settles & (whole < HARMLESS) & (slow > 1 + HARMLESS)))
+    explodes = all(-own.spans > np.log(UNCHECKED_GROWTH) for own in processes.values())
+    return bool(explodes or np.all(settles & (whole < HARMLESS) & (slow > 1 + HARMLESS)))
 
 
 def _direct_inputs(problem: Problem, loop: Loop, effort: Effort) -> Flags:

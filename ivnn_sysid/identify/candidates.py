@@ -16,7 +16,6 @@ from .growth import (
     with_network,
     with_products,
     with_spare_state,
-    with_unit_roles,
 )
 from .linear_search import (
     Timing,
@@ -28,7 +27,7 @@ from .problem import Fit, Problem
 from .training import MOST_WEIGHTS, ROBUST, train
 from .unfolding import folded
 
-SPARE_POLES = (0.8, 0.4)
+SPARE_POLE = 0.8
 
 
 class Workshop:
@@ -87,26 +86,22 @@ class Workshop:
             fit = train(self.problem, grown, 12, robust=ROBUST)
         return fit
 
-    def network(self, fit: Fit, hidden: int, roles: tuple[int, int] | None = None) -> Fit:
+    def network(self, fit: Fit, hidden: int) -> Fit:
         """Whitened errors have fewer local minima than the free run's, so training starts on them."""
         rng = np.random.default_rng([*self.seed, fit.structure.n_weights, hidden])
         grown = with_network(self.problem, fit, hidden, fit.structure.lagged, 1.0, rng)
-        if roles:
-            grown = with_unit_roles(grown, *roles)
         if fit.structure.order:
             grown = train(self.problem, grown, 18, rho=0.9, robust=ROBUST)
         return train(self.problem, grown, 18, robust=ROBUST)
 
-    def states(self, order: int) -> Fit:
-        """A linear order that the data do not support has spurious modes, so spare states take its place."""
-        supported = 1
-        for higher in range(2, order + 1):
-            if clearly_better(self.problem, self.linear(higher), self.linear(supported)):
-                supported = higher
-        fit, rng = as_state_space(self.problem, self.linear(supported)), np.random.default_rng(self.seed)
-        for pole in SPARE_POLES[: order - supported]:
-            fit = with_spare_state(self.problem, fit, pole, rng)
-        return fit
+    def one_state(self) -> Fit:
+        return as_state_space(self.problem, self.linear(1))
+
+    def two_states(self) -> Fit:
+        """A second order that the data do not support has a spurious mode, so a spare state replaces it."""
+        if clearly_better(self.problem, self.linear(2), self.linear(1)):
+            return as_state_space(self.problem, self.linear(2))
+        return with_spare_state(self.problem, self.one_state(), SPARE_POLE, np.random.default_rng(self.seed))
 
 
 @dataclass(frozen=True)
@@ -140,10 +135,8 @@ CANDIDATES = {
     "long polynomial": Candidate(lambda w: w.polynomial(w.linear(4, 6)), 6, (17, 6)),
     "static network": Candidate(lambda w: w.network(w.static(), 4), 0, (9, 5), quick=True),
     "network": Candidate(lambda w: w.network(w.polynomial(w.linear(2)), 5), 2, (35, 12)),
-    "one state": Candidate(lambda w: w.network(w.states(1), 4), 1, (20, 6)),
-    "two states": Candidate(lambda w: w.network(w.states(2), 6), 2, (45, 9)),
-    "three states": Candidate(lambda w: w.network(w.states(3), 7), 3, (70, 11)),
-    "three states, in blocks": Candidate(lambda w: w.network(w.states(3), 8, roles=(2, 3)), 3, (65, 12)),
+    "one state": Candidate(lambda w: w.network(w.one_state(), 4), 1, (20, 6)),
+    "two states": Candidate(lambda w: w.network(w.two_states(), 6), 2, (45, 9)),
     "folded": Candidate(lambda w: folded(w.problem, w.seed), 3, (65, 12), quick=True),
 }
 
@@ -156,7 +149,7 @@ def _on_changes(candidate: Candidate) -> Candidate:
 
 ON_CHANGES = {
     f"{name}, integrated": _on_changes(CANDIDATES[name])
-    for name in ("first order", "second order", "polynomial", "two states", "three states")
+    for name in ("first order", "second order", "polynomial", "two states")
 }
 CANDIDATES |= ON_CHANGES
 

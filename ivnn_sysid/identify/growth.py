@@ -15,6 +15,7 @@ from .problem import Fit, Problem
 from .training import errors, simulate
 
 LINEAR_PENALTY = 1e-3
+STEEPNESS = 1.5  # of a new unit on a standardised output, so that it bends within the data
 INPUT_PENALTY = 1.0
 MAX_PRODUCTS_TRIED = 300
 MAX_ROWS_FOR_SELECTION = 10_000
@@ -116,18 +117,24 @@ def with_more_units(fit: Fit, more: int, rng: np.random.Generator) -> Fit:
     return replace(fit, structure=shape, theta=theta, penalty=penalty)
 
 
-def with_unit_roles(fit: Fit, on_inputs: int, on_output: int) -> Fit:
-    """Restrict a state-space network: the first units see only the inputs, and the next feed only the output.
+def as_blocks(fit: Fit, curved: list[int]) -> Fit:
+    """Restrict a new state-space network to a Hammerstein–Wiener model: a curve, linear dynamics, a curve.
 
-    Those cannot make a run unstable. The rest, which can, get a stronger decay.
+    Half of the units see only the `curved` inputs, if there are any. The others feed only the outputs, and
+    begin as functions of the linear ones. No unit is then in a loop, so training has few local minima and
+    cannot make a run unstable.
     """
     shape, theta, penalty = fit.structure, fit.theta.copy(), fit.penalty.copy()
-    hidden_layer, (output_penalty, hidden_penalty) = shape.split(theta)[1], shape.split(penalty)
-    states, first = np.flatnonzero(shape.channels >= shape.n_inputs), shape.n_features - shape.hidden
-    hidden_layer[:on_inputs, states], hidden_penalty[:on_inputs, states] = 0, np.inf
-    hidden_layer[:on_inputs, :-1] *= np.sqrt(shape.seen / max(shape.seen - len(states), 1))
-    output_penalty[1:, first + on_inputs : first + on_inputs + on_output] = np.inf
-    output_penalty[:, first + on_inputs + on_output :] *= 10
+    (layer, units), (layer_penalty, unit_penalty) = shape.split(theta), shape.split(penalty)
+    on_inputs = shape.hidden // 2 if curved else 0
+    on_outputs = np.arange(on_inputs, shape.hidden)
+
+    unseen = np.flatnonzero(~np.isin(shape.channels, curved))
+    units[:on_inputs, unseen], unit_penalty[:on_inputs, unseen] = 0, np.inf
+    units[:on_inputs, :-1] *= np.sqrt(shape.seen / max(shape.seen - len(unseen), 1))
+
+    units[on_outputs, :-1] = STEEPNESS * layer[on_outputs % shape.n_outputs, 1 : 1 + shape.seen]
+    layer_penalty[shape.n_outputs :, shape.n_features - len(on_outputs) :] = np.inf
     return replace(fit, theta=theta, penalty=penalty)
 
 

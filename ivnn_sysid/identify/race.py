@@ -135,29 +135,15 @@ class Race:
             leader = rivals[int(np.argmin(self._losses(rivals, output, [first])[0].mean(axis=0)))]
             if leader in entrants and leader not in leaders and self._heat(leader).pinned:
                 leaders.append(leader)
-        self._refine({leader: self._heat(leader) for leader in leaders}, first)
+        tasks = [(self.benches[g][first], self._heat((g, kind))) for g, kind in leaders]
+        for leader, trial in zip(leaders, self.pool.map(Bench.refine, tasks, compiled=True), strict=True):
+            self.trials[leader] = {first: trial}
         self._map([
             (g, b, [kind], self._earlier((g, kind), b))
             for g, kind in entrants[::-1]
             for b, bench in enumerate(self.benches[g])
             if b not in self.trials[g, kind] or (bench is not scouts[g][b] and (g, kind) not in leaders)
         ])  # fmt: skip
-        # The rows of another fold may have led out of a local minimum. Then all folds go on from there.
-        tasks = [(self.benches[g][first], list(self.trials[g, kind].values())) for g, kind in leaders]
-        found = zip(leaders, self.pool.map(Bench.escape, tasks, compiled=True), strict=True)
-        escaped = {leader: trial for leader, trial in found if trial is not None}
-        self._refine(escaped, first)
-        self._map([
-            (g, b, [kind], self._heat((g, kind)))
-            for g, kind in escaped
-            for b in range(len(self.benches[g]))
-            if b != first
-        ])  # fmt: skip
-
-    def _refine(self, heats: dict[Entrant, Trial], fold: int) -> None:
-        tasks = [(self.benches[g][fold], heat) for (g, _), heat in heats.items()]
-        for entrant, trial in zip(heats, self.pool.map(Bench.refine, tasks, compiled=True), strict=True):
-            self.trials[entrant] = {fold: trial}
 
     def retry(self, kept: list[Entrant], attempt: int) -> bool:
         """Start again each fold of a kept network that has done much worse on its own rows than the rest.

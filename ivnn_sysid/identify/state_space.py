@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from enum import IntEnum
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from ..data.experiments import Experiments
 from ..systems.ensemble import free_run_errors
 from ..systems.recursion import Mixture
 from ..systems.structure import Structure, window
-from .growth import LINEAR_PENALTY, with_more_units, with_network
+from .growth import LINEAR_PENALTY, as_blocks, with_more_units, with_network
 from .modal import Modes, Record, fit_gains, fit_modes
 from .problem import Fit, Problem
 from .subspace import Subspace, best_past, checked_delays, usual_past
@@ -28,12 +29,18 @@ SAMPLES_A_WEIGHT = 3
 CLEARLY = 0.9  # times the error
 
 
-class Form(NamedTuple):
-    """A network is `observed` if its training starts under the subspace's Kalman gain."""
+class Route(IntEnum):
+    """How a network is trained. Each way ends in a poor minimum on other plants."""
 
+    BLOCKS = 0  # as a Hammerstein–Wiener model, which it stays
+    RELEASED = 1  # on from that, with every weight free
+    OBSERVED = 2  # from the subspace estimate, at first under its Kalman gain
+
+
+class Form(NamedTuple):
     order: int
     hidden: int = 0
-    observed: bool = False
+    route: Route = Route.BLOCKS
 
 
 class StateSpaces:
@@ -138,19 +145,27 @@ class StateSpaces:
 
     def _with_network(self, form: Form) -> Fit:
         problem, rng = self.problem, np.random.default_rng([*self.seed, *form])
+
+        def with_units(linear: Fit) -> Fit:
+            return with_network(problem, linear, form.hidden, linear.structure.lagged, 1.0, rng)
+
         if form.hidden > HIDDEN:
             fit = self.build(form._replace(hidden=(form.hidden - 1) // HIDDEN * HIDDEN))
             fit = with_more_units(fit, form.hidden - fit.structure.hidden, rng)
-        elif form.observed:
+        elif form.route == Route.BLOCKS:
+            # Two levels show no curve.
+            curved = [channel for channel, u in enumerate(problem.data.U.T) if len(np.unique(u)) > 2]
+            fit = as_blocks(with_units(self.build(Form(form.order))), curved)
+            fit = train(problem, fit, 15, rho=0.9, robust=ROBUST)
+        elif form.route == Route.RELEASED:
+            unrestricted = with_units(self.build(Form(form.order)))
+            fit = replace(self.build(form._replace(route=Route.BLOCKS)), penalty=unrestricted.penalty)
+        else:
             fit, gain = self._start(form.order)
-            fit = with_network(problem, replace(fit, noise=None), form.hidden, fit.structure.lagged, 1.0, rng)
+            fit = with_units(replace(fit, noise=None))
             # The observer lets the network learn while the linear part is still wrong, and is then faded out.
             fit = train(problem, train(problem, fit, 15, observer=gain), 15, observer=0.15 * gain)
             fit = fit.with_noise_model() if problem.in_loop else fit
-        else:
-            fit = self.build(Form(form.order))
-            fit = with_network(problem, fit, form.hidden, fit.structure.lagged, 1.0, rng)
-            fit = train(problem, fit, 15, rho=0.9, robust=ROBUST)
         return train(problem, fit, ITERATIONS, robust=ROBUST)
 
 
@@ -162,15 +177,15 @@ def search(
     high_orders: Sequence[int],
     hidden: Sequence[int] = UNITS,
     rungs: int = 4,
-    observed: bool = True,
+    routes: Sequence[Route] = tuple(Route),
 ) -> dict[Form, float]:
     """The held-out `error` of each form that was worth training: linear, and then with a network.
 
     The highest order holds nearly all that the long autoregression knows, so its `untrained_error` shows
     whether a plateau among the low `orders` is the end. Only if it is not are the `high_orders` looked into.
 
-    Networks get `rungs` orders at most, each with the first number of `hidden` units that it affords.
-    Their two ways to start fail on different plants, so each has both.
+    Networks get `rungs` orders at most, each with the first number of `hidden` units that it affords,
+    and each by all the `routes`.
     """
     errors: dict[Form, float] = {}
 
@@ -204,7 +219,7 @@ def search(
     least = min(form.order for form, found in errors.items() if CLEARLY * found <= low)
     higher = [order for order in orders if order >= least]
     sizes = [(order, next((units for units in hidden if affords(Form(order, units))), 0)) for order in higher]
-    ladder = [[Form(*size, start) for start in (False, True)[: 1 + observed]] for size in sizes if size[1]]
+    ladder = [[Form(*size, route) for route in routes] for size in sizes if size[1]]
     climb(ladder[:rungs] if rungs > 1 else ladder[:3][-1:], 1)
     return errors
 

@@ -161,7 +161,7 @@ def train(
             trial[0][free] += change
             if fit.noise is not None:
                 _keep_invertible(trial[0][n:].reshape(p, -1))
-            if shape.latent:
+            if shape.latent and shape.order == 1:  # a state space
                 _pull_poles_in(shape, trial[0][:n], wall)
             reached = evaluate(*trial, False)[0] + prior_cost(*trial)
             sound = fit.open_loop or not reached < cost or pole_radius(shape, trial[0][:n]) <= radius
@@ -213,13 +213,14 @@ def _keep_invertible(noise: Floats) -> None:
 def _pull_poles_in(structure: Structure, theta: Floats, radius: float) -> None:
     """Put a state space's poles on the `radius` that they pass. Refusing such steps would stall a fit."""
     states = np.flatnonzero(structure.channels >= structure.n_inputs + structure.n_outputs)
-    columns, layer = 1 + states[np.argsort(structure.channels[states])], structure.split(theta)[0]
-    A = layer[structure.n_outputs :, columns]
+    layer = structure.split(theta)[0]
+    among_states = np.ix_(structure.channels[states] - structure.n_inputs, 1 + states)
+    A = layer[among_states]
     if np.isfinite(A).all():
         poles, modes = np.linalg.eig(A)
         if np.abs(poles).max() > radius:
             poles = poles / np.maximum(np.abs(poles) / (radius - 1e-9), 1)
-            layer[structure.n_outputs :, columns] = (modes * poles @ np.linalg.pinv(modes)).real
+            layer[among_states] = (modes * poles @ np.linalg.pinv(modes)).real
 
 
 class _NormalEquations:

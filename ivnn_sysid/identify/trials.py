@@ -17,7 +17,7 @@ from .effort import Effort
 from .growth import with_more_units
 from .linear_search import Timing
 from .problem import Fit, Problem
-from .state_space import CLEARLY, HIDDEN, ITERATIONS, LOW_ORDERS, Form, StateSpaces, search
+from .state_space import CLEARLY, HIDDEN, ITERATIONS, LOW_ORDERS, Form, Route, StateSpaces, search
 from .training import ROBUST, finish, innovations, moved, pole_radius, residuals, train
 
 Kind = str | Form  # of model: one of the `CANDIDATES`, or a state space
@@ -25,6 +25,7 @@ BY_REFERENCE: dict[Kind, int] = {"first order, by reference": 1, "second order, 
 LONGEST_RESPONSE = 20_000
 # With so many independent errors and outputs for each weight, a fit can hardly learn any row by heart.
 ERRORS_A_WEIGHT, OUTPUTS_A_WEIGHT = 4, 2
+MOST_NETWORKS = 4  # of the state spaces that stay in the race: more are much alike
 REFITTING = 8  # iterations
 
 
@@ -54,10 +55,6 @@ class Trial:
     def size(self) -> float:
         """Of the held-out errors, as a geometric mean over the outputs."""
         return _geometric_mean(np.nansum(np.abs(self.errors), axis=0))
-
-    @property
-    def training_size(self) -> float:
-        return _geometric_mean(self.trained)
 
     @property
     def work(self) -> float:
@@ -125,7 +122,7 @@ class Bench:
 
     def search(self) -> dict[Kind, Trial]:
         """The state spaces that are worth a try."""
-        trials: dict[Kind, Trial] = {}
+        trials: dict[Form, Trial] = {}
 
         def error(form: Form) -> float:
             trials[form] = self._judge(self.spaces.build(form))
@@ -147,9 +144,10 @@ class Bench:
                 LOW_ORDERS,
                 self.spaces.high_orders(),
                 rungs=self.effort.rungs,
-                observed=self.effort.every_kind,
+                routes=tuple(Route) if self.effort.every_kind else (Route.BLOCKS, Route.RELEASED),
             )
-        return trials
+        networks = sorted((form for form in trials if form.hidden), key=lambda form: trials[form].size)
+        return {form: trial for form, trial in trials.items() if form not in networks[MOST_NETWORKS:]}
 
     def refine(self, heat: Trial) -> Trial:
         """Train a pinned network on, and add units for as long as they clearly lower its held-out error."""
@@ -164,15 +162,6 @@ class Bench:
                     break
                 best = grown
         return replace(best, pinned=True)
-
-    def escape(self, folds: list[Trial]) -> Trial | None:
-        """Go on from the best trained of `folds`, if it fits these rows clearly better than the first."""
-        best = min(folds, key=lambda trial: trial.training_size)
-        bar = CLEARLY * folds[0].training_size
-        if not best.training_size < bar:
-            return None
-        trial = self._go_on(best, REFITTING)
-        return trial if trial.training_size < bar else None
 
     def _go_on(self, earlier: Trial, iterations: int) -> Trial:
         with np.errstate(all="ignore"):

@@ -11,7 +11,7 @@ import numpy as np
 from ..data.arrays import Floats
 from ..data.blocks import typical_length
 from ..data.experiments import Experiments
-from .growth import linear_fit, with_network, with_unit_roles
+from .growth import as_blocks, linear_fit, with_network
 from .linear_search import Timing, acts_at_once, find_timing
 from .problem import Fit, Problem
 from .state_space import ITERATIONS, Form, StateSpaces
@@ -65,7 +65,7 @@ def _with_fold(problem: Problem, fit: Fit, rng: np.random.Generator) -> Fit:
     """Bend the output of a linear state space by units along it, so that it follows the problem's."""
     signed, y = simulate(problem, fit)[:, 0], problem.data.Y[:, 0]
     rows = np.isfinite(signed + y)
-    fit = with_unit_roles(with_network(problem, fit, UNITS, fit.structure.lagged, 1.0, rng), 0, UNITS)
+    fit = as_blocks(with_network(problem, fit, UNITS, fit.structure.lagged, 1.0, rng), curved=[])
     layer, units = fit.structure.split(fit.theta)
     knots, linear = np.quantile(signed[rows], np.linspace(0.1, 0.9, UNITS)), layer[0, :-UNITS].copy()
     steepness = 1 / (np.diff(knots).mean() + 1e-9)

@@ -18,7 +18,7 @@ def test_an_integrated_fit_runs_as_the_sum_of_its_changes():
     changes = changes_of(problem)
     workshop = Workshop(changes, Timing((1,), (True,)), (0,))
     size = (problem.data.Y[1] - problem.data.Y[0]) / changes.data.Y[1]
-    for fit in (workshop.polynomial(workshop.linear(2)), workshop.network(workshop.states(2), 3)):
+    for fit in (workshop.polynomial(workshop.linear(2)), workshop.network(workshop.two_states(), 3)):
         levels, steps = simulate(problem, integrated(problem, fit))[:, 0], simulate(changes, fit)[:, 0]
         for span in problem.data.spans:
             expected = problem.data.Y[span.start] + size * np.cumsum(steps[span])

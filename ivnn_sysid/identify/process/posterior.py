@@ -11,6 +11,8 @@ from .likelihood import Likelihood
 from .prior import Shapes, dimensions, log_prior, rough_noise, shapes_at
 
 PARTICLES, MOVES = 96, 24  # with fewer, the particles stay in the mode that they found first
+# Past so many input values the moves are cut, to bound the work. Other families serve a long log as well.
+SHORT_LOG, FEWEST_MOVES = 4_000, 8
 SHOWN = 4  # standard deviations from zero, at which a weight is no chance
 IDLE_DELAY = 10
 
@@ -45,7 +47,8 @@ def draw_posterior(problem: Problem, direct: Ints, patience: float, rng: np.rand
         return likelihood.regression(shapes).evidence + log_prior(shapes)
 
     particles = round(PARTICLES * max(patience, 1))
-    points = posterior_draws(evidence, dimensions(data.U.shape[1]), particles, MOVES, rng)
+    moves = int(np.clip(MOVES * SHORT_LOG / data.U.size, FEWEST_MOVES, MOVES))
+    points = posterior_draws(evidence, dimensions(data.U.shape[1]), particles, moves, rng)
     points = rng.permutation(points)
     shapes = shapes_at(points, problem, noise)
     linear = likelihood.regression(shapes)

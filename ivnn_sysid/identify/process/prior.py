@@ -191,7 +191,7 @@ def rough_noise(Y: Floats) -> float:
     return float(np.sqrt(np.sum(np.diff(measured, 2) ** 2) / (6 * len(measured)))) + 1e-6
 
 
-def _log_uniform(share: Floats, first: float, last: float | Floats) -> Floats:
+def _log_uniform(share: Floats, first: float | Floats, last: float | Floats) -> Floats:
     return np.asarray(first * (last / first) ** np.clip(share, 0, 1))
 
 
