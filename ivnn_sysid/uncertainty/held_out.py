@@ -122,23 +122,29 @@ class HeldOut:
         """One standard deviation of what each output's errors may gain on other inputs, over their size.
 
         Where the inputs answer the disturbances, an error in the model's gain cancels a part of them, and
-        on other inputs it does not. That part is the folds' jackknife error, times the share of the
-        prediction that opposes the errors. In open loop that share is next to nothing. A posterior
-        has that doubt in its draws.
+        on other inputs it does not. A heuristic, for the errors e of the prediction ŷ:
+
+            hidden = max(−corr(e, ŷ), 0) · min(sd of ŷ over the plausible plants / sd(e), 1)
+
+        The correlation is next to nothing in open loop. The plausible plants are a posterior's typical
+        draws, or else the folds, whose variance counts folds − 1 times as in the jackknife.
         """
-        ensemble = self.forecaster.ensemble
-        runs, hidden = ensemble.unseen(self.joined("outputs")), np.zeros(ensemble.n_outputs)
-        for o in range(ensemble.n_outputs if ensemble.folds > 1 and ensemble.posterior is None else 0):
+        ensemble, outputs = self.forecaster.ensemble, self.joined("outputs")
+        runs, hidden = ensemble.unseen(outputs), np.zeros(ensemble.n_outputs)
+        for o in range(ensemble.n_outputs if ensemble.folds > 1 else 0):
             errors = self.data.Y[self.rows, o] - runs[:, -1, o]
-            known = np.isfinite(errors)
+            if ensemble.posterior is not None and ensemble.weights[0, o]:
+                plants, times = outputs[:, : ensemble.folds, o], 1
+            else:
+                plants, times = runs[:, :-1, o], ensemble.folds - 1
+            known = np.isfinite(errors) & np.isfinite(plants).all(axis=1)
             if known.sum() < 2:
                 continue
             variances = np.cov(errors[known], runs[known, -1, o])
             if (np.diag(variances) > 0).all():
                 opposed = max(-variances[0, 1], 0) / np.sqrt(np.diag(variances)).prod()
-                folds = runs[known, :-1, o]
-                jackknife = (ensemble.folds - 1) * (folds - folds.mean(axis=0)).var(axis=1).mean()
-                hidden[o] = opposed * min(np.sqrt(jackknife / variances[0, 0]), 1)
+                doubt = times * (plants[known] - plants[known].mean(axis=0)).var(axis=1).mean()
+                hidden[o] = opposed * min(np.sqrt(doubt / variances[0, 0]), 1)
         return hidden
 
     def series(self) -> list[Series]:

@@ -25,6 +25,7 @@ AT_REST = 0.95  # People let a plant settle before a test. A log that began othe
 # A resonance, a zero, a dead zone or an unknown start pays only once it is placed well, so the cube gives
 # each more room than its prior.
 SEARCHED = 0.4
+AT_THE_OUTPUT = 0.4  # the prior probability that a disturbance slower than the plant acts behind it
 HIDDEN_LOAD = 0.1  # σ in the output
 FIRST_RANGE = 10  # halves of the output's range, within which a plant that was not at rest may start
 # Before an experiment, an input stood at its first value. Or else it was off, or at its last value, as round
@@ -102,18 +103,13 @@ def shapes_at(points: Floats, problem: Problem, noise: float) -> Shapes:
     bent = CURVED * np.where(np.isnan(off), 1, 1 - SEARCHED)
     has_dead_zone = (bend > 1 - SEARCHED) & ~np.isnan(off)
     at_rest = (rest > SEARCHED) & (decay > 0)
-    # A load's size runs from one that the noise would hide in the output. A short log shows the steps of a
-    # slow load, and not its size, so it is the steps that have a fixed upper limit.
-    load_time, shown_decay = _log_uniform(colour, 2, 10 * rows), np.clip(np.abs(decay), 3 / rows, 1)
-    load_pole = np.exp(-1 / load_time)
-    white_effect, step_effect = _load_effects(shown_decay, load_time, rows)
-    white_load = _log_uniform(white, HIDDEN_LOAD / white_effect, 30)
-    load_step = _log_uniform(slow, HIDDEN_LOAD / step_effect, 10)
+    shown_decay = np.clip(np.abs(decay), 3 / rows, 1)
+    white_load, slow_load, load_pole, effect = _loads(white, slow, colour, shown_decay, rows)
     return Shapes(
         pole=np.exp(-decay),
         white_load=white_load,
-        disturbance=noise * np.hypot(white_load * white_effect, load_step * step_effect),
-        slow_load=load_step / np.sqrt(1 - load_pole**2),
+        disturbance=noise * effect,
+        slow_load=slow_load,
         load_pole=load_pole,
         start_load=np.where(at_rest, 0.0, _log_uniform(start, 1e-4, 1e3)),
         first_size=np.where(at_rest, 0.0, FIRST_RANGE / noise),
@@ -131,15 +127,29 @@ def shapes_at(points: Floats, problem: Problem, noise: float) -> Shapes:
     )
 
 
-def _load_effects(decay: Floats, load_time: Floats, rows: int) -> tuple[Floats, Floats]:
-    """The output's deviation under a white load of size 1, and under a slow one whose steps have size 1.
+def _loads(
+    white: Floats, slow: Floats, colour: Floats, decay: Floats, rows: int
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """From three coordinates: the white load's size w, the slow one's, its pole r, and both loads' effect.
 
-    For the plant's rate of decay a and the load's time constant τ, their squares are about
+    With the plant's rate of `decay` a, and a slow load with steps of size s and the time constant τ,
+    the output's variance is about
 
-        1 / (2a)    and    min(τ, rows) / (2a (a + 1/τ))
+        effect² = w² / (2a) + s² min(τ, rows) / (2a (a + 1/τ))
+
+    Each size runs from one whose effect the noise would hide. A first-order disturbance at the output is
+    the same as a pair of loads with s² = w² (r − p) (1 − p r) / p, for the plant's pole p.
     """
-    white = 1 / np.sqrt(2 * decay)
-    return white, white * np.sqrt(np.minimum(load_time, rows) / (decay + 1 / load_time))
+    time = _log_uniform(colour, 2, 10 * rows)
+    p, r = np.exp(-decay), np.exp(-1 / time)
+    white_effect = 1 / np.sqrt(2 * decay)
+    step_effect = white_effect * np.sqrt(np.minimum(time, rows) / (decay + 1 / time))
+
+    size = _log_uniform(white, HIDDEN_LOAD / white_effect, 30)
+    any_step = _log_uniform((slow - AT_THE_OUTPUT) / (1 - AT_THE_OUTPUT), HIDDEN_LOAD / step_effect, 10)
+    step_at_output = size * np.sqrt(np.maximum(r - p, 0) * (1 - p * r) / p)
+    step = np.where((slow < AT_THE_OUTPUT) & (r > p), step_at_output, any_step)
+    return size, step / np.sqrt(1 - r**2), r, np.hypot(size * white_effect, step * step_effect)
 
 
 def log_prior(shapes: Shapes) -> Floats:
