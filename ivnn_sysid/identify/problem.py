@@ -17,7 +17,7 @@ class Problem:
     """Standardised data: the inputs that move, and the outputs. `offset` and `scale` cover both.
 
     `in_loop` says that the inputs answer the disturbances, so only a fit with a noise model is unbiased.
-    `patience` scales the iterations of every training.
+    `patience` scales the iterations of every training, and above 1 also its precision.
     """
 
     data: Experiments

@@ -112,7 +112,8 @@ def train(
     free, anchor = np.flatnonzero(np.isfinite(penalty)), fit.histories
     count = max(int(np.count_nonzero(~np.isnan(targets))), 1)
     young = bool(shape.hidden) and not shape.split(fit.theta)[0][:, -1].any()
-    sketch = max(count // (ROWS_A_WEIGHT * n), 1) if n > SMALL else 1
+    care = max(problem.patience, 1)
+    sketch = max(int(count / (care * ROWS_A_WEIGHT * n)), 1) if n > SMALL else 1
     gain = np.zeros((0, p)) if observer is None else np.ascontiguousarray(observer)
     radius, worth, scale, trusts = max(pole_radius(shape, fit.theta), 1.0), 1.0, np.inf, np.ones((p, 1))
 
@@ -169,7 +170,7 @@ def train(
 
         cost = total + prior_cost(theta, histories)
         # An innovation's variance is mostly the noise's, so a gain that matters is a smaller share of it.
-        tolerance = TOLERANCE if fit.noise is None else min(TOLERANCE, 1 / count)
+        tolerance = min(TOLERANCE / care, np.inf if fit.noise is None else 1 / count)
         return Linearised(cost, step, tolerance * cost if strength == 1 else 0.0)
 
     # Slow poles make a narrow valley, in which damped steps are so short that they pass for convergence.

@@ -151,13 +151,14 @@ class Bench:
 
     def refine(self, heat: Trial) -> Trial:
         """Train a pinned network on, and add units for as long as they clearly lower its held-out error."""
-        rng, best = np.random.default_rng(self.seed), self._go_on(heat, 2 * REFITTING)
+        patient = replace(self, whole=replace(self.whole, patience=self.effort.refining))
+        rng, best = np.random.default_rng(self.seed), patient._go_on(heat, 2 * REFITTING)
         with np.errstate(all="ignore"):
             while best.fit.structure.hidden + HIDDEN <= self.effort.units:
                 fit = with_more_units(best.fit, HIDDEN, rng)
                 if fit.structure.n_weights > self.effort.weights:
                     break
-                grown = self._judge(train(self.problem, fit, ITERATIONS, robust=ROBUST))
+                grown = self._judge(train(patient.problem, fit, ITERATIONS, robust=ROBUST))
                 if not grown.size < CLEARLY * best.size:
                     break
                 best = grown
