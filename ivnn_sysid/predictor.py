@@ -207,7 +207,6 @@ class IntervalPredictor(DynamicEstimator):
         loop = find_loop(data, self.feedback, reference, context.channels.input_names)
         if loop.possible and not loop.leaks:
             warnings.warn(str(loop.note), stacklevel=3)
-        loop = replace(loop, stated=self.feedback != "auto" or reference is not None)
         folds, effort = self.cv or FOLDS_FOR_CHOICE, read_effort(self.effort)
         ensemble = choose_model(data, loop, folds, effort, seed, pool, least)
         return ensemble if self.cv else ensemble.in_sample()

@@ -123,7 +123,7 @@ class UncertainPlant:
     def step(self, duration: float | None = None) -> StepBand:
         """The band of the step responses, for `duration` seconds or until it reaches the gain's range."""
         if duration is None:
-            return self._settled_step_band()
+            return self._settled_step_band
         if not isinstance(duration, Real) or not 1 <= float(duration) / self._step <= LONGEST_STEP:
             raise ValueError(f"duration must be from 1 to {LONGEST_STEP:,} sample times, not {duration!r}.")
         return self._step_band(1 + round(float(duration) / self._step))
@@ -340,6 +340,7 @@ class UncertainPlant:
         moving = np.any(np.abs(steps - steps[-1]) > SETTLED * np.abs(steps).max(axis=0), axis=(1, 2))
         return max(int(1.3 * np.flatnonzero(moving).max(initial=0)), least)
 
+    @cached_property
     def _settled_step_band(self) -> StepBand:
         """Until it reaches the gain's range, with the same sign at each edge.
 

@@ -70,7 +70,7 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
     problem, stated = Problem.of(data), feedback != "auto" or reference is not None
     m = problem.data.U.shape[1]
     if not (feedback and m):
-        return Loop(leaks=not m)  # with no input, disturbances move everything
+        return Loop(leaks=not m, stated=stated)  # with no input, disturbances move everything
     if reference is not None and not reference.shape[1]:
         _refuse("the reference is constant")
     sample = problem.thinned(MOST_ROWS).data
@@ -92,7 +92,7 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
                 " If no controller set that input, give feedback=False.",
             )
     if not table.suffices:
-        return Loop(feedback != "auto", stated)
+        return Loop(feedback != "auto", at_once=stated, stated=stated)
     certain, predicted = np.array([law is not None for law in laws]), foretold(table)
     suspected = predicted > 0
     at_once = np.array([law is not None and law.at_once for law in laws])
@@ -104,15 +104,16 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
             certain | at_once | stated | (predicted > PLAINLY), SOME, np.where(suspected, MOST, np.inf)
         )
         driven = bars.min() < 1 and np.any(disturbances_shares(table, at_once) > bars)
-        return Loop(bool(feedback != "auto" or driven or explodes), at_once, bool(np.all(opposed & ~at_once)))
+        possible = bool(np.all(opposed & ~at_once))
+        return Loop(bool(stated or driven or explodes), at_once, possible, stated=stated)
     instruments, answering = instruments_of(reference, data), data.moving_inputs
     if m > 1 and (certain | suspected).any():
         answering[answering] = certain | suspected
     instrumented = with_instrumented_inputs(data, instruments, answering)
     driven = np.any((data.U - instrumented.U).var(axis=0)[answering] > SOME * data.U.var(axis=0)[answering])
     if feedback != "auto" or driven or explodes:
-        return Loop(True, at_once, False, instruments, instrumented)
-    return Loop(False, at_once)
+        return Loop(True, at_once, False, instruments, instrumented, stated=True)
+    return Loop(False, at_once, stated=True)
 
 
 def warn_of_feedback(data: Experiments, feedback: Any, reference: Floats | None, names: Names | None) -> None:

@@ -49,6 +49,16 @@ def test_a_network_follows_a_saturation_between_two_filters():
     assert network < 0.3 * linear
 
 
+def test_curves_on_both_sides_of_a_resonance_are_found_from_a_short_log():
+    rng = np.random.default_rng(2)
+    u = rng.uniform(-1, 1, 300).repeat(4)
+    inner = lfilter([0, 0.1, 0.08], np.convolve([1, -1.7, 0.9], [1, -0.9, 0.8]), np.tanh(2 * u))
+    clean = np.expm1(0.5 * inner)
+    y = clean + 0.01 * rng.normal(size=len(u))
+    model = StateSpaceModel(4, 8, random_state=0).fit(u[:600], y[:600])
+    assert np.std(model.predict(u)[600:] - clean[600:]) < 0.02  # the output's deviation is about 0.5
+
+
 def test_the_export_runs_as_the_model_does():
     u, _, y = resonant(600, 0.05)
     model = IntervalPredictor(StateSpaceModel(6, 0), cv=2, random_state=0).fit(u, y)

@@ -5,7 +5,7 @@ from ivnn_sysid.identify.candidates import Workshop
 from ivnn_sysid.identify.changes import changes_of, has_changes, integrated
 from ivnn_sysid.identify.linear_search import Timing
 from ivnn_sysid.identify.problem import Problem
-from ivnn_sysid.identify.training import simulate
+from ivnn_sysid.identify.training import errors, simulate, train
 
 
 def problem_of(y):
@@ -23,6 +23,16 @@ def test_an_integrated_fit_runs_as_the_sum_of_its_changes():
         for span in problem.data.spans:
             expected = problem.data.Y[span.start] + size * np.cumsum(steps[span])
             np.testing.assert_allclose(levels[span], expected, atol=1e-10)
+
+
+def test_an_integrated_fit_can_be_trained_on():
+    problem = problem_of(np.cumsum(np.random.default_rng(1).normal(size=200)))
+    workshop = Workshop(changes_of(problem), Timing((1,), (True,)), (0,))
+    for fit in (workshop.linear(2), workshop.two_states()):
+        before = integrated(problem, fit)
+        assert np.nansum(errors(problem, train(problem, before, 5)) ** 2) < np.nansum(
+            errors(problem, before) ** 2
+        )
 
 
 def test_an_output_that_is_scanned_slowly_has_no_changes():

@@ -99,6 +99,16 @@ def test_errors_that_the_loop_may_hide_widen_the_band(monkeypatch):
     assert opened(model.fit(u, y), 5)[0] < 0.85
 
 
+@pytest.mark.filterwarnings("ignore:The model of y is no better")
+def test_they_widen_the_band_of_the_process_models_too(monkeypatch):
+    u, y, _ = regulated(5, 0.1)
+    coverage, width = opened(IntervalPredictor(effort="quick", random_state=0).fit(u, y), 5)
+    assert coverage > 0.85
+    monkeypatch.setattr(HeldOut, "hidden_by_feedback", 0.0)
+    plain = opened(IntervalPredictor(effort="quick", random_state=0).fit(u, y), 5)[1]
+    assert 1.1 * plain < width < 2.5  # the disturbance alone needs 1.0
+
+
 def test_in_open_loop_nothing_is_hidden(lag_plant, monkeypatch):
     u, y = lag_plant(0, 600)
     usual = IntervalPredictor(effort="quick", random_state=0).fit(u, y).predict_interval(u).width

@@ -12,7 +12,7 @@ from ivnn_sysid.identify.problem import Problem
 from ivnn_sysid.identify.process.input_noise import without_noise
 from ivnn_sysid.identify.process.likelihood import Likelihood
 from ivnn_sysid.identify.process.posterior import Draws
-from ivnn_sysid.identify.process.prior import Shapes, weight_sizes
+from ivnn_sysid.identify.process.prior import Shapes, dimensions, shapes_at, weight_sizes
 from ivnn_sysid.identify.process.recursions import as_recursion
 from ivnn_sysid.identify.stacking import stack
 from ivnn_sysid.numerics.monte_carlo import posterior_draws
@@ -28,8 +28,9 @@ def one(*values):
 
 
 SHAPES = Shapes(
-    *one(POLE, WHITE, SLOW, COLOUR, 0, 100, 0.1), one(DELAY), one(*LAGS)[:, None], one(*RESONANCE)[:, None],
-    one(5), one(1), one(2), one(BEND), one(0, 0)[:, None], one(0), np.zeros((1, 1, 1)),
+    *one(POLE, WHITE, SLOW, COLOUR, 0, 0, 100, 0.1), one(DELAY), one(*LAGS)[:, None],
+    one(*RESONANCE)[:, None], one(5), one(1), one(2), one(BEND), one(0, 0)[:, None], one(0),
+    np.zeros((1, 1, 1)),
 )  # fmt: skip
 
 
@@ -103,6 +104,17 @@ def test_a_dead_zone_runs_and_is_filtered_as_an_input_without_its_middle(data):
     np.testing.assert_allclose(results(zoned, data), results(plain, cut), atol=1e-9)
 
 
+def test_the_prior_holds_first_order_disturbances_at_the_output(data):
+    """Behind the plant's pole p, such a pair of loads has the spectrum of the load's pole r alone."""
+    points = np.random.default_rng(0).random((400, dimensions(1)))
+    shapes, z = shapes_at(points, Problem.within_unit_range(data), 0.1), np.exp(1j * one(0.01, 0.3, 3))
+    p, r = shapes.pole, shapes.load_pole
+    loads = shapes.white_load**2 + shapes.slow_load**2 * (1 - r**2) / np.abs(z - r) ** 2
+    whitened = loads * np.abs(z - r) ** 2 / np.abs(z - p) ** 2
+    is_first_order = np.ptp(np.log(whitened), axis=0) < 1e-9
+    assert 0.3 < is_first_order[(r > p) & (p > 0.4) & (p < 0.95)].mean() < 0.5
+
+
 def test_the_sampler_finds_the_width_of_a_ridge_and_leaves_an_idle_coordinate_uniform():
     def log_likelihood(points):
         return stats.norm.logpdf(points[:, 0] - points[:, 1], 0, 0.003) + 2 * np.log(points[:, 0])
@@ -130,6 +142,7 @@ def test_only_a_loggers_noise_is_taken_off_an_input():
     noise, y = 0.01 * rng.normal(size=(2, 1000, 1))
     logged = Experiments(sine[:, None] + noise, y, np.array([0, 1000]))
     assert np.std(without_noise(logged)[:, 0] - sine) < 0.005
+    assert abs(without_noise(logged)[0, 0]) < 0.02  # cosines alone would flatten the start, by 0.04
     for real in (sine[:, None] - y, np.sign(sine)[:, None]):  # a controller's answer, and a relay's jumps
         np.testing.assert_array_equal(without_noise(replace(logged, U=real)), real)
 

@@ -26,10 +26,21 @@ def without_noise(data: Experiments) -> Floats:
     for span in (span for span in data.spans if span.stop - span.start > 4 * NEIGHBOURS):
         for u in U[span].T:
             if variance := _white_variance(u, data.Y[span, 0]):
-                coefficients = fft.dct(u, norm="ortho")
-                kept = uniform_filter1d(coefficients**2, NEIGHBOURS) > ABOVE_FLOOR * variance
-                u[:] = fft.idct(coefficients * kept, norm="ortho")
+                u[:] = _above_floor(u, variance)
     return U
+
+
+def _above_floor(u: Floats, variance: float) -> Floats:
+    """The least-squares fit to `u` of a parabola and the cosines that stand out from noise of that `variance`.
+
+    Every cosine is flat at both ends. Without the parabola, they would bend the start of an input in motion,
+    which may be all that shows a plant's lags.
+    """
+    time = np.linspace(-1, 1, len(u))
+    coefficients, parabola = (fft.dct(each, norm="ortho", axis=0) for each in (u, np.c_[time, time**2]))
+    kept = uniform_filter1d(coefficients**2, NEIGHBOURS) > ABOVE_FLOOR * variance
+    tail = parabola @ np.linalg.lstsq(parabola[~kept], coefficients[~kept])[0]
+    return np.asarray(fft.idct(np.where(kept, coefficients, tail), norm="ortho"))
 
 
 def _white_variance(u: Floats, y: Floats) -> float:
