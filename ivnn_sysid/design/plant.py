@@ -1,6 +1,7 @@
 """The plausible linear plants at an operating point, as users get them."""
 
 import warnings
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -123,7 +124,7 @@ class UncertainPlant:
     def step(self, duration: float | None = None) -> StepBand:
         """The band of the step responses, for `duration` seconds or until it reaches the gain's range."""
         if duration is None:
-            return self._settled_step_band
+            return deepcopy(self._settled_step_band)
         if not isinstance(duration, Real) or not 1 <= float(duration) / self._step <= LONGEST_STEP:
             raise ValueError(f"duration must be from 1 to {LONGEST_STEP:,} sample times, not {duration!r}.")
         return self._step_band(1 + round(float(duration) / self._step))

@@ -38,17 +38,20 @@ class StepProbe:
     def doubts(self, processes: ProcessModels, candidates: Sequence[Sequence[Recursion]]) -> Floats:
         """For each candidate's folds, the share by which its mean square error is to be raised. A heuristic:
 
-            doubt = var(s − s₀) / (AMPLIFIED (var(e − e₀) + var(e₀)) + HARMLESS var(s₀)) − 1
+            doubt = var(s − s₀) / (AMPLIFIED (var(e − e₀) + var(e₀)) + HARMLESS var(s₀) + v) − 1
 
         s is its response to the steps and e its error on the log; s₀ and e₀ are the process models'.
+        v is the largest var(s − s₀) among their own typical draws: what they leave open is no doubt.
         """
         doubts, own_errors = [], np.median(processes.errors, axis=1)
         with np.errstate(all="ignore"):
-            own = np.median([self._response(processes.draws[k]) for k in processes.typical], axis=0)
+            draws = np.array([self._response(processes.draws[k]) for k in processes.typical])
+            own = np.median(draws, axis=0)
+            allowed = HARMLESS * np.var(own) + np.var(draws - own, axis=1).max()
             for folds in candidates:
                 on_steps = np.median([np.var(self._response(fold) - own) for fold in folds])
                 on_log = _variance(self._errors(folds[0]) - own_errors) + _variance(own_errors)
-                doubts.append(on_steps / (AMPLIFIED * on_log + HARMLESS * np.var(own)) - 1)
+                doubts.append(on_steps / (AMPLIFIED * on_log + allowed) - 1)
         return np.nan_to_num(np.array(doubts)).clip(0, MOST_DOUBT)
 
     def _served(self, model: Recursion) -> tuple[Experiments, int]:

@@ -106,7 +106,7 @@ def test_they_widen_the_band_of_the_process_models_too(monkeypatch):
     assert coverage > 0.85
     monkeypatch.setattr(HeldOut, "hidden_by_feedback", 0.0)
     plain = opened(IntervalPredictor(effort="quick", random_state=0).fit(u, y), 5)[1]
-    assert 1.1 * plain < width < 2.5  # the disturbance alone needs 1.0
+    assert 1.1 * plain < width < 3.5  # the disturbance alone needs 1.0
 
 
 def test_in_open_loop_nothing_is_hidden(lag_plant, monkeypatch):

@@ -31,7 +31,7 @@ def without_noise(data: Experiments) -> Floats:
 
 
 def _above_floor(u: Floats, variance: float) -> Floats:
-    """The least-squares fit to `u` of a parabola and the cosines that stand out from noise of that `variance`.
+    """The least-squares fit to `u` of a parabola, and of the cosines that stand out from its noise.
 
     Every cosine is flat at both ends. Without the parabola, they would bend the start of an input in motion,
     which may be all that shows a plant's lags.

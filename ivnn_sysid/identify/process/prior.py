@@ -163,6 +163,8 @@ def log_prior(shapes: Shapes) -> Floats:
     # People choose tests in which the output goes a fair part of its way, so a gain K > 1 has odds of 1 / K.
     # But an input that a controller moves also cancels the disturbance, of up to two deviations.
     by_input -= np.log(np.maximum(shapes.steady_gain / (1 + 2 * shapes.disturbance), 1))
+    # Few logged inputs are idle, so K < 1 has odds of √K. Else one of two like inputs would get all the gain.
+    by_input += np.log(np.minimum(shapes.steady_gain, 1)) / 2
     # A plant that does not settle has no rest. That must not make it the likelier one for a log in motion.
     start = np.where(shapes.pole < 1, correction(shapes.first_size > 0, 1 - AT_REST), np.log(1 - AT_REST))
     return np.asarray(by_input.sum(axis=0) + start)
