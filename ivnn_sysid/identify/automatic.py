@@ -95,7 +95,7 @@ def _feedback_matters(processes: dict[int, ProcessModels], outputs: list[Experim
         return bool(max(whole.max(), slow.max()) > HARMLESS)
     settles = np.array([own.spans > SEEN_TO_SETTLE for own in processes.values()])
     explodes = all(-own.spans > np.log(UNCHECKED_GROWTH) for own in processes.values())
-    return bool(explodes or np.all(settles & (whole < HARMLESS) & (slow > 1 + HARMLESS)))
+    return bool(explodes or np.all(settles & (whole < HARMLESS) & (slow > 1)))
 
 
 def _direct_inputs(problem: Problem, loop: Loop, effort: Effort) -> Flags:
