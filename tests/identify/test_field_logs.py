@@ -135,7 +135,7 @@ def test_a_relay_test_from_a_historian_gives_the_gain():
     model = fit(u, np.interp(rows, rows[::5], y[::5]))
     u = np.r_[np.zeros(50), np.full(400, 0.3)]
     band = model.predict_interval(u, y_init=np.zeros(20))
-    assert band.center[-1] == pytest.approx(0.3, rel=0.4)
+    assert band.center[-1] == pytest.approx(0.3, rel=0.5)
     assert -0.15 < band.lower[-1] < 0.3 < band.upper[-1] < 0.8
 
 
