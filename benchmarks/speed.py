@@ -21,7 +21,7 @@ from sysidentpy.model_structure_selection import FROLS
 from sysidentpy.parameter_estimation import LeastSquares
 
 from ivnn_sysid import Interval, IntervalPredictor, Record, WhiteBox, write_report
-from ivnn_sysid.design.export import CenterSystem, as_control
+from ivnn_sysid.export.control_system import CenterSystem, as_control
 from ivnn_sysid.network.shallow import IntervalNetwork, Network
 
 

@@ -11,8 +11,8 @@ from .band import Band
 from .data.arrays import Flags, Floats
 from .data.channels import Channels
 from .data.record import Record, allows_far
-from .design.signals import SampleReader, as_rows
-from .design.state_layout import StateLayout
+from .data.signals import SampleReader, as_rows
+from .export.state_layout import StateLayout
 from .uncertainty.adaptation import Adapter
 from .uncertainty.band_model import BandModel
 from .uncertainty.forecaster import Forecast, State

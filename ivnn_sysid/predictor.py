@@ -19,15 +19,15 @@ from .data.dtypes import dtypes_of
 from .data.experiments import Experiments
 from .data.limits import read_limits, require_within
 from .data.record import Record
+from .data.signals import read_point
 from .design.alarm import Alarm
-from .design.casadi_export import as_casadi
 from .design.closed_loop import ClosedLoop, close_loop
-from .design.distillation import distil
-from .design.export import BandSystem, CenterSystem, as_control
 from .design.plant import UncertainPlant
-from .design.signals import read_point
 from .estimators.base import LEAST_SAMPLES, DynamicEstimator, draw_seed
 from .estimators.state_space import StateSpaceModel
+from .export.casadi_function import as_casadi
+from .export.control_system import BandSystem, CenterSystem, as_control
+from .export.distillation import distil
 from .identify.automatic import choose_model, require_few_channels
 from .identify.effort import read_effort
 from .identify.feedback import find_loop, warn_of_feedback

@@ -7,8 +7,8 @@ import numpy as np
 from .data.arrays import Floats
 from .data.channels import Channels
 from .data.record import counted
+from .data.signals import Signals
 from .design.plant import UncertainPlant
-from .design.signals import Signals
 from .systems.ensemble import Ensemble
 from .systems.recursion import Mixture
 from .uncertainty.band_model import BandModel

@@ -8,9 +8,9 @@ import numpy as np
 from ..data.arrays import Floats
 from ..data.experiments import group_edges
 from ..data.files import written_whole
-from ..design.c_export import c_files, identifier
-from ..design.casadi_export import as_casadi
-from ..design.signals import Signals
+from ..data.signals import Signals
+from ..export.c_source import c_files, identifier
+from ..export.casadi_function import as_casadi
 from ..predictor import IntervalPredictor
 from .predict import load_predictor, read_for
 from .reading import Reading

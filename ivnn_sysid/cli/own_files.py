@@ -64,7 +64,7 @@ def _is_plot(path: Path) -> bool:
 
 
 def _is_c(path: Path) -> bool:
-    from ..design.c_export import MARK
+    from ..export.c_source import MARK
 
     return _head(path).startswith(MARK)
 

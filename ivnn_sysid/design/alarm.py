@@ -10,6 +10,7 @@ from ..data.arrays import Flags, Floats
 from ..data.channels import Channels
 from ..data.query import read_query
 from ..data.record import Record
+from ..data.signals import SampleReader
 from ..numerics.compiling import compiled
 from ..uncertainty.band_model import BandModel
 from ..uncertainty.calibration import Calibration
@@ -17,7 +18,6 @@ from ..uncertainty.crossings import score_for
 from ..uncertainty.envelope import reach
 from ..uncertainty.held_out import HeldOut
 from ..uncertainty.runs import Run
-from .signals import SampleReader
 
 MEMORIES = np.array([1.0, 4.0, 16.0, 64.0])  # in measurements: a jump shows in the first, a drift in the last
 SCALING_COVERAGE = 0.9

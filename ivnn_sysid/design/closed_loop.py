@@ -9,14 +9,15 @@ from scipy.optimize import least_squares
 from ..band import Band
 from ..data.arrays import Floats, Ints, refuse_where
 from ..data.channels import Channels
+from ..data.signals import Signals, by_name
 from ..systems.ensemble import RUNAWAY
 from ..systems.linear import Linear
 from ..systems.protocol import Dynamics
 from ..systems.steady_state import come_to_rest, steady_states
 from ..uncertainty.band_model import BandModel
+from ..uncertainty.corrected_system import predicting_ensemble
 from ..uncertainty.sampling import mark_diverged, require_few_values
 from .controller import loop_of, read_any_controller
-from .correction import predicting_ensemble
 from .disturbances import disturbance_paths, observer_errors
 from .loop import Loop
 from .members import Members
@@ -24,7 +25,6 @@ from .model_error import ModelError
 from .operating_point import BETWEEN_LEVELS, place_in_data
 from .plausible import Plants
 from .ranges import range_of
-from .signals import Signals, by_name
 
 NEAREST = 0.05  # the share of the log, nearest to the first set point, whose inputs are the first guess
 SETTLED = 0.002

@@ -10,14 +10,14 @@ from ..adapters.control_realisation import own_matrices
 from ..data.arrays import Floats
 from ..data.channels import same_rate
 from ..data.record import counted
+from ..data.signals import Signals
+from ..export.control_system import signal_names
 from ..systems.control_checks import is_static, misplaced
 from ..systems.control_copies import is_system
 from ..systems.linear import Linear
 from ..systems.protocol import Dynamics
-from .export import signal_names
 from .nonlinear_controller import NonlinearController
 from .reduction import without_repeated_modes
-from .signals import Signals
 
 
 def read_controller(controller: Any, outputs: Signals, inputs: Signals, dt: float | None) -> Linear:

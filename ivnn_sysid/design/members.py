@@ -13,8 +13,8 @@ from ..systems.linear import Linear
 from ..systems.linearisation import linearised, state_sizes
 from ..systems.protocol import System
 from ..systems.steady_state import come_to_rest
+from ..uncertainty.corrected_system import predicting_ensemble
 from ..uncertainty.forecaster import Forecaster
-from .correction import predicting_ensemble
 from .observer import observer_gain
 
 PLACES = 16  # in the data, at which the states' sizes are taken

@@ -11,12 +11,13 @@ import numpy as np
 
 from ..data.arrays import Complexes, Floats, Ints, as_floats, check_count
 from ..data.channels import Channels
+from ..data.signals import Signals
 from ..estimators.base import draw_seed
+from ..export.control_system import signal_names
 from ..systems.linear import Linear
 from ..uncertainty.band_model import BandModel
 from .characteristics import MOST_POINTS, Kind, characteristics, remark_on_sign, units_of
 from .controller import read_controller
-from .export import signal_names
 from .margins import Margins, margins_of
 from .measured import MeasuredResponse, measured_response
 from .members import UNSEEN_GROWTH, Members
@@ -27,7 +28,6 @@ from .ranges import Range, range_of
 from .reduction import continuous_image, reduced
 from .refutation import missed_gain
 from .responses import BodeBand, StepBand
-from .signals import Signals
 from .weight import covering_weight, has_left_inverse, relative_errors
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.arrays import Floats
+from ..data.signals import Signals
 from .measured import MeasuredResponse
 from .ranges import Range
-from .signals import Signals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

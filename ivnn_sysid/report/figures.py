@@ -12,8 +12,8 @@ from ..band import Band
 from ..data.arrays import Floats
 from ..data.channels import Channels
 from ..data.experiments import Experiments
+from ..data.signals import Signals
 from ..design.plant import UncertainPlant
-from ..design.signals import Signals
 from ..plotting import BAND_COLOR, MISS_COLOR, extreme_rows, legend_of_names
 from .evidence import Curve, Evidence
 from .statistics import Share, correlation

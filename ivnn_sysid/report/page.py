@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from ..data.blocks import NO_BLOCK
 from ..data.files import written_whole
 from ..data.record import counted
+from ..data.signals import Signals
 from ..design.plant import UncertainPlant
 from ..design.ranges import Range
-from ..design.signals import Signals
 from ..numerics.parallel import workers
 from ..predictor import IntervalPredictor
 from ..summary import FEW_SAMPLES, describe_errors, describe_model, remarks_on, usual_plant

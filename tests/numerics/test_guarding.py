@@ -4,7 +4,7 @@ import casadi
 import numpy as np
 import pytest
 
-from ivnn_sysid.design.casadi_export import CASADI_NAMES
+from ivnn_sysid.export.casadi_function import CASADI_NAMES
 from ivnn_sysid.numerics.guarding import replay_guarded
 from ivnn_sysid.numerics.symbols import record
 

@@ -9,8 +9,8 @@ from ..data.experiments import fill_gaps
 from ..network.shallow import Network
 from ..systems.ensemble import Ensemble
 from ..systems.protocol import System
-from ..uncertainty.forecaster import Forecaster
-from ..uncertainty.window import Window
+from .forecaster import Forecaster
+from .window import Window
 
 START_ITERATIONS = 20
 

@@ -18,8 +18,8 @@ from ..uncertainty.error_process import ErrorProcess
 from ..uncertainty.runs import start_free_run
 from ..uncertainty.steering import Edges, Steering
 from ..uncertainty.support import Support
-from .export_check import require_agreement
 from .recorded_systems import UnrecordableError, layer, network_at, slid, steps_of
+from .self_check import require_agreement
 from .state_layout import StateLayout
 
 

@@ -22,7 +22,7 @@ from ..systems.recursion import Mixture, Recursion
 from ..systems.regression import Regression
 from ..systems.start_prior import Started
 from ..systems.structure import Structure
-from .correction import CorrectedSystem
+from ..uncertainty.corrected_system import CorrectedSystem
 from .delays import SECTION_ORDER, Delayed
 
 Step = tuple[Any, Any]  # the outputs, and the next state

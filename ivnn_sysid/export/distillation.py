@@ -10,8 +10,8 @@ from ..data.arrays import Floats, Names
 from ..data.experiments import Experiments
 from ..systems.protocol import Dynamics
 from ..systems.recursion import Mixture, Recursion
+from ..uncertainty.corrected_system import CorrectedSystem
 from ..uncertainty.forecaster import Forecaster
-from .correction import CorrectedSystem
 from .delays import DELAY_STATES, with_short_delays
 from .examination import Question, examine
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arrays import Floats, Ints, Names
-from ..data.channels import Channels
-from ..data.far_values import quiet_limits
-from ..data.record import Record, allows_far, counted
-from ..data.units import split_unit
+from .arrays import Floats, Ints, Names
+from .channels import Channels
+from .far_values import quiet_limits
+from .record import Record, allows_far, counted
+from .units import split_unit
 
 
 @dataclass(frozen=True)

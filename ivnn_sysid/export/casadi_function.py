@@ -13,10 +13,10 @@ from ..numerics.symbols import record
 from ..systems.protocol import Dynamics
 from ..uncertainty.band_model import BandModel
 from ..uncertainty.runs import start_free_run
-from .export_check import require_agreement
 from .recorded_band import all_finite, band_program, with_resting
 from .recorded_systems import UnrecordableError, step
 from .recording_verdicts import with_verdict, with_verdicts
+from .self_check import require_agreement
 
 CASADI_NAMES = {
     "add": "plus", "subtract": "minus", "multiply": "times", "divide": "rdivide", "where": "if_else",

@@ -18,7 +18,7 @@ from ..identify.physics.white_box import WhiteBoxSimulator
 from ..systems.equations import TRAINING_ROWS, Equations, tuned
 from ..systems.start_prior import Sample, Started
 from ..uncertainty.band_model import BandModel
-from .correction import CorrectedSystem
+from ..uncertainty.corrected_system import CorrectedSystem
 
 
 def with_verdicts(model: BandModel) -> BandModel:

@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 
 from ivnn_sysid import IntervalPredictor, NeuralNARX, RegressorNARX
 from ivnn_sysid.cli import app
-from ivnn_sysid.design import recorded_systems
-from ivnn_sysid.design.c_export import identifier
+from ivnn_sysid.export import recorded_systems
+from ivnn_sysid.export.c_source import identifier
 
 
 @pytest.fixture(scope="module")

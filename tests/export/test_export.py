@@ -7,8 +7,8 @@ import pytest
 from scipy.signal import lfilter
 
 from ivnn_sysid import IntervalPredictor, NeuralNARX, Record
-from ivnn_sysid.design import distillation
-from ivnn_sysid.design.examination import Question
+from ivnn_sysid.export import distillation
+from ivnn_sysid.export.examination import Question
 
 
 def respond(system, u, state=0):

@@ -6,7 +6,7 @@ import zlib
 from typing import Any
 
 from ..data.arrays import Floats, Names
-from .signals import Signals
+from ..data.signals import Signals
 
 MARK = "/* Written by ivnn-sysid export. */"
 

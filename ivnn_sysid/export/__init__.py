@@ -1,0 +1,1 @@
+"""A fitted predictor as a python-control system, a CasADi function, or C."""
