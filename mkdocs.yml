@@ -62,6 +62,7 @@ nav:
   - Reference:
       - docs/api.md
       - docs/method.md
+      - docs/paper.md
       - docs/figures.md
       - datasets/README.md
       - docs/contributing.md

@@ -1,12 +1,19 @@
-"""A MkDocs hook that lays the site out like the repository, so that one relative link works in both."""
+"""MkDocs hooks that make the site like the repository on GitHub: the same relative links, and equations."""
 
 import re
 from pathlib import Path
 
+from latex2mathml.converter import convert
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).resolve().parents[1]
 LOCAL_LINK = re.compile(r"\]\((?!https?:)([^)#]+)")
+EQUATION = re.compile(r"^```math\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def on_page_markdown(markdown, **_):
+    """As MathML, which a browser shows with no script and no network."""
+    return EQUATION.sub(lambda found: f"<div>{convert(found[1], display='block')}</div>", markdown)
 
 
 def on_files(files, config):

@@ -205,7 +205,7 @@ class IntervalPredictor(DynamicEstimator):
         self._require_data(data, 0)
         require_few_channels(data)
         loop = find_loop(data, self.feedback, reference, context.channels.input_names)
-        if loop.possible and not loop.leaks:
+        if loop.possible and not loop.matters:
             warnings.warn(str(loop.note), stacklevel=3)
         folds, effort = self.cv or FOLDS_FOR_CHOICE, read_effort(self.effort)
         ensemble = choose_model(data, loop, folds, effort, seed, pool, least)
@@ -219,7 +219,7 @@ class IntervalPredictor(DynamicEstimator):
         heeds_loops = isinstance(model, StateSpaceModel)
         stated = self.feedback != "auto" or reference is not None
         if heeds_loops and stated and model.feedback == "auto" and not model.__sklearn_is_fitted__():
-            model = clone(model).set_params(feedback=find_loop(data, self.feedback, reference, names).leaks)
+            model = clone(model).set_params(feedback=find_loop(data, self.feedback, reference, names).matters)
         source = dispatch.adapt(model, context)
         trainable, fitted = source.trainable, source.fitted
         if fitted is not None:

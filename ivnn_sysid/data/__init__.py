@@ -1,4 +1,4 @@
-"""Records, input checks, and the protocol that a point model meets."""
+"""Records, input checks, experiments and blocks."""
 
 from .record import Record
 

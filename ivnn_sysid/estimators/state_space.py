@@ -93,10 +93,10 @@ class StateSpaceModel(PointModel):
         order, hidden = _count_or_auto(self.order, "order", 1), _count_or_auto(self.hidden, "hidden", 0)
         seeds = (seed if self.random_state is None else draw_seed(self.random_state),)
         loop = find_loop(data, self.feedback, None, None)
-        problem, checked = Problem.of(data, loop.leaks), validation_rows(data)
+        problem, checked = Problem.of(data, loop.matters), validation_rows(data)
         with np.errstate(all="ignore"):
             outputs = (
-                Problem.of(data.output(o), loop.leaks).thinned(ROWS_FOR_TIMING)
+                Problem.of(data.output(o), loop.matters).thinned(ROWS_FOR_TIMING)
                 for o in range(data.Y.shape[1])
             )
             timings = [find_timing(output, acts_at_once(output, loop.at_once)) for output in outputs]

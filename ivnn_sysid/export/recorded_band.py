@@ -152,18 +152,18 @@ def _median(values: Any) -> Any:
 
 
 def _spread(model: BandModel, outputs: Any, middle: Any) -> Any:
-    ensemble, blur = model.forecaster.ensemble, model.forecaster.resolution
+    ensemble, resolution = model.forecaster.ensemble, model.forecaster.resolution
     if not ensemble.members:
         return np.zeros(len(middle))
-    pivot = middle
+    scatter_center = middle
     if ensemble.kept:
         copies = _members_center(ensemble, outputs)
-        pivot = np.where(abs(copies - middle) < 2 * ensemble.extent, copies, middle)
-    farthest = 2 * np.maximum(ensemble.extent, abs(pivot - ensemble.middle))
-    away = outputs[-len(ensemble.members) :] - pivot
-    squares = np.where(abs(away) < farthest, away, farthest) ** 2 + blur**2
+        scatter_center = np.where(abs(copies - middle) < 2 * ensemble.extent, copies, middle)
+    farthest = 2 * np.maximum(ensemble.extent, abs(scatter_center - ensemble.middle))
+    away = outputs[-len(ensemble.members) :] - scatter_center
+    squares = np.where(abs(away) < farthest, away, farthest) ** 2 + resolution**2
     roots = np.sum(ensemble.probabilities * np.sqrt(np.sqrt(np.sqrt(squares))), axis=0)
-    return AS_MEAN_DISTANCE * ((roots**2) ** 2 - blur)
+    return AS_MEAN_DISTANCE * ((roots**2) ** 2 - resolution)
 
 
 def _judged(support: Support, signals: Any) -> tuple[Any, Any]:

@@ -10,7 +10,7 @@ from ..data.experiments import Experiments
 from ..data.single_frequency import require_several_frequencies
 from ..numerics.parallel import Workers
 from ..systems.ensemble import Ensemble
-from .candidates import CANDIDATES, ON_CHANGES, affordable
+from .candidates import ON_CHANGES, RECIPES, affordable
 from .changes import has_changes
 from .effort import Effort
 from .feedback import Loop
@@ -19,9 +19,9 @@ from .linear_search import Timing, acts_at_once, find_timing
 from .problem import Problem
 from .process import family
 from .process.family import ProcessModels
-from .race import Entrant, Race
+from .race import Candidate, Race
 from .settling import SEEN_TO_SETTLE
-from .trials import BY_REFERENCE, Bench
+from .trials import BY_REFERENCE, FoldFitter
 
 MOST_INPUTS, MOST_OUTPUTS = 100, 50
 ROWS_FOR_TIMING = 6_000
@@ -50,12 +50,12 @@ def choose_model(
     plans = pool.map(_plan, tasks, compiled=True)
 
     problems = [_problem(group, loop, effort) for group in (*outputs, data)]
-    race, entrants = _race(data, problems, plans, loop, folds, effort, seed, pool)
-    finalists = Finalists(race, entrants, processes)
+    race, candidates = _race(data, problems, plans, loop, folds, effort, seed, pool)
+    finalists = Finalists(race, candidates, processes)
     weights = finalists.weights()
     for attempt in range(1, 1 + effort.retries):
-        kept = {entrant for own in weights for entrant in own.others}
-        if race.retry([entrant for entrant in entrants if entrant in kept], attempt):
+        kept = {candidate for own in weights for candidate in own.others}
+        if race.retry([candidate for candidate in candidates if candidate in kept], attempt):
             weights = finalists.weights()
     return replace(
         finalists.ensemble(data, weights), notes=(loop.note,) if loop.note and data.U.shape[1] else ()
@@ -77,8 +77,8 @@ def _fit_processes(
 
     direct = find_direct(loop)
     processes = fit([o for o, own in enumerate(outputs) if family.serves(own, least)])
-    if processes and not loop.stated and _feedback_matters(processes, outputs, loop) != loop.leaks:
-        loop = replace(loop, leaks=not loop.leaks)
+    if processes and not loop.stated and _feedback_matters(processes, outputs, loop) != loop.matters:
+        loop = replace(loop, matters=not loop.matters)
         earlier, direct = direct, find_direct(loop)
         processes |= fit([o for o in processes if np.any(direct[o] != earlier[o])])
     return loop, direct, processes
@@ -91,7 +91,7 @@ def _feedback_matters(processes: dict[int, ProcessModels], outputs: list[Experim
     a plant that is otherwise well explained steadier than its disturbances.
     """
     whole, slow = np.transpose([own.disturbance_ratios(outputs[o]) for o, own in processes.items()])
-    if loop.leaks:
+    if loop.matters:
         return bool(max(whole.max(), slow.max()) > HARMLESS)
     settles = np.array([own.spans > SEEN_TO_SETTLE for own in processes.values()])
     explodes = all(-own.spans > np.log(UNCHECKED_GROWTH) for own in processes.values())
@@ -104,20 +104,20 @@ def _direct_inputs(problem: Problem, loop: Loop, effort: Effort) -> Flags:
 
 
 def _for_timing(problem: Problem, effort: Effort) -> Problem:
-    return problem.thinned(min(ROWS_FOR_TIMING, effort.scouting))
+    return problem.thinned(min(ROWS_FOR_TIMING, effort.screening))
 
 
 def _problem(data: Experiments, loop: Loop, effort: Effort) -> Problem:
-    return replace(Problem.of(data, loop.leaks), patience=effort.patience)
+    return replace(Problem.of(data, loop.matters), patience=effort.patience)
 
 
 def _race(
     data: Experiments, problems: list[Problem], plans: list[tuple[Timing, list[str]]], loop: Loop, folds: int,
     effort: Effort, seed: int, pool: Workers,
-) -> tuple[Race, list[Entrant]]:  # fmt: skip
+) -> tuple[Race, list[Candidate]]:  # fmt: skip
     """Returns the candidates that finish. The small linear ones run every fold.
 
-    The others run two folds as heats, and go on only while they stay near the best.
+    The others are screened on one fold and then another, and go on only while they stay near the best.
     """
     p, blocks = data.Y.shape[1], contiguous_blocks(data, folds)
     groups, timings = [*map(data.output, range(p)), data], [timing for timing, _ in plans]
@@ -125,25 +125,25 @@ def _race(
     instrumented = None if loop.instrumented is None else problems[0].standardised_inputs(loop.instrumented.U)
     first, second = folds // 4, 3 * folds // 4
 
-    def bench(g: int, b: int) -> Bench:
-        return Bench(groups[g], problems[g], blocks == b, timings[g], effort, (seed, g, b), instrumented)
+    def fitter(g: int, b: int) -> FoldFitter:
+        return FoldFitter(groups[g], problems[g], blocks == b, timings[g], effort, (seed, g, b), instrumented)
 
-    race = Race(pool, blocks, effort, loop, [[bench(g, b) for b in range(folds)] for g in range(p + 1)])
+    race = Race(pool, blocks, effort, loop, [[fitter(g, b) for b in range(folds)] for g in range(p + 1)])
     named = [(o, name) for o, (_, names) in enumerate(plans) for name in names]
-    linear: list[Entrant] = [(o, name) for o, name in named if CANDIDATES[name].linear]
+    linear: list[Candidate] = [(o, name) for o, name in named if RECIPES[name].linear]
     linear += [(o, kind) for o in range(p) for kind in BY_REFERENCE if instrumented is not None]
-    race.run_together(linear)
-    entrants: list[Entrant] = [
+    race.run_on_every_fold(linear)
+    candidates: list[Candidate] = [
         (o, name)
         for o, name in named
-        if not CANDIDATES[name].linear and (name != "folded" or race.least_error(o, first) > LINEAR_FAILS)
+        if not RECIPES[name].linear and (name != "folded" or race.least_error(o, first) > LINEAR_FAILS)
     ]
-    entrants += race.scout(entrants, first, state_spaces=bool(data.U.shape[1]))
-    entrants = race.survivors(entrants, linear, [first])
-    race.run(entrants, second)
-    entrants = race.survivors(entrants, linear, [first, second])
-    race.finish(entrants, first)
-    return race, [*linear, *entrants]
+    candidates += race.screen(candidates, first, state_spaces=bool(data.U.shape[1]))
+    candidates = race.survivors(candidates, linear, [first])
+    race.run(candidates, second)
+    candidates = race.survivors(candidates, linear, [first, second])
+    race.finish(candidates, first)
+    return race, [*linear, *candidates]
 
 
 def require_few_channels(data: Experiments) -> None:
@@ -165,15 +165,13 @@ def _plan(
     known = None if processes is None else processes.dead_times
     with np.errstate(all="ignore"):
         timing = find_timing(_for_timing(problem, effort), direct, known)
-    names = [
-        name for name in affordable(problem, timing, least) if effort.every_kind or CANDIDATES[name].quick
-    ]
-    if loop.leaks or np.any(loop.at_once):  # it finds its own timing, and would take the controller's
+    names = [name for name in affordable(problem, timing, least) if effort.every_kind or RECIPES[name].quick]
+    if loop.matters or np.any(loop.at_once):  # it finds its own timing, and would take the controller's
         names = [name for name in names if name != "folded"]
-    if loop.leaks or not has_changes(problem):  # in a loop, only a fit with a noise model is unbiased
+    if loop.matters or not has_changes(problem):  # in a loop, only a fit with a noise model is unbiased
         integrated = []
     elif processes is None:  # nothing says whether the costly ones may repay their work
-        integrated = [name for name in ON_CHANGES if CANDIDATES[name].linear]
+        integrated = [name for name in ON_CHANGES if RECIPES[name].linear]
     else:
         integrated = list(ON_CHANGES) if processes.may_integrate else []
     names = [name for name in names if name in integrated or name not in ON_CHANGES]

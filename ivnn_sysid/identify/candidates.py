@@ -30,7 +30,7 @@ from .unfolding import folded
 SPARE_POLE = 0.8
 
 
-class Workshop:
+class Builder:
     """Builds candidates on one fold's data. They grow from linear models, which they share."""
 
     def __init__(self, problem: Problem, timing: Timing, seed: tuple[int, ...]) -> None:
@@ -38,8 +38,8 @@ class Workshop:
         self._linear: dict[tuple[int, int | None], Fit] = {}
 
     @cached_property
-    def on_changes(self) -> "Workshop":
-        return Workshop(changes_of(self.problem), self.timing, self.seed)
+    def on_changes(self) -> "Builder":
+        return Builder(changes_of(self.problem), self.timing, self.seed)
 
     def linear(self, order: int, input_lags: int | None = None) -> Fit:
         if (order, input_lags) not in self._linear:
@@ -105,10 +105,10 @@ class Workshop:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Recipe:
     """`weights` is about (so many, and so many more for each input). `quick` ones run at every effort."""
 
-    build: Callable[[Workshop], Fit]
+    build: Callable[[Builder], Fit]
     lags: int
     weights: tuple[int, int]
     linear: bool = False
@@ -117,41 +117,39 @@ class Candidate:
 
 
 def _linear(
-    build: Callable[[Workshop], Fit], lags: int, weights: tuple[int, int], quick: bool = True
-) -> Candidate:
-    return Candidate(build, lags, weights, True, quick)
+    build: Callable[[Builder], Fit], lags: int, weights: tuple[int, int], quick: bool = True
+) -> Recipe:
+    return Recipe(build, lags, weights, True, quick)
 
 
-CANDIDATES = {
+RECIPES = {
     "static": _linear(lambda w: w.static(), 0, (0, 0)),
     "first order": _linear(lambda w: w.linear(1), 1, (2, 1)),
     "second order": _linear(lambda w: w.linear(2), 2, (3, 2)),
     "second order, noise model": _linear(lambda w: w.with_noise_model(w.linear(2)), 2, (7, 2)),
-    "integrator": Candidate(lambda w: w.integrator(), 2, (2, 2), linear=True, quick=True, integrates=True),
+    "integrator": Recipe(lambda w: w.integrator(), 2, (2, 2), linear=True, quick=True, integrates=True),
     "fourth order, one step": _linear(lambda w: w.one_step(4), 4, (5, 4)),
     "short season": _linear(lambda w: w.one_step(14), 14, (15, 0)),
     "long season": _linear(lambda w: w.one_step(54), 54, (55, 0)),
-    "polynomial": Candidate(lambda w: w.polynomial(w.linear(2)), 2, (15, 2), quick=True),
-    "long polynomial": Candidate(lambda w: w.polynomial(w.linear(4, 6)), 6, (17, 6)),
-    "static network": Candidate(lambda w: w.network(w.static(), 4), 0, (9, 5), quick=True),
-    "network": Candidate(lambda w: w.network(w.polynomial(w.linear(2)), 5), 2, (35, 12)),
-    "one state": Candidate(lambda w: w.network(w.one_state(), 4), 1, (20, 6)),
-    "two states": Candidate(lambda w: w.network(w.two_states(), 6), 2, (45, 9)),
-    "folded": Candidate(lambda w: folded(w.problem, w.seed), 3, (65, 12), quick=True),
+    "polynomial": Recipe(lambda w: w.polynomial(w.linear(2)), 2, (15, 2), quick=True),
+    "long polynomial": Recipe(lambda w: w.polynomial(w.linear(4, 6)), 6, (17, 6)),
+    "static network": Recipe(lambda w: w.network(w.static(), 4), 0, (9, 5), quick=True),
+    "network": Recipe(lambda w: w.network(w.polynomial(w.linear(2)), 5), 2, (35, 12)),
+    "one state": Recipe(lambda w: w.network(w.one_state(), 4), 1, (20, 6)),
+    "two states": Recipe(lambda w: w.network(w.two_states(), 6), 2, (45, 9)),
+    "folded": Recipe(lambda w: folded(w.problem, w.seed), 3, (65, 12), quick=True),
 }
 
 
-def _on_changes(candidate: Candidate) -> Candidate:
-    return replace(
-        candidate, build=lambda w: integrated(w.problem, candidate.build(w.on_changes)), integrates=True
-    )
+def _on_changes(recipe: Recipe) -> Recipe:
+    return replace(recipe, build=lambda w: integrated(w.problem, recipe.build(w.on_changes)), integrates=True)
 
 
 ON_CHANGES = {
-    f"{name}, integrated": _on_changes(CANDIDATES[name])
+    f"{name}, integrated": _on_changes(RECIPES[name])
     for name in ("first order", "second order", "polynomial", "two states")
 }
-CANDIDATES |= ON_CHANGES
+RECIPES |= ON_CHANGES
 
 NEED_INPUTS = ("folded",)
 NEED_NO_INPUT = ("short season", "long season")  # months in a year; hours in two days, or weeks in a year
@@ -161,14 +159,14 @@ def affordable(problem: Problem, timing: Timing, least: int) -> list[str]:
     """The candidates with three measurements for each weight, whose warm-up leaves `least` measurements."""
     data, names = problem.data, []
     samples, m = np.count_nonzero(~np.isnan(data.Y)), data.U.shape[1]
-    for name, candidate in CANDIDATES.items():
-        memory = max(candidate.lags, 1) + max(timing.delays, default=1) - 1
+    for name, recipe in RECIPES.items():
+        memory = max(recipe.lags, 1) + max(timing.delays, default=1) - 1
         room = measured_after(data, warmup_length(data, memory)) >= max(least, 2 * memory)
-        fits = np.dot(candidate.weights, (1, m)) <= min(
+        fits = np.dot(recipe.weights, (1, m)) <= min(
             samples / 3, MOST_WEIGHTS
         ) and 4 * memory <= typical_length(data)
         if name == "static" or (
-            room and fits and (name not in NEED_NO_INPUT if m else name not in NEED_INPUTS and candidate.lags)
+            room and fits and (name not in NEED_NO_INPUT if m else name not in NEED_INPUTS and recipe.lags)
         ):
             names.append(name)
     return names

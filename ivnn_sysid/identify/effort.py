@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Effort:
-    scouting: int  # the most measurements on which the candidates race
+    screening: int  # the most measurements on which the candidates race
     training: int  # on which those that finish are fitted
     errors: int  # behind the band's error process
     finalists: int  # for each output, that go on whatever they cost
@@ -14,7 +14,7 @@ class Effort:
     patience: float  # times the usual iterations
     refining: float  # the same, for a leading network that the data pin down
     retries: int  # for a fold that goes astray
-    rungs: int  # the orders at which a state space gets a network
+    network_orders: int  # the orders at which a state space gets a network
     units: int  # to which the leading network may grow
     weights: int  # of a state space with a network
     every_kind: bool = True

@@ -14,12 +14,19 @@ import numpy as np
 from ..data.arrays import Flags, Floats, Names, describe_column
 from ..data.experiments import Experiments
 from ..data.resolution import resolution
-from .loop_evidence import Lagged, disturbances_shares, find_law, follows_pid_law, foretold, mirrors
+from .loop_evidence import (
+    Lagged,
+    disturbances_shares,
+    find_law,
+    follows_pid_law,
+    foretold,
+    ties_within_sample,
+)
 from .problem import Problem
 from .reference import instruments_of, with_instrumented_inputs
 
 MOST_ROWS = 4_000
-# The disturbances' share of an input from which a loop leaks: one that is certain, and one that is suspected.
+# The disturbances' share of an input from which a loop matters, if it is certain and if it is suspected.
 SOME, MOST = 0.25, 0.5
 PLAINLY = 0.1  # of an input's surprises: if the outputs foretell so much, the loop is as good as certain
 EXPLOSION = 1e3  # growth over an experiment that only a controller can have prevented
@@ -27,15 +34,16 @@ EXPLOSION = 1e3  # growth over an experiment that only a controller can have pre
 
 @dataclass(frozen=True)
 class Loop:
-    """`leaks` says that a fit needs a noise model. `at_once` marks the moving inputs that answer the outputs
-    within the sample, and so cannot also act within it.
+    """A loop `matters` if it would bias a fit that has no noise model.
+
+    `at_once` marks the moving inputs that answer the outputs within the sample, and so cannot act within it.
 
     A loop is `possible` where none was found, but every input opposes an output within the sample.
     With a reference, `instruments` are its lags, and `instrumented` the data with its share of the inputs.
     The verdict is `stated` if it rests on the user's word or on a reference.
     """
 
-    leaks: bool = False
+    matters: bool = False
     at_once: Flags | bool = False
     possible: bool = False
     instruments: Floats | None = None
@@ -45,7 +53,7 @@ class Loop:
     @property
     def note(self) -> str | None:
         """What the user should know of it."""
-        if self.leaks:
+        if self.matters:
             return (
                 "The log was taken under feedback, so the plant was fitted with a model of its disturbances."
             )
@@ -70,7 +78,7 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
     problem, stated = Problem.of(data), feedback != "auto" or reference is not None
     m = problem.data.U.shape[1]
     if not (feedback and m):
-        return Loop(leaks=not m, stated=stated)  # with no input, disturbances move everything
+        return Loop(matters=not m, stated=stated)  # with no input, disturbances move everything
     if reference is not None and not reference.shape[1]:
         _refuse("the reference is constant")
     sample = problem.thinned(MOST_ROWS).data
@@ -96,7 +104,7 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
     certain, predicted = np.array([law is not None for law in laws]), foretold(table)
     suspected = predicted > 0
     at_once = np.array([law is not None and law.at_once for law in laws])
-    unanswered, rougher, opposed = mirrors(table)
+    unanswered, rougher, opposed = ties_within_sample(table)
     at_once |= ~certain & (unanswered | (rougher & (suspected | stated)))
     explodes = table.open_loop_radius() > EXPLOSION ** (1 / data.lengths.max())
     if reference is None:
@@ -118,7 +126,7 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
 
 def warn_of_feedback(data: Experiments, feedback: Any, reference: Floats | None, names: Names | None) -> None:
     """For a model of the user's choice, which is fitted with no noise model."""
-    if data.U.shape[1] and find_loop(data, feedback, reference, names).leaks:
+    if data.U.shape[1] and find_loop(data, feedback, reference, names).matters:
         warnings.warn(
             "The log was taken under feedback, and a model that is fitted with no model of the disturbances "
             "leans toward the controller's inverse. Its band holds only in that loop. Leave the choice to "

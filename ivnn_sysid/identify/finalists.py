@@ -11,10 +11,10 @@ from ..data.experiments import Experiments
 from ..numerics.statistics import correlation_time
 from ..systems.ensemble import Ensemble, PosteriorDraws
 from ..systems.recursion import Mixture, Recursion
-from .candidates import CANDIDATES
+from .candidates import RECIPES
 from .extrapolation import StepProbe
 from .process.family import ProcessModels
-from .race import Entrant, Race
+from .race import Candidate, Race
 from .reference import refuted
 from .settling import settled_weights
 from .stacking import stack
@@ -32,16 +32,16 @@ class Weights(NamedTuple):
     """
 
     processes: float
-    others: dict[Entrant, float]
+    others: dict[Candidate, float]
     drawn: float
 
 
 @dataclass(frozen=True)
 class Finalists:
-    """All that may get weight: the `entrants` that finished the race, and each output's process models."""
+    """All that may get weight: the `candidates` that finished the race, and each output's process models."""
 
     race: Race
-    entrants: list[Entrant]
+    candidates: list[Candidate]
     processes: dict[int, ProcessModels]
 
     def weights(self) -> list[Weights]:
@@ -49,36 +49,36 @@ class Finalists:
         return [self._weights(output) for output in range(self.race.n_outputs)]
 
     def _weights(self, output: int) -> Weights:
-        race, finishers = self.race, self.race.finishers(self.entrants, output)
-        rows = np.concatenate([np.flatnonzero(race.blocks == b) for b in range(len(race.benches[0]))])
+        race, finishers = self.race, self.race.finishers(self.candidates, output)
+        rows = np.concatenate([np.flatnonzero(race.blocks == b) for b in race.folds])
         errors = np.column_stack([self._process_errors(output, rows), *finishers.values()])
         if race.loop.instruments is not None:
             with np.errstate(all="ignore"):
                 biased = refuted(errors.T, race.loop.instruments[rows])
             errors[:, biased & ~biased.all()] = np.inf
         weights, drawn = stack(
-            errors, race.loop.leaks, self._favour(output), self._doubts(output, list(finishers))
+            errors, race.loop.matters, self._favour(output), self._doubts(output, list(finishers))
         )
-        trials = [race.trials[entrant].values() for entrant in finishers]
+        trials = [race.trials[candidate].values() for candidate in finishers]
         spans = [float(np.median([trial.spans for trial in folds])) for folds in trials]
         spans = [self.processes[output].spans if output in self.processes else 0.0, *spans]
         linear = [False, *(next(iter(folds)).fit.structure.is_linear for folds in trials)]
-        integrator = [False, *(kind in CANDIDATES and CANDIDATES[kind].integrates for _, kind in finishers)]
-        losses = criterion(errors.T, race.blocks[rows], np.ones(len(weights)), race.loop.leaks)[0]
+        integrator = [False, *(kind in RECIPES and RECIPES[kind].integrates for _, kind in finishers)]
+        losses = criterion(errors.T, race.blocks[rows], np.ones(len(weights)), race.loop.matters)[0]
         settled = settled_weights(
-            weights, losses, np.array(spans), np.array(linear), np.array(integrator), race.loop.leaks
+            weights, losses, np.array(spans), np.array(linear), np.array(integrator), race.loop.matters
         )
         # Where the process models win, it is for their posterior to say whether the plant settles.
         own, *others = weights if drawn > 0.5 and not settled[0] else settled
-        kept = [(entrant, weight) for entrant, weight in zip(finishers, others, strict=True) if weight]
+        kept = [(candidate, weight) for candidate, weight in zip(finishers, others, strict=True) if weight]
         return Weights(own, dict(sorted(kept, key=lambda pair: -pair[1])), drawn * bool(own))
 
-    def _doubts(self, output: int, finishers: list[Entrant]) -> Floats | float:
+    def _doubts(self, output: int, finishers: list[Candidate]) -> Floats | float:
         if output not in self.processes:
             return 0.0
-        probe = StepProbe.of(self.race.benches[-1][0].data, output)
-        candidates = [[trial.recursion for trial in self.race.trials[e].values()] for e in finishers]
-        return np.r_[0, probe.doubts(self.processes[output], candidates)]
+        probe = StepProbe.of(self.race.fitters[-1][0].data, output)
+        recursions = [[trial.recursion for trial in self.race.trials[e].values()] for e in finishers]
+        return np.r_[0, probe.doubts(self.processes[output], recursions)]
 
     def _favour(self, output: int) -> float:
         """From 0 to 1, as held-out errors lose the power to tell a right gain from a wrong one.
@@ -88,12 +88,12 @@ class Finalists:
         """
         if output not in self.processes:
             return 0.0
-        held_by_loop = self.race.loop.leaks and self.processes[output].spans <= 0
+        held_by_loop = self.race.loop.matters and self.processes[output].spans <= 0
         return 1.0 if held_by_loop else self._brevity(output)
 
     def _brevity(self, output: int) -> float:
         """Near 1 if the output hardly ever swung, and near 0 if it often did."""
-        Y = self.race.benches[output][0].data.Y
+        Y = self.race.fitters[output][0].data.Y
         swings = np.count_nonzero(~np.isnan(Y)) / correlation_time(Y - np.nanmean(Y))
         return float(1 / (1 + (swings / FEW_SWINGS) ** 4))
 
@@ -101,13 +101,13 @@ class Finalists:
         """Standardised as the race's are."""
         if output not in self.processes:
             return np.full(len(rows), np.inf)
-        errors = self.processes[output].expected_errors(self.race.loop.leaks)
-        return np.asarray(errors[rows] / self.race.benches[output][0].whole.scale[-1])
+        errors = self.processes[output].expected_errors(self.race.loop.matters)
+        return np.asarray(errors[rows] / self.race.fitters[output][0].whole.scale[-1])
 
     def ensemble(self, data: Experiments, by_output: list[Weights]) -> Ensemble:
         """The kinds of member are the process models, each output's own of one rank, and shared models."""
         race, p = self.race, self.race.n_outputs
-        folds = range(len(race.benches[0]))
+        folds = race.folds
         shares, weights, drawn = zip(*by_output, strict=True)
         members, rows, posterior = [], [], None
         if used := {o: self.processes[o] for o in range(p) if shares[o]}:
@@ -123,12 +123,14 @@ class Finalists:
             posterior = PosteriorDraws(
                 tuple(draws), np.array(drawn), leader.inputs_before, leader.at_rest, drift
             )
-        for rank in zip_longest(*([entrant for entrant in kept if entrant[0] < p] for kept in weights)):
-            rows.append([kept.get(entrant, 0.0) for kept, entrant in zip(weights, rank, strict=True)])
+        for rank in zip_longest(*([candidate for candidate in kept if candidate[0] < p] for kept in weights)):
+            rows.append([kept.get(candidate, 0.0) for kept, candidate in zip(weights, rank, strict=True)])
             members += [_joined({e[0]: race.trials[e][b].recursion for e in rank if e}, p) for b in folds]
-        for entrant in dict.fromkeys(entrant for kept in weights for entrant in kept if entrant[0] == p):
-            rows.append([kept.get(entrant, 0.0) for kept in weights])
-            members += [Mixture.of(race.trials[entrant][b].recursion) for b in folds]
+        for candidate in dict.fromkeys(
+            candidate for kept in weights for candidate in kept if candidate[0] == p
+        ):
+            rows.append([kept.get(candidate, 0.0) for kept in weights])
+            members += [Mixture.of(race.trials[candidate][b].recursion) for b in folds]
         ensemble = Ensemble(tuple(members), np.array(rows), race.blocks, *data.output_range)
         return replace(ensemble, trimmed=TRIMMED, posterior=posterior)
 

@@ -236,5 +236,5 @@ def acts_at_once(problem: Problem, late: Flags | bool = False) -> Flags:
     gains = np.array([plant.theta[1:][plant.structure.channels == channel].sum() for channel in range(m)])
     helps = np.log(without / (mean_square(problem, fit) + 1e-300) + 1e-300)
     clear = growth > max(0.05, 25 / rows.sum())
-    leaks = (jumps * gains < 0) & (problem.in_loop or helps < np.log(2))
-    return np.asarray(clear & ~leaks & (helps > 0) & np.logical_not(late))
+    fed_back = (jumps * gains < 0) & (problem.in_loop or helps < np.log(2))
+    return np.asarray(clear & ~fed_back & (helps > 0) & np.logical_not(late))

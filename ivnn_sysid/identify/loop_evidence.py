@@ -72,7 +72,7 @@ class Lagged:
         return float(np.abs(np.linalg.eigvals(self.companion(np.pad(weights, ((0, 0), (m, 0)))))).max())
 
 
-def mirrors(table: Lagged) -> tuple[Flags, Flags, Flags]:
+def ties_within_sample(table: Lagged) -> tuple[Flags, Flags, Flags]:
     """Which inputs share an output's surprises within the sample, as does a controller logged with noise.
 
     So does the input of a plant that acts at once. But that output also follows the input's largest jumps,

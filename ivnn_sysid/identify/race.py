@@ -1,7 +1,12 @@
-"""Race the candidates over the folds, so that the work goes to those that may win."""
+"""Race the candidates over the cross-validation folds, so that the work goes to those that may win.
+
+As in successive halving, a costly candidate is screened on one fold and then on a second, and only those that
+stay near the best are fitted on the rest.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,167 +14,219 @@ from ..data.arrays import Floats, Ints
 from ..numerics.parallel import Workers
 from .effort import Effort
 from .feedback import Loop
-from .trials import Bench, Kind, Trial
+from .trials import FoldFitter, Kind, Trial
 from .weighting import criterion
 
 MARGIN = 0.2  # in the logarithm of the error, by which a candidate may trail in the race
 DOUBT = 2.0  # and so much more over the root of the independent errors behind the comparison
 ASTRAY = 1.4  # times the error of the second best fold
+DIVERGED = 1e3  # stands for the logarithm of an infinite error
 
-Entrant = tuple[int, Kind]  # a group of outputs, and a kind of model for them
+Candidate = tuple[int, Kind]  # a group of outputs, and a kind of model for them
 
 
-def _attempts(
-    bench: Bench, kinds: Sequence[Kind] | None, earlier: Trial | None
-) -> tuple[Bench, dict[Kind, Trial]]:
-    """With no `kinds`, search the state spaces. The bench comes back with the fits that others grow from."""
-    if kinds is None:
-        return bench, bench.search()
-    trials = {kind: bench.attempt(kind, earlier) for kind in kinds}
-    return bench, {kind: trial for kind, trial in trials.items() if trial is not None}
+class _Task(NamedTuple):
+    """Fit some `kinds` on one fold, perhaps on from an `earlier` trial. With none, search state spaces."""
+
+    group: int
+    fold: int
+    kinds: list[Kind] | None
+    earlier: Trial | None = None
+
+
+def _carry_out(fitter: FoldFitter, task: _Task) -> tuple[FoldFitter, dict[Kind, Trial]]:
+    """The fitter comes back from its worker, since it keeps the fits that later ones grow from."""
+    if task.kinds is None:
+        return fitter, fitter.search()
+    trials = {kind: fitter.attempt(kind, task.earlier) for kind in task.kinds}
+    return fitter, {kind: trial for kind, trial in trials.items() if trial is not None}
 
 
 @dataclass
 class Race:
-    """`benches[group][fold]`: group o is output o alone, and the last is all outputs together."""
+    """`fitters[group][fold]`: group o is output o alone, and the last is all outputs together.
+
+    `blocks` gives the fold that holds each row out, and `trials[candidate][fold]` are the results so far.
+    """
 
     pool: Workers
     blocks: Ints
     effort: Effort
     loop: Loop
-    benches: list[list[Bench]]
-    trials: dict[Entrant, dict[int, Trial]] = field(default_factory=dict)
+    fitters: list[list[FoldFitter]]
+    trials: dict[Candidate, dict[int, Trial]] = field(default_factory=dict)
 
     @property
     def n_outputs(self) -> int:
-        return len(self.benches) - 1
+        return len(self.fitters) - 1
 
-    def _map(self, tasks: list[tuple[int, int, list[Kind] | None, Trial | None]]) -> None:
-        results = self.pool.map(
-            _attempts, [(self.benches[g][b], *rest) for g, b, *rest in tasks], compiled=True
-        )
-        for (g, b, _, _), (self.benches[g][b], trials) in zip(tasks, results, strict=True):
-            for kind, trial in trials.items():
-                self.trials.setdefault((g, kind), {})[b] = trial
+    @property
+    def folds(self) -> range:
+        return range(len(self.fitters[0]))
 
-    def run_together(self, entrants: list[Entrant]) -> None:
-        """On every fold. The candidates on one bench share their fits."""
-        groups = {g: [kind for group, kind in entrants if group == g] for g, _ in entrants}
-        self._map([(g, b, kinds, None) for b in range(len(self.benches[0])) for g, kinds in groups.items()])
+    def run_on_every_fold(self, candidates: list[Candidate]) -> None:
+        """The candidates of one group and fold make one task, since they share their fits."""
+        kinds: dict[int, list[Kind]] = {}
+        for group, kind in candidates:
+            kinds.setdefault(group, []).append(kind)
+        self._run([_Task(group, fold, own) for fold in self.folds for group, own in kinds.items()])
 
-    def run(self, entrants: list[Entrant], fold: int) -> None:
-        """The largest come last in the list, and start first."""
-        self._map([(g, fold, [kind], self._earlier((g, kind), fold)) for g, kind in entrants[::-1]])
+    def screen(self, candidates: list[Candidate], fold: int, state_spaces: bool) -> list[Candidate]:
+        """Run the first fold, and return the state spaces that were tried on it."""
+        tasks = [_Task(self.n_outputs, fold, None)] if state_spaces else []
+        self._run(tasks + [_Task(group, fold, [kind]) for group, kind in _largest_first(candidates)])
+        return [(group, kind) for group, kind in self.trials if group == self.n_outputs]
 
-    def _heat(self, entrant: Entrant) -> Trial:
-        return next(iter(self.trials[entrant].values()))
-
-    def _earlier(self, entrant: Entrant, fold: int) -> Trial | None:
-        """What a network may go on from: its own fold, or if the data pin it down, the first heat.
-
-        Otherwise it begins anew, since it would remember the rows that this fold holds out.
-        """
-        heat = self._heat(entrant)
-        return heat if heat.pinned else self.trials[entrant].get(fold) if heat.fit.structure.hidden else None
-
-    def scout(self, entrants: list[Entrant], fold: int, state_spaces: bool) -> list[Entrant]:
-        """Run the first heat, and return the state spaces that were tried in it."""
-        search = [(self.n_outputs, fold, None, None)] * state_spaces
-        self._map([*search, *((g, fold, [kind], None) for g, kind in entrants[::-1])])
-        return [entrant for entrant in self.trials if entrant[0] == self.n_outputs]
+    def run(self, candidates: list[Candidate], fold: int) -> None:
+        """A further fold, after `screen`."""
+        self._run([self._next_task(candidate, fold) for candidate in _largest_first(candidates)])
 
     def least_error(self, output: int, fold: int) -> float:
-        return min(trials[fold].trained[0] for (g, _), trials in self.trials.items() if g == output)
+        """In training, among the output's own candidates."""
+        return min(trials[fold].trained[0] for (group, _), trials in self.trials.items() if group == output)
 
-    def _field(self, entrants: list[Entrant], output: int, folds: Sequence[int]) -> list[Entrant]:
-        """Those that have the output, and have run these folds."""
-        mine = (entrant for entrant in entrants if entrant[0] in (output, self.n_outputs))
-        return [entrant for entrant in mine if self.trials[entrant].keys() >= set(folds)]
+    def survivors(
+        self, candidates: list[Candidate], linear: list[Candidate], folds: list[int]
+    ) -> list[Candidate]:
+        """Those that are near the best for some output, as far as the effort allows.
 
-    def _column(self, entrant: Entrant, output: int) -> int:
-        return output if entrant[0] == self.n_outputs else 0
-
-    def _errors(self, entrants: list[Entrant], output: int, folds: Sequence[int]) -> Floats:
-        return np.array([
-            np.concatenate([self.trials[entrant][b].errors[:, self._column(entrant, output)] for b in folds])
-            for entrant in entrants
-        ])  # fmt: skip
-
-    def _losses(self, entrants: list[Entrant], output: int, folds: Sequence[int]) -> tuple[Floats, float]:
-        errors = self._errors(entrants, output, folds)
-        blocks = np.concatenate([self.blocks[self.blocks == b] for b in folds])
-        shapes = [self._heat(entrant).fit.structure for entrant in entrants]
-        return criterion(errors, blocks, [s.n_weights / s.n_outputs for s in shapes], self.loop.leaks)
-
-    def survivors(self, entrants: list[Entrant], linear: list[Entrant], heats: list[int]) -> list[Entrant]:
-        """Those that come near the best for some output, on a heat or in training, as far as the work allows.
-
-        A heat's block may lie where no other does. Then only the training error says what a model can do.
+        The `linear` candidates have run every fold already, and only set the bar.
         """
-        kept: set[Entrant] = set()
+        kept: set[Candidate] = set()
         for output in range(self.n_outputs):
-            rivals = self._field([*linear, *entrants], output, heats)
-            losses, independent = zip(*(self._losses(rivals, output, [b]) for b in heats), strict=True)
-            trained = [[self.trials[e][b].trained[self._column(e, output)] for e in rivals] for b in heats]
-            views = np.nan_to_num(
-                [*np.mean(losses, axis=1), np.log(np.mean(trained, axis=0) + 1e-300)], nan=1e3, posinf=1e3
-            )
-            behind = views - views.min(axis=1, keepdims=True)
-            near = behind.min(axis=0) < MARGIN + DOUBT / np.sqrt(sum(independent))
-            ranked = [rivals[k] for k in np.argsort(behind.mean(axis=0), kind="stable") if near[k]]
-            ranked = [entrant for entrant in ranked if entrant not in linear]
-            left = self.effort.work
-            for rank, entrant in enumerate(ranked):
-                if self._heat(entrant).work <= left or rank < self.effort.finalists:
-                    kept.add(entrant)
-                    left -= self._heat(entrant).work * (rank >= self.effort.finalists)
-        return [entrant for entrant in entrants if entrant in kept]
+            ranked = [
+                c for c in self._near_the_best([*linear, *candidates], output, folds) if c not in linear
+            ]
+            kept.update(ranked[: self.effort.finalists])
+            work_left = self.effort.work
+            for candidate in ranked[self.effort.finalists :]:
+                work = self._first_trial(candidate).work
+                if work <= work_left:
+                    kept.add(candidate)
+                    work_left -= work
+        return [candidate for candidate in candidates if candidate in kept]
 
-    def finish(self, entrants: list[Entrant], first: int) -> None:
+    def finish(self, candidates: list[Candidate], first: int) -> None:
         """Run the other folds on all their rows, after each output's leader has had the work it repays."""
-        scouts = self.benches
-        self.benches = [[bench.for_finals() for bench in folds] for folds in scouts]
-        leaders = []
-        for output in range(self.n_outputs):
-            rivals = self._field(list(self.trials), output, [first])
-            leader = rivals[int(np.argmin(self._losses(rivals, output, [first])[0].mean(axis=0)))]
-            if leader in entrants and leader not in leaders and self._heat(leader).pinned:
-                leaders.append(leader)
-        tasks = [(self.benches[g][first], self._heat((g, kind))) for g, kind in leaders]
-        for leader, trial in zip(leaders, self.pool.map(Bench.refine, tasks, compiled=True), strict=True):
-            self.trials[leader] = {first: trial}
-        self._map([
-            (g, b, [kind], self._earlier((g, kind), b))
-            for g, kind in entrants[::-1]
-            for b, bench in enumerate(self.benches[g])
-            if b not in self.trials[g, kind] or (bench is not scouts[g][b] and (g, kind) not in leaders)
-        ])  # fmt: skip
+        screened = self.fitters
+        self.fitters = [[fitter.for_finals() for fitter in folds] for folds in screened]
+        leaders = self._refine_leaders(candidates, first)
+        tasks = []
+        for candidate in _largest_first(candidates):
+            group = candidate[0]
+            for fold in self.folds:
+                has_more_rows = self.fitters[group][fold] is not screened[group][fold]
+                if fold not in self.trials[candidate] or (has_more_rows and candidate not in leaders):
+                    tasks.append(self._next_task(candidate, fold))
+        self._run(tasks)
 
-    def retry(self, kept: list[Entrant], attempt: int) -> bool:
+    def retry(self, kept: list[Candidate], attempt: int) -> bool:
         """Start again each fold of a kept network that has done much worse on its own rows than the rest.
 
         Returns whether any fold was replaced.
         """
-        tasks, replaced = [], False
-        for g, kind in (e for e in kept if self._heat(e).fit.structure.hidden):
-            sizes = {b: trial.rerun for b, trial in self.trials[g, kind].items()}
-            tasks += [
-                (g, b, kind) for b, size in sizes.items() if not size <= ASTRAY * sorted(sizes.values())[1]
-            ]
-        benches = [replace(bench := self.benches[g][b], seed=(*bench.seed, attempt)) for g, b, _ in tasks]
-        results = self.pool.map(
-            Bench.attempt,
-            [(bench, task[2]) for bench, task in zip(benches, tasks, strict=True)],
-            compiled=True,
-        )
-        for (g, b, kind), trial in zip(tasks, results, strict=True):
-            if trial is not None and trial.rerun < self.trials[g, kind][b].rerun:
-                self.trials[g, kind][b] = trial
+        astray = [(candidate, fold) for candidate in kept for fold in self._folds_astray(candidate)]
+        tasks = []
+        for (group, kind), fold in astray:
+            fitter = self.fitters[group][fold]
+            tasks.append((replace(fitter, seed=(*fitter.seed, attempt)), kind))
+        results, replaced = self.pool.map(FoldFitter.attempt, tasks, compiled=True), False
+        for (candidate, fold), trial in zip(astray, results, strict=True):
+            if trial is not None and trial.rerun < self.trials[candidate][fold].rerun:
+                self.trials[candidate][fold] = trial
                 replaced = True
         return replaced
 
-    def finishers(self, entrants: list[Entrant], output: int) -> dict[Entrant, Floats]:
+    def finishers(self, candidates: list[Candidate], output: int) -> dict[Candidate, Floats]:
         """The held-out errors of each candidate that has run every fold for this output, block by block."""
-        folds = range(len(self.benches[0]))
-        rivals = self._field(entrants, output, folds)
-        return dict(zip(rivals, self._errors(rivals, output, folds), strict=True))
+        rivals = self._rivals(candidates, output, self.folds)
+        return dict(zip(rivals, self._errors(rivals, output, self.folds), strict=True))
+
+    def _run(self, tasks: list[_Task]) -> None:
+        calls = [(self.fitters[task.group][task.fold], task) for task in tasks]
+        for task, (fitter, trials) in zip(
+            tasks, self.pool.map(_carry_out, calls, compiled=True), strict=True
+        ):
+            self.fitters[task.group][task.fold] = fitter
+            for kind, trial in trials.items():
+                self.trials.setdefault((task.group, kind), {})[task.fold] = trial
+
+    def _first_trial(self, candidate: Candidate) -> Trial:
+        return next(iter(self.trials[candidate].values()))
+
+    def _next_task(self, candidate: Candidate, fold: int) -> _Task:
+        """A network goes on from another fold only if it is well determined.
+
+        Otherwise it would remember the rows that this fold holds out.
+        """
+        (group, kind), first = candidate, self._first_trial(candidate)
+        if first.well_determined:
+            return _Task(group, fold, [kind], first)
+        if first.fit.structure.hidden:
+            return _Task(group, fold, [kind], self.trials[candidate].get(fold))
+        return _Task(group, fold, [kind])
+
+    def _near_the_best(self, candidates: list[Candidate], output: int, folds: list[int]) -> list[Candidate]:
+        """Those that are, on one of the `folds` or in training; the best first.
+
+        A fold's block may lie where no other does. Then only the training error says what a model can do.
+        """
+        rivals = self._rivals(candidates, output, folds)
+        losses, independent = zip(*(self._losses(rivals, output, [fold]) for fold in folds), strict=True)
+        trained = [[self.trials[c][fold].trained[self._column(c, output)] for c in rivals] for fold in folds]
+        training_loss = np.log(np.mean(trained, axis=0) + 1e-300)
+        measures = np.nan_to_num([*np.mean(losses, axis=1), training_loss], nan=DIVERGED, posinf=DIVERGED)
+        behind = measures - measures.min(axis=1, keepdims=True)
+        near = behind.min(axis=0) < MARGIN + DOUBT / np.sqrt(sum(independent))
+        return [rivals[k] for k in np.argsort(behind.mean(axis=0), kind="stable") if near[k]]
+
+    def _refine_leaders(self, candidates: list[Candidate], fold: int) -> list[Candidate]:
+        """Train on, and return, each output's best candidate where that is a well-determined network."""
+        leaders = []
+        for output in range(self.n_outputs):
+            rivals = self._rivals(list(self.trials), output, [fold])
+            losses, _ = self._losses(rivals, output, [fold])
+            leader = rivals[int(np.argmin(losses.mean(axis=0)))]
+            if leader in candidates and leader not in leaders and self._first_trial(leader).well_determined:
+                leaders.append(leader)
+        tasks = [(self.fitters[group][fold], self._first_trial((group, kind))) for group, kind in leaders]
+        for leader, trial in zip(
+            leaders, self.pool.map(FoldFitter.refine, tasks, compiled=True), strict=True
+        ):
+            self.trials[leader] = {fold: trial}
+        return leaders
+
+    def _folds_astray(self, candidate: Candidate) -> list[int]:
+        if not self._first_trial(candidate).fit.structure.hidden:
+            return []
+        errors = {fold: trial.rerun for fold, trial in self.trials[candidate].items()}
+        second_best = sorted(errors.values())[1]
+        return [fold for fold, error in errors.items() if not error <= ASTRAY * second_best]
+
+    def _rivals(self, candidates: list[Candidate], output: int, folds: Sequence[int]) -> list[Candidate]:
+        """Those that have the output, and have run these folds."""
+        serving = (candidate for candidate in candidates if candidate[0] in (output, self.n_outputs))
+        return [candidate for candidate in serving if self.trials[candidate].keys() >= set(folds)]
+
+    def _column(self, candidate: Candidate, output: int) -> int:
+        return output if candidate[0] == self.n_outputs else 0
+
+    def _errors(self, candidates: list[Candidate], output: int, folds: Sequence[int]) -> Floats:
+        """Held out, shaped (candidates, rows of those folds)."""
+        errors = []
+        for candidate in candidates:
+            trials, column = self.trials[candidate], self._column(candidate, output)
+            errors.append(np.concatenate([trials[fold].errors[:, column] for fold in folds]))
+        return np.array(errors)
+
+    def _losses(self, candidates: list[Candidate], output: int, folds: Sequence[int]) -> tuple[Floats, float]:
+        """As `criterion`."""
+        blocks = np.concatenate([self.blocks[self.blocks == fold] for fold in folds])
+        structures = [self._first_trial(candidate).fit.structure for candidate in candidates]
+        sizes = [structure.n_weights / structure.n_outputs for structure in structures]
+        return criterion(self._errors(candidates, output, folds), blocks, sizes, self.loop.matters)
+
+
+def _largest_first(candidates: list[Candidate]) -> list[Candidate]:
+    """They are listed by size. If the longest task starts first, no worker waits long at the end."""
+    return candidates[::-1]

@@ -176,7 +176,7 @@ def search(
     orders: Sequence[int],
     high_orders: Sequence[int],
     hidden: Sequence[int] = UNITS,
-    rungs: int = 4,
+    network_orders: int = 4,
     routes: Sequence[Route] = tuple(Route),
 ) -> dict[Form, float]:
     """The held-out `error` of each form that was worth training: linear, and then with a network.
@@ -184,8 +184,8 @@ def search(
     The highest order holds nearly all that the long autoregression knows, so its `untrained_error` shows
     whether a plateau among the low `orders` is the end. Only if it is not are the `high_orders` looked into.
 
-    Networks get `rungs` orders at most, each with the first number of `hidden` units that it affords,
-    and each by all the `routes`.
+    At most `network_orders` orders get a network. Each has the first number of `hidden` units that it
+    affords, and is trained by all the `routes`.
     """
     errors: dict[Form, float] = {}
 
@@ -220,7 +220,7 @@ def search(
     higher = [order for order in orders if order >= least]
     sizes = [(order, next((units for units in hidden if affords(Form(order, units))), 0)) for order in higher]
     ladder = [[Form(*size, route) for route in routes] for size in sizes if size[1]]
-    climb(ladder[:rungs] if rungs > 1 else ladder[:3][-1:], 1)
+    climb(ladder[:network_orders] if network_orders > 1 else ladder[:3][-1:], 1)
     return errors
 
 

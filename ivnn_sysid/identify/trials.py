@@ -12,7 +12,7 @@ from ..numerics.statistics import correlation_time
 from ..systems.ensemble import Ensemble, free_run_errors
 from ..systems.recursion import Mixture, Recursion
 from ..systems.steady_state import creeps, response_time
-from .candidates import CANDIDATES, Workshop
+from .candidates import RECIPES, Builder
 from .effort import Effort
 from .growth import with_more_units
 from .linear_search import Timing
@@ -20,7 +20,7 @@ from .problem import Fit, Problem
 from .state_space import CLEARLY, HIDDEN, ITERATIONS, LOW_ORDERS, Form, Route, StateSpaces, search
 from .training import ROBUST, finish, innovations, moved, pole_radius, residuals, train
 
-Kind = str | Form  # of model: one of the `CANDIDATES`, or a state space
+Kind = str | Form  # of model: one of the `RECIPES`, or a state space
 BY_REFERENCE: dict[Kind, int] = {"first order, by reference": 1, "second order, by reference": 2}
 LONGEST_RESPONSE = 20_000
 # With so many independent errors and outputs for each weight, a fit can hardly learn any row by heart.
@@ -39,7 +39,7 @@ class Trial:
 
     `trained` is their mean size in training, on so many `rows`, and `rerun` on those rows in a run through
     all the data, which may take another turn. A typical experiment lasts `spans` of the response
-    time. A network is `pinned` if the data hold far more than its weights can.
+    time. A network is `well_determined` if the data hold far more than its weights can.
     """
 
     fit: Fit
@@ -49,7 +49,7 @@ class Trial:
     rerun: float
     rows: int
     spans: float
-    pinned: bool
+    well_determined: bool
 
     @property
     def size(self) -> float:
@@ -60,11 +60,11 @@ class Trial:
     def work(self) -> float:
         """What another fold costs, as in `Effort`."""
         shape = self.fit.structure
-        return self.rows * shape.n_weights**2 * (1.0 if shape.hidden and not self.pinned else 0.2)
+        return self.rows * shape.n_weights**2 * (1.0 if shape.hidden and not self.well_determined else 0.2)
 
 
 @dataclass(frozen=True)
-class Bench:
+class FoldFitter:
     """Some outputs' `data`, standardised as `whole`, with the rows `held_out`."""
 
     data: Experiments
@@ -76,14 +76,14 @@ class Bench:
     instrumented: Floats | None = None  # the reference's share of the inputs, standardised
     final: bool = False
 
-    def for_finals(self) -> "Bench":
-        """With more rows, if scouting has left some out."""
+    def for_finals(self) -> "FoldFitter":
+        """With more rows, if the screening has left some out."""
         return replace(self, final=True) if self._rows(True) > self._rows(False) else self
 
     def _rows(self, final: bool) -> int:
         """The work grows with the outputs that share a model, and so does what each row tells of it."""
         there = np.count_nonzero(~self.held_out & ~np.isnan(self.data.Y).all(axis=1))
-        most = int((self.effort.training if final else self.effort.scouting) / self.data.Y.shape[1] ** 0.5)
+        most = int((self.effort.training if final else self.effort.screening) / self.data.Y.shape[1] ** 0.5)
         return int(there) if there < 1.25 * most else most
 
     @cached_property
@@ -91,8 +91,8 @@ class Bench:
         return self.whole.without(self.held_out).thinned(self._rows(self.final))
 
     @cached_property
-    def workshop(self) -> Workshop:
-        return Workshop(self.problem, self.timing, self.seed)
+    def builder(self) -> Builder:
+        return Builder(self.problem, self.timing, self.seed)
 
     @cached_property
     def spaces(self) -> StateSpaces:
@@ -106,7 +106,7 @@ class Bench:
             if kind in BY_REFERENCE:
                 fit = self._by_reference(BY_REFERENCE[kind])
             elif isinstance(kind, str):
-                fit = CANDIDATES[kind].build(self.workshop)
+                fit = RECIPES[kind].build(self.builder)
             elif kind.order <= self.spaces.subspace.highest_order:
                 fit = self.spaces.build(kind)
             else:
@@ -117,7 +117,7 @@ class Bench:
         """Fit the plant to the instrumented inputs, and then only its noise model to the real ones."""
         assert self.instrumented is not None
         whole = replace(self.whole, data=replace(self.whole.data, U=self.instrumented))
-        plant = replace(self, whole=whole).workshop.linear(order)
+        plant = replace(self, whole=whole).builder.linear(order)
         return train(self.problem, replace(plant, penalty=np.full(len(plant.theta), np.inf)), REFITTING)
 
     def search(self) -> dict[Kind, Trial]:
@@ -143,16 +143,16 @@ class Bench:
                 untrained_error,
                 LOW_ORDERS,
                 self.spaces.high_orders(),
-                rungs=self.effort.rungs,
+                network_orders=self.effort.network_orders,
                 routes=tuple(Route) if self.effort.every_kind else (Route.BLOCKS, Route.RELEASED),
             )
         networks = sorted((form for form in trials if form.hidden), key=lambda form: trials[form].size)
         return {form: trial for form, trial in trials.items() if form not in networks[MOST_NETWORKS:]}
 
-    def refine(self, heat: Trial) -> Trial:
-        """Train a pinned network on, and add units for as long as they clearly lower its held-out error."""
+    def refine(self, trial: Trial) -> Trial:
+        """Train a well-determined network on, and add units while they clearly lower its held-out error."""
         patient = replace(self, whole=replace(self.whole, patience=self.effort.refining))
-        rng, best = np.random.default_rng(self.seed), patient._go_on(heat, 2 * REFITTING)
+        rng, best = np.random.default_rng(self.seed), patient._go_on(trial, 2 * REFITTING)
         with np.errstate(all="ignore"):
             while best.fit.structure.hidden + HIDDEN <= self.effort.units:
                 fit = with_more_units(best.fit, HIDDEN, rng)
@@ -162,7 +162,7 @@ class Bench:
                 if not grown.size < CLEARLY * best.size:
                     break
                 best = grown
-        return replace(best, pinned=True)
+        return replace(best, well_determined=True)
 
     def _go_on(self, earlier: Trial, iterations: int) -> Trial:
         with np.errstate(all="ignore"):
@@ -170,7 +170,7 @@ class Bench:
                 train(self.problem, moved(self.problem, earlier.fit), iterations, robust=ROBUST)
             )
 
-    def _pins(self, left: Floats, weights: int) -> bool:
+    def _determines(self, left: Floats, weights: int) -> bool:
         """`left` are a network's residuals in training."""
         Y = self.problem.data.Y
         slowness = max(ERRORS_A_WEIGHT * correlation_time(left), OUTPUTS_A_WEIGHT * correlation_time(Y))
@@ -203,7 +203,7 @@ class Bench:
             float(np.nanmean(np.abs(errors[~self.held_out]))),
             int(np.count_nonzero(~np.isnan(left))),
             length / time,
-            bool(fit.structure.hidden) and self._pins(left, fit.structure.n_weights),
+            bool(fit.structure.hidden) and self._determines(left, fit.structure.n_weights),
         )
 
 

@@ -1,15 +1,17 @@
 """The one place where functions are compiled."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numba import njit
 from numba.core import event
 from numba.core.registry import CPUDispatcher
 
-from .fingerprint import fingerprint
 from .interrupts import interruptible
 
 MARK = "__build_"
@@ -65,10 +67,10 @@ def compiled_strictly(function: Callable[..., Any]) -> Any:
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     # numba checks only the function's own file, though it bakes in constants and functions from others.
-    # It names its cache files after the function, so a fingerprint in the name covers those too.
+    # It names its cache files after the function, so a digest in the name covers those too.
     options |= {"nogil": True, "no_cfunc_wrapper": True}
     name = function.__qualname__.partition(MARK)[0] + MARK
-    function.__qualname__ = name + fingerprint(function, options)
+    function.__qualname__ = name + _package_digest()
     try:
         dispatcher: Any = njit(cache=True, **options)(function)
     except RuntimeError:  # A read-only installation: numba has found no folder for its cache.
@@ -79,6 +81,14 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
         _remove_old_builds(Path(dispatcher.stats.cache_path), function, name)
     dispatcher.__class__ = Kernel  # njit has no option for the class
     return dispatcher
+
+
+@cache
+def _package_digest() -> str:
+    """Changes with any source file, and with NumPy. That costs compilations, but never runs old code."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    content = b"".join(path.read_bytes() for path in sources) + np.__version__.encode()
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _remove_old_builds(folder: Path, function: Callable[..., Any], name: str) -> None:

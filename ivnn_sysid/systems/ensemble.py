@@ -158,7 +158,7 @@ class Ensemble:
         kinds = _medians(rows, len(self.weights), self.folds)
         return _trimmed_sums(kinds, self.weights, self.trimmed).reshape(*outputs.shape[:-2], self.n_outputs)
 
-    def pivot(self, outputs: Floats, center: Floats) -> Floats:
+    def scatter_center(self, outputs: Floats, center: Floats) -> Floats:
         """What the members scatter round.
 
         A kept model's bias is no disagreement among its copies, unless most of them have run away.
@@ -168,15 +168,21 @@ class Ensemble:
         copies = self._members_center(outputs)
         return np.where(np.abs(copies - center) < 2 * self.extent, copies, center)
 
-    def spread(self, outputs: Floats, center: Floats, blur: Floats) -> Floats:
-        """The members' typical distance (time, outputs) from the pivot.
+    def spread(self, outputs: Floats, center: Floats, resolution: Floats) -> Floats:
+        """The members' typical distance (time, outputs) from the `scatter_center`.
 
-        Distances well below each output's `blur` are alike, so a member that crosses the pivot makes no cusp.
+        For the members' distances d and probabilities π, and each output's `resolution` r,
+
+            spread = 4/3 · max((Σ π (d² + r²)^(1/8))⁴ − r, 0)
+
+        Distances well below r are alike, so a member that crosses the others makes no cusp.
         """
         if not self.members:
             return np.zeros(center.shape)
-        pivot = np.ascontiguousarray(self.pivot(outputs, center))
-        return _typical_distances(outputs, pivot, self.probabilities, self.middle, self.extent, blur)
+        scatter_center = np.ascontiguousarray(self.scatter_center(outputs, center))
+        return _typical_distances(
+            outputs, scatter_center, self.probabilities, self.middle, self.extent, resolution
+        )
 
     def unseen(self, outputs: Floats) -> Floats:
         """Predictions (time, folds + 1, outputs): b owes nothing to block b, and the last is the centre.
@@ -290,20 +296,25 @@ def _trimmed_sums(values: Floats, weights: Floats, trimmed: float) -> Floats:
 
 @compiled
 def _typical_distances(
-    outputs: Floats, pivot: Floats, probabilities: Floats, middle: Floats, extent: Floats, blur: Floats
+    outputs: Floats,
+    scatter_center: Floats,
+    probabilities: Floats,
+    middle: Floats,
+    extent: Floats,
+    resolution: Floats,
 ) -> Floats:
     """A power mean of low order, which heeds many members that disagree more than a few that run away.
 
-    One that diverges counts as two ranges away, or twice as far as the pivot is from the data.
+    One that diverges counts as two ranges away, or twice as far as the others are from the data.
     """
     length, systems, p = outputs.shape
     spread, first = np.empty((length, p)), systems - len(probabilities)
     for t in range(length):
         for o in range(p):
-            farthest, total = 2 * max(extent[o], abs(pivot[t, o] - middle[o])), 0.0
+            farthest, total = 2 * max(extent[o], abs(scatter_center[t, o] - middle[o])), 0.0
             for k in range(len(probabilities)):
-                distance = abs(outputs[t, first + k, o] - pivot[t, o])
-                square = (distance if distance < farthest else farthest) ** 2 + blur[o] ** 2
+                distance = abs(outputs[t, first + k, o] - scatter_center[t, o])
+                square = (distance if distance < farthest else farthest) ** 2 + resolution[o] ** 2
                 total += probabilities[k, o] * np.sqrt(np.sqrt(np.sqrt(square)))
-            spread[t, o] = AS_MEAN_DISTANCE * max(total**4 - blur[o], 0.0)
+            spread[t, o] = AS_MEAN_DISTANCE * max(total**4 - resolution[o], 0.0)
     return spread

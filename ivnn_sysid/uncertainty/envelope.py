@@ -1,7 +1,14 @@
 """The calibrated band: from a forecast to its edges.
 
-The errors are calibrated at two lead times, one step and a long one. The error process says how far from
-the first to the second a row is, and what it adds beyond: a poor start, a gap, or errors that keep growing.
+The errors are calibrated at two lead times, one step and a long one L. The error process's variance v says
+how far from the first to the second a row is, and what it adds beyond: a poor start, a gap, or errors that
+keep growing. An edge lies at the distance d from the middle, with
+
+    d² = k² [(1 − λ) (q₁ s₁)² + λ (q_L s_L)² + z² g(v)] + (z a / 1.96)² min(v / v_L, 1)
+    λ  = (v − v₁) / (v_L − v₁), held between 0 and 1
+
+for the scales s, their tail quantiles q, the normal score z, the growth g past the long lead, the stretch k
+in a gap of the data, and the allowance a beyond them. It is a heuristic: docs/method.md has each part.
 """
 
 from dataclasses import dataclass, replace

@@ -22,7 +22,7 @@ from .transient import Transient
 from .window import Window
 
 LONGEST_WINDOW = 20
-GAP_STRETCH = 1.2  # in a gap a model is pinned on both sides, so the band only stretches: by 67% at most
+GAP_STRETCH = 1.2  # in a gap a model has data on both sides, so the band only stretches: by 67% at most
 UNKNOWN_SLOPE = 0.18  # the share of a signal's effect that a model may get wrong outside the data
 
 
@@ -212,7 +212,7 @@ def fit_forecaster(
     window = Window(lags or int(np.clip(response.time, 2, LONGEST_WINDOW)), response.direct, p)
     moves = np.minimum(np.abs(response.steps), ensemble.extent)
     effects = UNKNOWN_SLOPE * np.hstack([moves[:, :2].max(axis=1), moves.max(axis=1)])
-    support = Support.of(data.U, effects).with_gaps_apart(GAP_STRETCH, pinned=not is_step_test(data))
+    support = Support.of(data.U, effects).with_gaps_apart(GAP_STRETCH, bends_seen=not is_step_test(data))
     forecaster = Forecaster(
         ensemble,
         (ErrorProcess.white(),) * p,

@@ -105,7 +105,7 @@ def _member_scores(
     chances, members = ensemble.probabilities, forecast.outputs[:, -len(ensemble.members) :]
     farthest = FARTHEST_MEMBER * model.forecaster.spread(forecast.outputs, forecast.middle)[:, None]
     away = np.clip(
-        np.nan_to_num(members - ensemble.pivot(forecast.outputs, forecast.middle)[:, None]),
+        np.nan_to_num(members - ensemble.scatter_center(forecast.outputs, forecast.middle)[:, None]),
         -farthest,
         farthest,
     )

@@ -1,8 +1,8 @@
 """The interval network that says where in the window the errors are large.
 
-A tanh unit whose bias is an interval has a width that is a bump over that interval. Stage A places such
-units evenly along each signal's level and movement. Stage B gives them the widths
-under which the errors are most likely.
+A tanh unit whose bias is an interval has a width that is a bump over that interval. Such units are placed
+evenly along each signal's level and movement, and get the non-negative widths under which the errors are most
+likely. So this is a spline regression on the errors' size, and not the paper's stages A and B.
 """
 
 from itertools import pairwise

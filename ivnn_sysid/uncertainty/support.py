@@ -40,12 +40,12 @@ class Support:
         bounds = np.array([hole for _, hole in holes]).reshape(-1, 2) + (axes @ (middle / extent))[:, None]
         return cls(axes / extent, bounds, np.max(np.abs(axes)[..., None] * effects, axis=1, initial=0.0))
 
-    def with_gaps_apart(self, effect: float, pinned: bool) -> "Support":
+    def with_gaps_apart(self, effect: float, bends_seen: bool) -> "Support":
         """The same beyond the data. The gaps between them have only a last column, of this `effect`.
 
-        That is if the model is `pinned` there by both sides. One that had no chance to bend is not.
+        That is with `bends_seen`. A log that could show no bend, as a single step, says as little of a gap.
         """
-        beyond = self._beyond[:, None] | (not pinned)
+        beyond = self._beyond[:, None] | (not bends_seen)
         return replace(self, effects=np.hstack([self.effects * beyond, effect * ~beyond]))
 
     def with_bends(self) -> "Support":

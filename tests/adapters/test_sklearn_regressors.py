@@ -108,7 +108,9 @@ def test_a_frozen_last_step_does_not_hide_its_overfit():
     X, y = surface(0, 300)
     model = make_pipeline("passthrough", FrozenEstimator(DecisionTreeRegressor(random_state=0).fit(X, y)))
     fresh_X, fresh_y = surface(1, 2000)
-    assert IntervalPredictor(model).fit(X, y).predict_interval(fresh_X).coverage(fresh_y) > 0.9
+    band = IntervalPredictor(model).fit(X, y).predict_interval(fresh_X)
+    assert band.coverage(fresh_y) > 0.9
+    assert band.width.mean() < 1.5 * 3.92 * np.std(fresh_y - band.center)
 
 
 def test_our_static_network_is_a_regressor_too():

@@ -1,7 +1,7 @@
 import numpy as np
 
 from ivnn_sysid.data.experiments import Experiments
-from ivnn_sysid.identify.candidates import Workshop
+from ivnn_sysid.identify.candidates import Builder
 from ivnn_sysid.identify.changes import changes_of, has_changes, integrated
 from ivnn_sysid.identify.linear_search import Timing
 from ivnn_sysid.identify.problem import Problem
@@ -16,9 +16,9 @@ def problem_of(y):
 def test_an_integrated_fit_runs_as_the_sum_of_its_changes():
     problem = problem_of(np.cumsum(np.tanh(np.random.default_rng(0).normal(size=200))))
     changes = changes_of(problem)
-    workshop = Workshop(changes, Timing((1,), (True,)), (0,))
+    builder = Builder(changes, Timing((1,), (True,)), (0,))
     size = (problem.data.Y[1] - problem.data.Y[0]) / changes.data.Y[1]
-    for fit in (workshop.polynomial(workshop.linear(2)), workshop.network(workshop.two_states(), 3)):
+    for fit in (builder.polynomial(builder.linear(2)), builder.network(builder.two_states(), 3)):
         levels, steps = simulate(problem, integrated(problem, fit))[:, 0], simulate(changes, fit)[:, 0]
         for span in problem.data.spans:
             expected = problem.data.Y[span.start] + size * np.cumsum(steps[span])
@@ -27,8 +27,8 @@ def test_an_integrated_fit_runs_as_the_sum_of_its_changes():
 
 def test_an_integrated_fit_can_be_trained_on():
     problem = problem_of(np.cumsum(np.random.default_rng(1).normal(size=200)))
-    workshop = Workshop(changes_of(problem), Timing((1,), (True,)), (0,))
-    for fit in (workshop.linear(2), workshop.two_states()):
+    builder = Builder(changes_of(problem), Timing((1,), (True,)), (0,))
+    for fit in (builder.linear(2), builder.two_states()):
         before = integrated(problem, fit)
         assert np.nansum(errors(problem, train(problem, before, 5)) ** 2) < np.nansum(
             errors(problem, before) ** 2

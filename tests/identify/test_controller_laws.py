@@ -65,7 +65,7 @@ def test_a_plant_that_acts_at_once_is_no_controller(sign, decimals):
     for seed in range(10):
         current, voltage = np.round(battery(seed), decimals)
         loop = loop_in(current, sign * voltage)
-        assert (loop.leaks, loop.possible, np.any(loop.at_once)) == (False, False, False)
+        assert (loop.matters, loop.possible, np.any(loop.at_once)) == (False, False, False)
 
 
 def test_and_is_fitted_to_its_noise():

@@ -132,7 +132,7 @@ def test_a_state_space_is_told_what_its_predictor_knows_of_the_loop():
 def test_a_controller_that_is_logged_with_noise_is_found_by_its_set_point():
     u, y, _ = regulated(1, 0.3)
     loop = loop_in(u + np.random.default_rng(0).normal(0, 0.02, len(u)), y)
-    assert loop.leaks
+    assert loop.matters
     assert loop.at_once.all()
 
 
@@ -155,7 +155,7 @@ def test_no_loop_is_seen_in_open_loop(plant, inputs):
         inputs
     ]
     loop = loop_in(u, lfilter(*plant, u) + 0.1 * rng.normal(size=1000))
-    assert not loop.leaks
+    assert not loop.matters
     assert not np.any(loop.at_once)
 
 

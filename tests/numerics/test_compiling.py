@@ -62,8 +62,6 @@ def test_nothing_is_compiled_anywhere_else():
     assert sources_with(r"\b(n?jit|cfunc|guvectorize)\b|cache=True") == [
         PACKAGE / "numerics" / "compiling.py"
     ]
-    # A function's fingerprint cannot see an implementation that is registered for it elsewhere.
-    assert not sources_with(r"from numba.* import .*\b(overload\w*|intrinsic|vectorize|jitclass)\b")
 
 
 def test_network_kernels_have_no_fastmath():
@@ -72,55 +70,30 @@ def test_network_kernels_have_no_fastmath():
     assert not any(option.get("fastmath") for option in options)
 
 
-MODULES = {
-    "constants": "import numpy as np\nA = 1\nB = 10\nTABLE = np.array([100])\nC = 1000\nD = 10000\n",
-    "unrelated": "E = 1\n",
-    "helpers": """
-from numba.extending import register_jitable
-from .constants import A, C
-from .numerics.compiling import compiled
-@register_jitable
-def inner(): return A
-@compiled
-def outer(c=C): return inner() + c
-""",
-    "kernel": """
-from . import constants, unrelated
-from .constants import D, TABLE
-from .helpers import outer
+KERNEL = """
+from .constants import A
 from .numerics.compiling import compiled
 @compiled
-def total(): return outer() + sum([constants.B for _ in range(1)]) + TABLE[0]
-@compiled
-def early(): return late()
-@compiled
-def late(): return D
-""",
-}
+def total(): return A
+"""
 
 
 def test_an_edit_of_whatever_a_kernel_uses_compiles_it_again(tmp_path):
     package = tmp_path / "ivnn_sysid"
     (package / "numerics").mkdir(parents=True)
-    for name in ("compiling.py", "fingerprint.py", "interrupts.py"):
+    for name in ("compiling.py", "interrupts.py"):
         shutil.copy(PACKAGE / "numerics" / name, package / "numerics")
-    for name, source in (MODULES | {"__init__": ""}).items():
+    for name, source in {"__init__": "", "constants": "A = 1", "kernel": KERNEL}.items():
         (package / f"{name}.py").write_text(source)
-    script = "from ivnn_sysid.kernel import *; print(total() + early(), len(total.stats.cache_hits))"
+    script = "from ivnn_sysid.kernel import *; print(total(), len(total.stats.cache_hits))"
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
 
-    def run_after(name, old, new):
-        path = package / f"{name}.py"
-        path.write_text(path.read_text().replace(old, new))
+    def value_and_cache_hits():
         output = subprocess.check_output([sys.executable, "-Bc", script], cwd=tmp_path, env=environment)
         return tuple(map(int, output.split()))
 
-    assert run_after("unrelated", "", "") == (11111, 0)
-    assert run_after("unrelated", "1", "2") == (11111, 1)
-    assert run_after("constants", "A = 1", "A = 2") == (11112, 0)
-    assert run_after("constants", "B = 1", "B = 2") == (11122, 0)
-    assert run_after("constants", "[1", "[2") == (11222, 0)
-    assert run_after("constants", "C = 1", "C = 2") == (12222, 0)
-    assert run_after("constants", "D = 1", "D = 2") == (22222, 1)
-    assert run_after("helpers", "return A", "return -A") == (22218, 0)
+    assert value_and_cache_hits() == (1, 0)
+    assert value_and_cache_hits() == (1, 1)
+    (package / "constants.py").write_text("A = 2")
+    assert value_and_cache_hits() == (2, 0)
     assert len(list(package.rglob("kernel.total*.nbi"))) == 1

@@ -48,7 +48,9 @@ def test_rolling_prediction_holds_through_a_long_log(case, horizon, widest):
 def test_missing_measurements_are_bridged(case):
     model, _, u, y = case
     gappy = np.where(np.arange(len(y)) % 50 < 40, y, np.nan)
-    assert model.predict_interval(u, y=gappy, horizon=1).coverage(y) > 0.9
+    band = model.predict_interval(u, y=gappy, horizon=1)
+    assert band.coverage(y) > 0.9
+    assert np.quantile(band.width, 0.95) < 0.5  # near the end of a gap; one step needs 0.13 at most
 
 
 def test_a_free_run_grows_as_the_plant_does(case):
