@@ -15,6 +15,11 @@ OPERATIONS = (
     "add", "subtract", "multiply", "divide", "where", "minimum", "maximum", "less", "less_equal", "equal",
     "sqrt", "tanh", "exp", "log", "power", "absolute", "sin", "cos", "tan", "arctan2", "floor",
 )  # fmt: skip
+# Their codes, in the same order. Saved models hold them.
+(
+    ADD, SUBTRACT, MULTIPLY, DIVIDE, WHERE, MINIMUM, MAXIMUM, LESS, LESS_EQUAL, EQUAL,
+    SQRT, TANH, EXP, LOG, POWER, ABSOLUTE, SIN, COS, TAN, ARCTAN2, FLOOR,
+) = range(len(OPERATIONS))  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -56,13 +61,27 @@ class Program:
 
 @inlined
 def _function(operation: int, a: float, b: float) -> float:
-    if operation < 13:
-        return np.sqrt(a) if operation == 10 else math.tanh(a) if operation == 11 else math.exp(a)
-    if operation < 16:
-        return np.log(a) if operation == 13 else a**b if operation == 14 else abs(a)
-    if operation < 19:
-        return math.sin(a) if operation == 16 else math.cos(a) if operation == 17 else math.tan(a)
-    return math.atan2(a, b) if operation == 19 else np.floor(a)
+    if operation == SQRT:
+        return np.sqrt(a)
+    if operation == TANH:
+        return math.tanh(a)
+    if operation == EXP:
+        return math.exp(a)
+    if operation == LOG:
+        return np.log(a)
+    if operation == POWER:
+        return a**b
+    if operation == ABSOLUTE:
+        return abs(a)
+    if operation == SIN:
+        return math.sin(a)
+    if operation == COS:
+        return math.cos(a)
+    if operation == TAN:
+        return math.tan(a)
+    if operation == ARCTAN2:
+        return math.atan2(a, b)
+    return np.floor(a)
 
 
 @inlined
@@ -70,17 +89,23 @@ def execute(code: Any, registers: Floats) -> None:
     first = np.uint64(len(registers) - len(code))
     for row in range(np.uint64(len(code))):
         operation, a, b = code[row, 0], registers[code[row, 1]], registers[code[row, 2]]
-        # The first four make nearly all of a program, in no order that the processor could predict.
-        if operation < 3:
-            result = a * b if operation == 2 else a + (b if operation == 0 else -b)
-        elif operation == 3:
+        # These three share a branch: they make most of a program, in an order that no processor predicts.
+        if operation <= MULTIPLY:
+            term = b if operation == ADD else -b
+            result = a * b if operation == MULTIPLY else a + term
+        elif operation == DIVIDE:
             result = a / b
-        elif operation == 4:
+        elif operation == WHERE:
             result = b if a else registers[code[row, 3]]
-        elif operation < 7:
-            result = a + b if np.isnan(a) or np.isnan(b) else min(a, b) if operation == 5 else max(a, b)
-        elif operation < 10:
-            result = 1.0 * (a < b if operation == 7 else a <= b if operation == 8 else a == b)
+        elif operation <= MAXIMUM:
+            extreme = min(a, b) if operation == MINIMUM else max(a, b)
+            result = np.nan if np.isnan(a) or np.isnan(b) else extreme
+        elif operation == LESS:
+            result = 1.0 * (a < b)
+        elif operation == LESS_EQUAL:
+            result = 1.0 * (a <= b)
+        elif operation == EQUAL:
+            result = 1.0 * (a == b)
         else:
             result = _function(operation, a, b)
         registers[first + row] = result

@@ -28,6 +28,8 @@ MOST_ROWS = 1500
 COARSE_STEPS, COARSE_PHASES = 32, 8  # of the coarse view: its steps in the record, and its repeats
 ITERATIONS = 20
 NUDGE = 1e-4
+# The last three states: the slowest part, and the doubts of the output's mean and of the disturbances'.
+SLOWEST, OUTPUT_MEAN, DISTURBANCE_MEAN = -3, -2, -1
 
 
 @dataclass(frozen=True)
@@ -136,13 +138,15 @@ class Form:
         A, Q, initial, early = np.zeros((4, len(C), len(C)))
         first = 0
         for transition, output, noise, start in parts:
-            at = slice(first, first := first + len(output))
+            at = slice(first, first + len(output))
+            first = at.stop
             A[at, at], Q[at, at], initial[at, at] = transition, noise, start
         if self.reach > 1:  # a fit also absorbs the trend of a walk
-            A[-3, -1] = np.sqrt(Q[-3, -3])
+            A[SLOWEST, DISTURBANCE_MEAN] = np.sqrt(Q[SLOWEST, SLOWEST])
         if n := len(modes.C):
             strongest = np.argmax(np.sum(modes.drive**2, axis=0))
-            A[:n, -1], early[:n, :n] = np.sqrt(disturbances) * modes.drive[:, strongest], modes.scatter
+            A[:n, DISTURBANCE_MEAN] = np.sqrt(disturbances) * modes.drive[:, strongest]
+            early[:n, :n] = modes.scatter
         return StateSpace(A, C, Q, white + self.floor, initial, early, modes.unknown)
 
 
@@ -230,7 +234,8 @@ def fit_error_process(
     if not form.settles:  # A random walk has no mean to come back to.
         return ErrorProcess(0.0, model)
     # The mean counts as far as it stands out from its own doubt.
-    return ErrorProcess(mean * max(1 - 4 * model.initial[-2, -2] / (mean**2 + 1e-300), 0.0), model)
+    doubt = model.initial[OUTPUT_MEAN, OUTPUT_MEAN]
+    return ErrorProcess(mean * max(1 - 4 * doubt / (mean**2 + 1e-300), 0.0), model)
 
 
 def _most_probable(

@@ -176,7 +176,7 @@ class HeldOut:
         outputs, middle, variance = map(np.concatenate, zip(*parts, strict=True))
         predicted, spread = ensemble.held_out(outputs, self.rows), forecaster.spread(outputs, middle)
         # A member that learns noise by heart strays from the others by the very error, which no spread could
-        # foretell on new data. The row before tells of the members, and not of this row's noise.
+        # foretell on new data. So each row takes the spread of the row before, which has none of its noise.
         spread = np.where((np.diff(self.rows, prepend=-2) == 1)[:, None], np.roll(spread, 1, axis=0), spread)
         errors = self.data.Y[self.rows] - predicted
         if self.corrections:
