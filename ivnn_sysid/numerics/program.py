@@ -15,7 +15,7 @@ OPERATIONS = (
     "add", "subtract", "multiply", "divide", "where", "minimum", "maximum", "less", "less_equal", "equal",
     "sqrt", "tanh", "exp", "log", "power", "absolute", "sin", "cos", "tan", "arctan2", "floor",
 )  # fmt: skip
-# Their codes, in the same order. Saved models hold them.
+# Their codes, in the same order.
 (
     ADD, SUBTRACT, MULTIPLY, DIVIDE, WHERE, MINIMUM, MAXIMUM, LESS, LESS_EQUAL, EQUAL,
     SQRT, TANH, EXP, LOG, POWER, ABSOLUTE, SIN, COS, TAN, ARCTAN2, FLOOR,

@@ -131,7 +131,9 @@ class HeldOut:
         """
         ensemble, outputs = self.forecaster.ensemble, self.joined("outputs")
         runs, hidden = ensemble.unseen(outputs), np.zeros(ensemble.n_outputs)
-        for o in range(ensemble.n_outputs if ensemble.folds > 1 else 0):
+        if ensemble.folds < 2 or self.forecaster.growth:  # An unstable plant is never taken out of its loop.
+            return hidden
+        for o in range(ensemble.n_outputs):
             errors = self.data.Y[self.rows, o] - runs[:, -1, o]
             if ensemble.posterior is not None and ensemble.weights[0, o]:
                 plants, times = outputs[:, : ensemble.folds, o], 1
