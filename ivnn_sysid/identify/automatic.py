@@ -87,15 +87,15 @@ def _fit_processes(
 def _feedback_matters(processes: dict[int, ProcessModels], outputs: list[Experiments], loop: Loop) -> bool:
     """A loop that was found does no harm if the disturbances are small.
 
-    One that was not found shows by what only a loop can do: hold a plant that explodes, or keep the output of
-    a plant that is otherwise well explained steadier than its disturbances.
+    One that was not found shows by what only a loop can do: hold a plant that explodes, or keep the output's
+    slow part steadier than its disturbances. A poor fit would miss the quick moves as much as the slow ones.
     """
     whole, slow = np.transpose([own.disturbance_ratios(outputs[o]) for o, own in processes.items()])
     if loop.matters:
         return bool(max(whole.max(), slow.max()) > HARMLESS)
     settles = np.array([own.spans > SEEN_TO_SETTLE for own in processes.values()])
     explodes = all(-own.spans > np.log(UNCHECKED_GROWTH) for own in processes.values())
-    return bool(explodes or np.all(settles & (whole < HARMLESS) & (slow > 1)))
+    return bool(explodes or np.all(settles & (slow > 1) & (whole < HARMLESS * slow)))
 
 
 def _direct_inputs(problem: Problem, loop: Loop, effort: Effort) -> Flags:

@@ -11,8 +11,8 @@ from .likelihood import Likelihood
 from .prior import Shapes, dimensions, log_prior, rough_noise, shapes_at
 
 PARTICLES, MOVES = 96, 24  # with fewer, the particles stay in the mode that they found first
-# Past so many input values the moves are cut, to bound the work. Other families serve a long log as well.
-SHORT_LOG, FEWEST_MOVES = 4_000, 8
+FEWEST_MOVES = 8  # they are shared among the inputs on a long log, since the work of each grows with those
+SHORT_LOG = 4_000  # input values
 SHOWN = 4  # standard deviations from zero, at which a weight is no chance
 IDLE_DELAY = 10
 
@@ -47,7 +47,7 @@ def draw_posterior(problem: Problem, direct: Ints, patience: float, rng: np.rand
         return likelihood.regression(shapes).evidence + log_prior(shapes)
 
     particles = round(PARTICLES * max(patience, 1))
-    moves = int(np.clip(MOVES * SHORT_LOG / data.U.size, FEWEST_MOVES, MOVES))
+    moves = MOVES if data.U.size <= SHORT_LOG else max(MOVES // data.U.shape[1], FEWEST_MOVES)
     points = posterior_draws(evidence, dimensions(data.U.shape[1]), particles, moves, rng)
     points = rng.permutation(points)
     shapes = shapes_at(points, problem, noise)

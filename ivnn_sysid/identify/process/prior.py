@@ -26,6 +26,7 @@ AT_REST = 0.95  # People let a plant settle before a test. A log that began othe
 # each more room than its prior.
 SEARCHED = 0.4
 AT_THE_OUTPUT = 0.4  # the prior probability that a disturbance slower than the plant acts behind it
+MOST_CANCELLED = 3  # times the output's range: behind an integrator, a load's effect has no bound
 HIDDEN_LOAD = 0.1  # σ in the output
 FIRST_RANGE = 10  # halves of the output's range, within which a plant that was not at rest may start
 # Before an experiment, an input stood at its first value. Or else it was off, or at its last value, as round
@@ -162,7 +163,8 @@ def log_prior(shapes: Shapes) -> Floats:
     by_input += correction(shapes.dead_zone[0] < shapes.dead_zone[1], DEAD_ZONE)
     # People choose tests in which the output goes a fair part of its way, so a gain K > 1 has odds of 1 / K.
     # But an input that a controller moves also cancels the disturbance, of up to two deviations.
-    by_input -= np.log(np.maximum(shapes.steady_gain / (1 + 2 * shapes.disturbance), 1))
+    cancelled = np.minimum(2 * shapes.disturbance, MOST_CANCELLED)
+    by_input -= np.log(np.maximum(shapes.steady_gain / (1 + cancelled), 1))
     # Few logged inputs are idle, so K < 1 has odds of √K. Else one of two like inputs would get all the gain.
     by_input += np.log(np.minimum(shapes.steady_gain, 1)) / 2
     # A plant that does not settle has no rest. That must not make it the likelier one for a log in motion.
