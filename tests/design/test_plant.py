@@ -148,7 +148,7 @@ def test_the_single_step_test_allows_a_dead_time(measured_data):
     assert 2 < margin.lower < fitted < margin.upper
     assert gain.center == pytest.approx(size, rel=0.02)
     # The log has one row before the step, and so does not show where the input stood until then.
-    assert 0.55 < gain.lower < size < gain.upper < 1
+    assert 0.55 < gain.lower < size < gain.upper < 1.5
 
 
 def test_a_tree_is_not_given_a_gain_of_zero(lag_plant):

@@ -57,7 +57,8 @@ def test_a_gap_that_the_outputs_never_crossed_is_outside_the_data(held_levels):
 def test_a_settled_loop_is_as_quiet_as_the_true_one(loop):
     outputs, _ = true_loop(0.0)
     scatter = np.ptp(np.quantile(outputs[:, :20], [0.025, 0.975]))
-    assert loop.outputs.width[:20] == pytest.approx(scatter, rel=0.3)
+    assert loop.outputs.width[:20].mean() == pytest.approx(scatter, rel=0.15)
+    assert loop.outputs.width[:20].max() < 1.5 * scatter  # one row's quantiles rest on few runs
     assert outputs.max() < 0.65
     assert np.mean(loop.output_runs.max(axis=1) > 0.65) < 0.05
 

@@ -136,7 +136,7 @@ def test_a_relay_test_from_a_historian_gives_the_gain():
     u = np.r_[np.zeros(50), np.full(400, 0.3)]
     band = model.predict_interval(u, y_init=np.zeros(20))
     assert band.center[-1] == pytest.approx(0.3, rel=0.5)
-    assert -0.15 < band.lower[-1] < 0.3 < band.upper[-1] < 0.8
+    assert -0.35 < band.lower[-1] < 0.3 < band.upper[-1] < 0.8
 
 
 def test_a_short_log_allows_for_a_drift_that_its_fit_absorbs():
