@@ -129,10 +129,12 @@ class HeldOut:
         The correlation is next to nothing in open loop. The plausible plants are a posterior's typical
         draws, or else the folds, whose variance counts folds − 1 times as in the jackknife.
         """
-        ensemble, outputs = self.forecaster.ensemble, self.joined("outputs")
-        runs, hidden = ensemble.unseen(outputs), np.zeros(ensemble.n_outputs)
+        ensemble = self.forecaster.ensemble
+        hidden = np.zeros(ensemble.n_outputs)
         if ensemble.folds < 2 or self.forecaster.growth:  # An unstable plant is never taken out of its loop.
             return hidden
+        outputs = self.joined("outputs")
+        runs = ensemble.unseen(outputs)
         for o in range(ensemble.n_outputs):
             errors = self.data.Y[self.rows, o] - runs[:, -1, o]
             if ensemble.posterior is not None and ensemble.weights[0, o]:
