@@ -130,7 +130,10 @@ def _banks(members: Members, forecaster: Forecaster, data: Experiments) -> list[
     A mode that moves a little adds a term in which it is doubled. Then for each output: the mirror images
     of the unstable poles, if there are any.
     """
-    slowest, inputs = SLOWEST * forecaster.time, np.arange(data.moving_inputs.sum())
+    # The level of a plant that does not settle wanders with the load, so the log cannot bound a slower Δ.
+    # That would only reverse the sign of the integrator, which the log does show.
+    time = forecaster.time if forecaster.settles else min(forecaster.time, 1 + data.lengths.max() / 12)
+    slowest, inputs = SLOWEST * time, np.arange(data.moving_inputs.sum())
     lags = np.exp(-1 / np.geomspace(1, slowest, 1 + round(np.log(slowest) / np.log(SPACING))))
     rows = [members.members[k].linear.between(np.array([o]), inputs) for o, k in enumerate(members.typical)]
     modes = np.unique(np.concatenate([row.poles for row in rows]).round(9))

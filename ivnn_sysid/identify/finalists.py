@@ -56,9 +56,7 @@ class Finalists:
             with np.errstate(all="ignore"):
                 biased = refuted(errors.T, race.loop.instruments[rows])
             errors[:, biased & ~biased.all()] = np.inf
-        weights, drawn = stack(
-            errors, race.loop.matters, self._favour(output), self._doubts(output, list(finishers))
-        )
+        weights, drawn = stack(errors, self._favour(output), self._doubts(output, list(finishers)))
         trials = [race.trials[candidate].values() for candidate in finishers]
         spans = [float(np.median([trial.spans for trial in folds])) for folds in trials]
         spans = [self.processes[output].spans if output in self.processes else 0.0, *spans]
@@ -101,7 +99,7 @@ class Finalists:
         """Standardised as the race's are."""
         if output not in self.processes:
             return np.full(len(rows), np.inf)
-        errors = self.processes[output].expected_errors(self.race.loop.matters)
+        errors = self.processes[output].median_errors(self.race.loop.matters)
         return np.asarray(errors[rows] / self.race.fitters[output][0].whole.scale[-1])
 
     def ensemble(self, data: Experiments, by_output: list[Weights]) -> Ensemble:

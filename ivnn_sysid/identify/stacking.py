@@ -11,9 +11,7 @@ MOST_KEPT, LEAST_WEIGHT = 6, 0.03  # more candidates, or lighter ones, are not w
 RUNNERS_UP, THEIR_SHARE = 5, 0.25
 
 
-def stack(
-    errors: Floats, one_step: bool, favour: float, doubts: Floats | float = 0.0
-) -> tuple[Floats, float]:
+def stack(errors: Floats, favour: float, doubts: Floats | float = 0.0) -> tuple[Floats, float]:
     """Weights for the centre, and the share that the first candidate keeps if it is favoured.
 
     `errors` (rows, candidates) are inf where a run diverged. The weights are at least 0 and sum to 1:
@@ -21,10 +19,9 @@ def stack(
         w = argmin w'G w + RIDGE / n · Σ G[k, k] w[k]²
 
     G is the errors' Gram matrix, and n the best candidate's number of independent errors. So the more
-    evidence there is, the sharper the weights. A free run's errors count at every time scale, so that a drift
-    does not hide the dynamics. A quarter of the weight goes to the best few in proportion to 1 / G[k, k],
-    since a candidate that adds nothing on these data may be the one that is right on others. Each G[k, k]
-    is first raised by the share `doubts[k]`, for errors that these data cannot show.
+    evidence there is, the sharper the weights. A quarter of the weight goes to the best few in proportion to
+    1 / G[k, k], since a candidate that adds nothing on these data may be the one that is right on others.
+    Each G[k, k] is first raised by the share `doubts[k]`, for errors that these data cannot show.
 
     For the favoured share, the ridge spares the first candidate, and also charges the others for their sum.
     They then get only what they clearly earn. The centre's ridge lies `favour` of the way to that one.
@@ -35,7 +32,7 @@ def stack(
         weights[sound[np.argmin(errors.any(axis=0))]] = 1
         return weights, weights[0]
     ridge = RIDGE / len(errors) * correlation_time(errors[:, np.argmin(np.abs(errors).mean(axis=0))])
-    gram = errors.T @ errors if one_step else _gram_over_scales(errors)
+    gram = errors.T @ errors
     gram = gram + np.diag(np.diag(gram) * np.broadcast_to(doubts, weights.shape)[sound])
     sizes = np.sqrt(np.diag(gram))
     correlation, sizes = gram / np.outer(sizes, sizes), sizes / sizes.min()
@@ -69,18 +66,3 @@ def _least_mix(correlation: Floats, sizes: Floats) -> Floats:
     root = np.linalg.cholesky(correlation + 1e-9 * np.eye(len(sizes)))
     weights = nnls(root.T, np.linalg.solve(root, 1 / sizes), maxiter=1000)[0] / sizes
     return np.asarray(weights / weights.sum())
-
-
-def _gram_over_scales(errors: Floats) -> Floats:
-    """The sum over Haar's wavelet scales of each scale's Gram matrix, over that of its best candidate.
-
-    A scale counts by the root of the independent coefficients that it has.
-    """
-    sums, scale, views = np.vstack([np.zeros(errors.shape[1]), errors.cumsum(axis=0)]), 1, []
-    while 8 * scale <= len(errors):
-        differences = sums[2 * scale :] - 2 * sums[scale:-scale] + sums[: -2 * scale]
-        views.append((differences, len(errors) / (2 * scale)))
-        scale *= 2
-    views.append((sums[scale:] - sums[:-scale], len(errors) / scale))
-    grams = [(view.T @ view, count) for view, count in views]
-    return np.sum([np.sqrt(count) * gram / (np.diag(gram).min() + 1e-100) for gram, count in grams], axis=0)

@@ -22,7 +22,6 @@ ROUGHNESS = 2.0  # the prior's standard deviation between the log variances of n
 VAGUE = 6.0  # the same, for each log variance on its own
 LONGEST_REACH = 4e3  # a random walk, as far as any run can tell
 PARTIAL_PRECISION = 0.5  # of the prior on each unbounded partial correlation
-FEW_SAMPLES = 1
 MOST_HIDDEN = 4  # times the errors' variance: more than that, a fit does not absorb of a slow disturbance
 MOST_ROWS = 1500
 COARSE_STEPS, COARSE_PHASES = 32, 8  # of the coarse view: its steps in the record, and its repeats
@@ -116,8 +115,7 @@ class Form:
         modes, count = self.transient, 3 + len(self.time_constants)
         (white, fast, disturbances), slow = np.split(np.exp(parameters[:count]), [3])
         lattice, shock = _autoregression(CERTAIN * np.tanh(parameters[count:]))
-        if mean_variance is None:  # A variance that rests on few samples has a mean well above its mode.
-            slow = slow * (1 + FEW_SAMPLES / (1 + self.rows / self.time_constants / 2))
+        if mean_variance is None:
             slow[-1] += max(self.drift - slow.sum(), 0)
         shown, slow[-1] = slow.copy(), slow[-1] * self.reach  # it wanders as fast, and further
         poles = np.exp(-1 / np.r_[self.time_constants[:-1], self.time_constants[-1] * self.reach])

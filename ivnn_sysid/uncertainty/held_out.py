@@ -8,7 +8,6 @@ import numpy as np
 from ..data.arrays import Floats, Ints
 from ..data.blocks import LATER_BLOCK
 from ..data.experiments import Experiments
-from ..data.step_tests import is_step_test
 from ..network.shallow import Network
 from ..numerics.kalman import Belief
 from ..systems.ensemble import Ensemble, warmup_for
@@ -216,7 +215,7 @@ def fit_forecaster(
     window = Window(lags or int(np.clip(response.time, 2, LONGEST_WINDOW)), response.direct, p)
     moves = np.minimum(np.abs(response.steps), ensemble.extent)
     effects = UNKNOWN_SLOPE * np.hstack([moves[:, :2].max(axis=1), moves.max(axis=1)])
-    support = Support.of(data.U, effects).with_gaps_apart(GAP_STRETCH, bends_seen=not is_step_test(data))
+    support = Support.of(data.U, effects).with_gaps_apart(GAP_STRETCH)
     forecaster = Forecaster(
         ensemble,
         (ErrorProcess.white(),) * p,

@@ -40,12 +40,9 @@ class Support:
         bounds = np.array([hole for _, hole in holes]).reshape(-1, 2) + (axes @ (middle / extent))[:, None]
         return cls(axes / extent, bounds, np.max(np.abs(axes)[..., None] * effects, axis=1, initial=0.0))
 
-    def with_gaps_apart(self, effect: float, bends_seen: bool) -> "Support":
-        """The same beyond the data. The gaps between them have only a last column, of this `effect`.
-
-        That is with `bends_seen`. A log that could show no bend, as a single step, says as little of a gap.
-        """
-        beyond = self._beyond[:, None] | (not bends_seen)
+    def with_gaps_apart(self, effect: float) -> "Support":
+        """The same beyond the data. The gaps between them have only a last column, of this `effect`."""
+        beyond = self._beyond[:, None]
         return replace(self, effects=np.hstack([self.effects * beyond, effect * ~beyond]))
 
     def with_bends(self) -> "Support":

@@ -149,8 +149,8 @@ def test_only_a_loggers_noise_is_taken_off_an_input():
 
 def test_stacking_gives_the_weights_of_least_variance_and_sharpens_with_evidence():
     errors = np.random.default_rng(0).normal(size=(20_000, 4)) * [1, 1, 2, np.inf]
-    np.testing.assert_allclose(stack(errors, False, 0)[0], np.array([4, 4, 1, 0]) / 9, atol=0.02)
+    np.testing.assert_allclose(stack(errors, 0)[0], np.array([4, 4, 1, 0]) / 9, atol=0.02)
     worse = np.column_stack([errors[:, 0] + 0.5 * errors[:, 1], errors[:, 0]])
-    (few, favoured_on_few), (many, favoured_on_many) = stack(worse[:40], False, 0), stack(worse, False, 0)
+    (few, favoured_on_few), (many, favoured_on_many) = stack(worse[:40], 0), stack(worse, 0)
     assert 0.5 < few[1] < 0.7 < many[1]
     assert favoured_on_few > 0.7 > 0.05 > favoured_on_many

@@ -23,7 +23,6 @@ from .recursions import as_recursion
 MOST_INPUTS = 5  # the sampler's work grows with their cube, and its dimensions with their number
 DRAWS = 60
 SLOW_STRETCHES = 8
-MOST_OPTIMISM = 2.0  # in the mean square error: more comes from draws that drift, and not from the fit
 # A few parameters need few rows, unless the output is sampled far faster than it moves.
 USUAL_ROWS, MOST_ROWS, SWINGS = 2_000, 50_000, 30
 
@@ -89,17 +88,9 @@ class ProcessModels:
             may_integrate, drift, _dead_times(draws), _knows_gain(draws),
         )  # fmt: skip
 
-    def expected_errors(self, one_step: bool) -> Floats:
-        """What stands for held-out errors: the median run's, scaled up to the size of a typical draw's.
-
-        The draws have seen every row. But their scatter adds about as much as the fit has gained by that.
-        """
-        errors = self.innovations if one_step else self.errors
-        median = np.median(errors, axis=1)
-        if np.isinf(median).any():
-            return median
-        excess = np.median(np.nansum(errors**2, axis=0)) / (np.nansum(median**2) + 1e-300)
-        return np.asarray(median * np.sqrt(np.clip(excess, 1, MOST_OPTIMISM)))
+    def median_errors(self, one_step: bool) -> Floats:
+        """What stands for held-out errors. The draws have seen every row, but have few parameters."""
+        return np.asarray(np.median(self.innovations if one_step else self.errors, axis=1))
 
     def disturbance_ratios(self, data: Experiments) -> Floats:
         """The deviation of the median free run's errors over the output's; infinite if that run explodes.

@@ -99,7 +99,15 @@ class Likelihood:
         loads = shapes.white_load, shapes.slow_load, shapes.load_pole, shapes.start_load
         shared = np.array([shapes.pole, *loads, shapes.first_size])
         inputs = np.array(
-            [shapes.delay, *shapes.lags, *shapes.resonance, shapes.bend, *shapes.dead_zone, shapes.noisy]
+            [
+                shapes.delay,
+                *shapes.lags,
+                *shapes.resonance,
+                shapes.bend,
+                *shapes.dead_zone,
+                shapes.noisy,
+                shapes.slow_pole,
+            ]
         )
         U, y, parts = self._inputs, np.ascontiguousarray(data.Y[:, 0]), []
         for first in range(0, count, LANES):
@@ -143,6 +151,7 @@ def _filter(
     first_size = shared[5]
     delay, second, third, a1, a2 = inputs[0], inputs[1], inputs[2], inputs[3], inputs[4]
     bend, low, high, noisy = inputs[5], inputs[6], inputs[7], inputs[8].astype(np.int64)
+    slow_pole = inputs[9]
     gram, log_variances = np.zeros((n, n, LANES)), np.zeros(LANES)
     steps = np.ones((2, len(y) if len(weights) else 0, LANES))
     x, load, errors, push = (
@@ -153,7 +162,7 @@ def _filter(
     )
     pxx, pxl, pll, precision = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES), np.zeros(LANES)
     unknown, dead, fading, product = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES), np.ones(LANES)
-    lagged, older = np.zeros((4, m, LANES)), np.zeros((m, LANES))
+    lagged, older = np.zeros((5, m, LANES)), np.zeros((m, LANES))
     newer, now = np.zeros(LANES), np.zeros(LANES)
     whole, part = delay.astype(np.int64), delay % 1
     for k in range(LANES):
@@ -171,7 +180,7 @@ def _filter(
                 x[j, k] = load[j, k] = 0.0
             for i in range(m):
                 older[i, k] = _curved(before[i, k], bend[i, k], low[i, k], high[i, k])
-                for stage in range(4):
+                for stage in range(5):
                     lagged[stage, i, k] = older[i, k]
             if first_size[k] == 0:  # the steady state, with the variance that the load gives it
                 p, r = pole[k], colour[k]
@@ -231,7 +240,10 @@ def _filter(
                 for k in range(LANES):
                     w, w1 = lagged[2, i, k], lagged[3, i, k]
                     change = w - w1
-                    push[3 * i + 2, k] = change - push[3 * i + 1, k] * (t > first)
+                    second_change = change - push[3 * i + 1, k] * (t > first)
+                    late = slow_pole[i, k] * (lagged[4, i, k] - w)
+                    lagged[4, i, k] = w + late
+                    push[3 * i + 2, k] = second_change if a2[i, k] > 0 else late
                     push[3 * i, k], push[3 * i + 1, k] = w, change
             for k in range(LANES):
                 push[square, k] = last_output * last_output

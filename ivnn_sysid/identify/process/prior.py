@@ -1,10 +1,11 @@
 """The family of process models, and its prior. Signals are standardised, and time counts in samples.
 
-    x[t+1] = p x[t] + q y[t]² + c + Σ over inputs of (b₀ w[t] + b₁ Δw[t] + b₂ Δ²w[t]) + load[t]
+    x[t+1] = p x[t] + q y[t]² + c + Σ over inputs of (b₀ w[t] + b₁ Δw[t] + b₂ v[t]) + load[t]
     y[t]   = x[t] + d·u[t] + white noise of variance σ²
 
 Each input's w is u, or u + κu², or u less a dead zone, behind a dead time, two lags and perhaps a resonance.
-The dominant pole p may lie below 1, at it or beyond it. The load is white noise plus a first-order part. The
+With a resonance v is Δ²w, which gives it a pair of zeros. Otherwise v is a slow lag of w, less w: a part of
+the gain may come late, as heat does that first soaks into a housing. The dominant pole p may lie below 1, at it or beyond it. The load is white noise plus a first-order part. The
 weights q, c, b and d enter linearly and have normal priors, so `likelihood` integrates them out. The rest are
 a `Shapes`.
 """
@@ -16,11 +17,12 @@ import numpy as np
 from ...data.arrays import Flags, Floats, Ints
 from ..problem import Problem
 
-SHARED, PER_INPUT = 7, 10  # coordinates of the unit cube
+SHARED, PER_INPUT = 7, 11  # coordinates of the unit cube
 
 # The prior probability of each optional part.
 UNSTABLE, INTEGRATING = 0.05, 0.1
 RESONANT, WITH_ZEROS, CURVED, DEAD_ZONE, NOISY = 0.1, 0.15, 0.15, 0.002, 0.5
+SLOW_PATH, LATE_SHARE = 0.25, 0.2  # and the deviation of the share of the gain that it carries
 AT_REST = 0.95  # People let a plant settle before a test. A log that began otherwise soon shows it.
 # A resonance, a zero, a dead zone or an unknown start pays only once it is placed well, so the cube gives
 # each more room than its prior.
@@ -52,6 +54,7 @@ class Shapes:
     delay: Floats
     lags: Floats  # (2, inputs, models): their poles
     resonance: Floats  # (2, inputs, models): a₁ and a₂ of 1 + a₁/z + a₂/z², or zeros
+    slow_pole: Floats  # of the slow path, or 0
     gain_size: Floats  # of b₀'s prior
     steady_gain: Floats  # that a b₀ of that size gives
     lead: Floats  # the size of b₁'s prior over b₀'s
@@ -85,7 +88,7 @@ def shapes_at(points: Floats, problem: Problem, noise: float) -> Shapes:
     rows = max(int(problem.data.lengths.max()), 8)
     rate, white, slow, colour, start, curve, rest = points[:, :SHARED].T
     per_input = points[:, SHARED:].T.reshape(PER_INPUT, -1, len(points))
-    delay, second, third, frequency, damping, gain, lead, bend, noisy, _ = per_input
+    delay, second, third, frequency, damping, gain, lead, late, bend, noisy, _ = per_input
 
     stable = (rate - UNSTABLE - INTEGRATING) / (1 - UNSTABLE - INTEGRATING)
     decay = np.select(
@@ -97,6 +100,8 @@ def shapes_at(points: Floats, problem: Problem, noise: float) -> Shapes:
 
     omega, zeta = _log_uniform(frequency / SEARCHED, 10 / rows, 2.5), _log_uniform(damping, 0.01, 0.7)
     radius = np.exp(-zeta * omega) * (frequency < SEARCHED)
+    has_slow_path = (late < SLOW_PATH) & (radius == 0) & (decay > 2 / rows)
+    slow_time = _log_uniform(late / SLOW_PATH, 2 / np.maximum(decay, 2 / rows), rows)
     # A plant is logged because its input moves it. Only one of several inputs may do next to nothing.
     steady_gain = _log_uniform(gain, 0.5 if len(gain) == 1 else 0.003, 300)
     off = _off(problem)[:, None]
@@ -118,6 +123,7 @@ def shapes_at(points: Floats, problem: Problem, noise: float) -> Shapes:
         delay=_log_uniform(delay, 1, rows / 2) - 1,
         lags=np.exp(-1 / np.array([second, third])),
         resonance=np.array([-2 * radius * np.cos(omega * np.sqrt(1 - zeta**2)), radius**2]),
+        slow_pole=np.exp(-1 / slow_time) * has_slow_path,
         gain_size=steady_gain * shown_decay / noise,
         steady_gain=steady_gain,
         lead=_log_uniform(lead / SEARCHED, 1, rows / 3) * (lead < SEARCHED),
@@ -214,7 +220,8 @@ def weight_sizes(shapes: Shapes, n_direct: int) -> Floats:
     gain, largest = shapes.gain_size, shapes.gain_size.max(axis=0)
     # Zeros that pair with a resonance lie near its frequency, whose square is about 1 + a₁ + a₂.
     paired = (shapes.resonance[1] > 0) * (shapes.lead > 0) / (1 + shapes.resonance.sum(axis=0))
-    by_input = np.stack([gain, gain * shapes.lead, gain * paired], axis=1).reshape(-1, len(shapes))
+    third = paired + LATE_SHARE * (shapes.slow_pole > 0)
+    by_input = np.stack([gain, gain * shapes.lead, gain * third], axis=1).reshape(-1, len(shapes))
     # A direct term may be as large as the steady gain.
     direct = np.tile(largest / np.maximum(1 - shapes.pole, 0.01), (n_direct, 1))
     return np.vstack([by_input, direct, 3 * largest, shapes.curve_size * largest]).T

@@ -46,9 +46,9 @@ def as_recursion(problem: Problem, direct: Ints, draws: Draws, k: int) -> Recurs
     states: list[_Sum] = []
     owners: list[int] = []
     for i in range(m):
-        own, change, second_change = _input_path(draws, k, i, first=m + 1 + len(states))
+        own, w, change, v = _input_path(draws, k, i, first=m + 1 + len(states))
         b0, b1, b2 = weights[3 * i : 3 * i + 3]
-        output = output + b0 * own[min(len(own) - 1, 2)] + b1 * change + b2 * second_change
+        output = output + b0 * w + b1 * change + b2 * v
         states, owners = states + own, owners + [i] * len(own)
 
     rows = [output, *states]
@@ -75,8 +75,8 @@ def as_recursion(problem: Problem, direct: Ints, draws: Draws, k: int) -> Recurs
     )
 
 
-def _input_path(draws: Draws, k: int, i: int, first: int) -> tuple[list[_Sum], _Sum, _Sum]:
-    """The next states of input `i`, whose channels begin at `first`; and Δw and Δ²w."""
+def _input_path(draws: Draws, k: int, i: int, first: int) -> tuple[list[_Sum], _Sum, _Sum, _Sum]:
+    """The next states of input `i`, whose channels begin at `first`; and w, Δw and v."""
     shapes = draws.shapes
     whole, part = int(shapes.delay[i, k]), float(shapes.delay[i, k] % 1)
     bend, (second, third) = float(shapes.bend[i, k]), shapes.lags[:, i, k].tolist()
@@ -90,10 +90,13 @@ def _input_path(draws: Draws, k: int, i: int, first: int) -> tuple[list[_Sum], _
     delayed = (1 - part) * bent(whole + 1) + part * bent(whole + 2)
     once = second * old[0] + (1 - second) * delayed
     twice = third * old[1] + (1 - third) * once
+    if slow_pole := float(shapes.slow_pole[i, k]):
+        late = slow_pole * (old[2] - twice)
+        return [once, twice, twice + late], twice, twice - old[1], late
     if not a2:
-        return [once, twice], twice - old[1], _Sum()
+        return [once, twice], twice, twice - old[1], _Sum()
     w = (1 + a1 + a2) * twice - a1 * old[2] - a2 * old[3]
-    return [once, twice, w, old[2]], w - old[2], w - 2.0 * old[2] + old[3]
+    return [once, twice, w, old[2]], w, w - old[2], w - 2.0 * old[2] + old[3]
 
 
 def _start_prior(owners: Ints, bent: Floats, noise: float) -> StartPrior:
