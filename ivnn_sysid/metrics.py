@@ -223,7 +223,8 @@ def _predictions(values: ArrayLike, name: str, scored: Flags, like: str = "y") -
 
 
 def _edges(lower: ArrayLike, upper: ArrayLike, scored: Flags, like: str = "y") -> tuple[Floats, Floats]:
-    lower, upper = _predictions(lower, "lower", scored, like), _predictions(upper, "upper", scored, like)
+    lower = _predictions(lower, "lower", scored, like)
+    upper = _predictions(upper, "upper", scored, like)
     refuse_where(lower > upper, "lower is above upper", None, "Are the two swapped?")
     return lower, upper
 

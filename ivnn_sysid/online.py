@@ -1,7 +1,6 @@
 """The band in a live loop."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +13,7 @@ from .data.record import Record, allows_far
 from .data.signals import SampleReader, as_rows
 from .export.state_layout import StateLayout
 from .uncertainty.adaptation import Adapter
-from .uncertainty.band_model import BandModel
+from .uncertainty.band_model import BandModel, Setting
 from .uncertainty.forecaster import Forecast, State
 from .uncertainty.runs import Run, free_run, start_free_run
 from .uncertainty.steering import Edges, Steering
@@ -60,12 +59,13 @@ class Stream:
         U, Y = self._reader.rows(u, y)
         forecasts = self._running(U[0], Y[0]).advance(U, Y)
         if self._adapter is None:
-            edges = Edges.joined([self._steered(forecast) for _, forecast in forecasts])
-        else:
-            edges = self._calibrated(forecasts)
             edges = Edges.joined(
-                [self._adapter.step(edges[t : t + 1], U[[t]], Y[[t]]) for t in range(len(U))]
+                [self._model.band(forecast, self._setting(forecast)) for _, forecast in forecasts]
             )
+        else:
+            calibrated = self._calibrated(forecasts)
+            rows = [self._adapter.step(calibrated[t : t + 1], U[[t]], Y[[t]]) for t in range(len(U))]
+            edges = self._model.limited(Edges.joined(rows))
         band = self._band(edges)
         self._last_input = U[-1]
         if y is None:
@@ -79,7 +79,7 @@ class Stream:
         """The band for planned inputs, starting at the next sample. The stream stays where it is."""
         U = self._reader.rows(U, None)[0] if steps is None else self._channels.inputs(U, "U", steps)
         forecasts = free_run(self._model.forecaster, self._state(U[0]), U, 0)
-        return self._band(self._free_run_steering().apply(self._calibrated(forecasts)))
+        return self._band(self._model.limited(self._free_run_steering().apply(self._calibrated(forecasts))))
 
     @property
     def state(self) -> Floats:
@@ -111,7 +111,8 @@ class Stream:
     def _running(self, u: Floats, y: Floats) -> Run:
         """If measurements go on, the warm-up is the start of a rolling prediction, and else of a free run."""
         if self._run is None:
-            (U, Y), run = self._given_rows(u), Run(self._model.forecaster)
+            U, Y = self._given_rows(u)
+            run = Run(self._model.forecaster)
             if np.isnan(y).all() or np.isnan(Y).all():
                 run.state = self._state(u)
                 run.remember(U, Y)
@@ -121,45 +122,25 @@ class Stream:
         return self._run
 
     def _calibrated(self, forecasts: Iterable[tuple[slice, Forecast]]) -> Edges:
-        return Edges.joined([self._model.edges(forecast, self._coverage) for _, forecast in forecasts])
+        return Edges.joined([self._model.calibrated(forecast, self._coverage) for _, forecast in forecasts])
 
-    def _steered(self, forecast: Forecast) -> Edges:
-        """As a free run until a measurement has been taken in, and as `horizon=1` from then on."""
-        edges = self._model.edges(forecast, self._coverage)
-        if forecast.free:
-            return self._free_run_steering().apply(edges)
-        rolling = self._model.steered(edges, 0, 1, self._coverage)
-        in_gap = edges.lead > 1
-        if self._coverage < 1 or not in_gap.any():
-            return rolling
-        # The margin that encloses every error one step ahead may be too small for a run through a gap.
-        free = self._free_run_steering().apply(edges)
-        return replace(
-            rolling,
-            lower=np.where(in_gap, np.minimum(rolling.lower, free.lower), rolling.lower),
-            upper=np.where(in_gap, np.maximum(rolling.upper, free.upper), rolling.upper),
-        )
+    def _setting(self, forecast: Forecast) -> Setting:
+        """A free run until a measurement has been taken in, and `horizon=1` from then on."""
+        return Setting(self._given, None, self._coverage) if forecast.free else Setting(0, 1, self._coverage)
 
     def _free_run_steering(self) -> Steering:
         if self._adapter is not None:
             return self._adapter.free_run
-        return self._model.steering(self._given, None, self._coverage)
+        return self._model.steering(Setting(self._given, None, self._coverage))
 
     def _band(self, edges: Edges) -> Band:
-        return as_band(
-            self._model.limited(edges),
-            np.zeros(len(edges.center), dtype=bool),
-            self._coverage,
-            self._channels,
-        )
+        return as_band(edges, np.zeros(len(edges.center), dtype=bool), self._coverage, self._channels)
 
 
 def as_band(edges: Edges, warmup: Flags, coverage: float, channels: Channels) -> Band:
-    center, lower, upper = (
-        channels.shaped(edges.center),
-        channels.shaped(edges.lower),
-        channels.shaped(edges.upper),
-    )
+    center = channels.shaped(edges.center)
+    lower = channels.shaped(edges.lower)
+    upper = channels.shaped(edges.upper)
     return Band(
         center, lower, upper, edges.extrapolated, warmup, coverage, channels.output_names, channels.dt
     )

@@ -80,7 +80,8 @@ def _draw_prediction(
         # Each bin is filled from its lowest to its highest edge, so that thinning never narrows the band.
         starts = _bin_starts(len(time))
         rows = np.column_stack([starts, np.append(starts[1:], len(time)) - 1]).ravel()
-        lower, upper = np.fmin.reduceat(lower, starts).repeat(2), np.fmax.reduceat(upper, starts).repeat(2)
+        lower = np.fmin.reduceat(lower, starts).repeat(2)
+        upper = np.fmax.reduceat(upper, starts).repeat(2)
     else:
         rows = np.arange(len(time))
     axis.fill_between(time[rows], lower, upper, color=BAND_COLOR, alpha=0.25, linewidth=0, label=label)
@@ -137,7 +138,8 @@ def _bin_starts(n_rows: int) -> NDArray[np.intp]:
 
 def extreme_rows(values: Floats) -> NDArray[np.intp]:
     """The rows of each bin's lowest and highest value, so that no spike is lost. Short records keep all."""
-    starts, size = _bin_starts(len(values)), _bin_size(len(values))
+    starts = _bin_starts(len(values))
+    size = _bin_size(len(values))
     bins = np.pad(values, (0, -len(values) % size), constant_values=np.nan).reshape(-1, size)
     lowest = np.where(np.isnan(bins), np.inf, bins).argmin(axis=1)
     highest = np.where(np.isnan(bins), -np.inf, bins).argmax(axis=1)

@@ -9,7 +9,6 @@ from sklearn.base import clone
 
 from .adapters import dispatch
 from .adapters.control_systems import own_sample_time
-from .adapters.omitted import Omitted
 from .adapters.source import Context
 from .band import Band
 from .data.arrays import Floats, Names, check_count, check_coverage, check_sample_time
@@ -34,9 +33,10 @@ from .identify.feedback import find_loop, warn_of_feedback
 from .network.shallow import IntervalNetwork
 from .numerics.parallel import Workers, workers
 from .online import Stream, as_band
+from .storage.stand_ins import Omitted
 from .summary import summarise
 from .systems.control_copies import with_systems_packed, with_systems_unpacked
-from .systems.ensemble import Ensemble, warmup_for
+from .systems.ensemble import Ensemble, KeptModel, warmup_for
 from .systems.protocol import Dynamics
 from .uncertainty.band_model import BandModel
 from .uncertainty.cross_fit import cross_fit, without_copies
@@ -49,7 +49,7 @@ MAX_FOLDS = 50
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FitRecord:
     """What it takes to repeat a fit: the training rows, the blocks, the seed, and how the data came."""
 
     rows: int
@@ -111,6 +111,10 @@ class IntervalPredictor(DynamicEstimator):
     True
     """
 
+    model_: Any
+    band_model_: BandModel
+    _recipe: FitRecord
+
     def __init__(
         self,
         model: Any = None,
@@ -165,18 +169,21 @@ class IntervalPredictor(DynamicEstimator):
         reference = read_reference(X, y, groups, reference)
         with workers(self.n_jobs, self.verbose) as pool:
             if self.model is None:
-                ensemble, warmup, model = self._identify(context, reference, seed, pool), None, None
+                ensemble = self._identify(context, reference, seed, pool)
+                warmup = None
+                model = None
                 self._require_data(data, 0, warmup_for(ensemble, data))
             else:
                 ensemble, warmup, model = self._cross_fit(context, reference, seed, pool)
-                if not (ensemble.kept or isinstance(self.model, StateSpaceModel)):
+                if not (isinstance(ensemble, KeptModel) or isinstance(self.model, StateSpaceModel)):
                     warn_of_feedback(data, self.feedback, reference, channels.input_names)
                 self._require_data(data, ensemble.memory, warmup)
             paper = self.coverage if self.cv is None else None
             fitted = BandModel.fit(ensemble, data, warmup, seed, self.correct_center, paper, effort.errors)
         origin = None if self.operating_point is None else context.origin()
-        self.model_, self.band_model_ = model, replace(fitted, limits=limits)
-        self._recipe = Recipe(len(data), self.cv, seed, origin, dtypes)
+        self.model_ = model
+        self.band_model_ = replace(fitted, limits=limits)
+        self._recipe = FitRecord(len(data), self.cv, seed, origin, dtypes)
         self._remember(channels)
         if self.model is None:
             for name in np.array(channels.output_labels)[fitted.no_better_than_mean]:
@@ -199,7 +206,8 @@ class IntervalPredictor(DynamicEstimator):
         require_errors(require_samples(data, memory, self._least_samples, warmup), self.coverage)
 
     def _identify(self, context: Context, reference: Floats | None, seed: int, pool: Workers) -> Ensemble:
-        data, least = context.data, max(self._least_samples, errors_needed(self.coverage))
+        data = context.data
+        least = max(self._least_samples, errors_needed(self.coverage))
         if self.operating_point is not None:
             raise ValueError("operating_point is for a model of deviations, and model is None.")
         self._require_data(data, 0)
@@ -207,7 +215,8 @@ class IntervalPredictor(DynamicEstimator):
         loop = find_loop(data, self.feedback, reference, context.channels.input_names)
         if loop.possible and not loop.matters:
             warnings.warn(str(loop.note), stacklevel=3)
-        folds, effort = self.cv or FOLDS_FOR_CHOICE, read_effort(self.effort)
+        folds = self.cv or FOLDS_FOR_CHOICE
+        effort = read_effort(self.effort)
         ensemble = choose_model(data, loop, folds, effort, seed, pool, least)
         return ensemble if self.cv else ensemble.in_sample()
 
@@ -232,6 +241,15 @@ class IntervalPredictor(DynamicEstimator):
             ensemble = without_copies(source.center(data, seed), data, kept=fitted is not None)
         return ensemble, source.warmup, source.expose(ensemble.systems[0])
 
+    def _fit_again(self, model: Any, data: Experiments) -> tuple[Ensemble, Any]:
+        """For `load`: the ensemble and the `model_` that `fit` made of a `model` that is code."""
+        recipe = self._recipe
+        context = Context(self.channels_, data, recipe.origin, recipe.input_dtypes)
+        again = type(self)(model, coverage=self.coverage, cv=recipe.cv)
+        with workers(None) as pool:
+            ensemble, _, exposed = again._cross_fit(context, None, recipe.seed, pool)
+        return ensemble, exposed
+
     def predict_interval(
         self,
         X: Any,
@@ -251,7 +269,8 @@ class IntervalPredictor(DynamicEstimator):
         `simultaneous`, it is the probability that a whole run stays inside, on all outputs.
         """
         query = self._query(X, y_init, y, warmup, horizon, steps, groups)
-        rate, channels = self._rate(coverage), self.channels_
+        rate = self._rate(coverage)
+        channels = self.channels_
         return as_band(*self.band_model_.answer(query, rate, simultaneous), rate, channels)
 
     def sample(
@@ -315,11 +334,12 @@ class IntervalPredictor(DynamicEstimator):
         rows back and were not refitted, so asking it for 1.0 later does not enclose those.
         """
         self._require_fitted()
-        new, limits = read_update(self.channels_, X, y, groups), self.band_model_.limits
+        new = read_update(self.channels_, X, y, groups)
+        limits = self.band_model_.limits
         if limits is not None:
             require_within(limits, self.channels_, new, self.coverage)
         fitted = self.band_model_.updated(new, keep_all=refit or self.coverage == 1)
-        fitted.steering(self.forecaster_.warmup, None, self._rate(None))  # a run that diverges is refused now
+        fitted.steering(fitted.free_run(self._rate(None)))  # a run that diverges is refused now
         if refit:
             with workers(None):
                 fitted = fitted.recalibrated(self._recipe.seed)
@@ -329,7 +349,7 @@ class IntervalPredictor(DynamicEstimator):
     @property
     def interval_network_(self) -> IntervalNetwork:
         fitted = self.band_model_
-        return fitted.envelope.long_run_network if fitted.paper is None else fitted.paper.network
+        return fitted.width_model.long_run_network if fitted.paper is None else fitted.paper.network
 
     def stream(self, u_init: Any = None, y_init: Any = None, *, adapt: bool = False) -> Stream:
         """Start a `Stream` for a live loop, after the recent inputs `u_init` and outputs `y_init`.
@@ -396,7 +416,8 @@ class IntervalPredictor(DynamicEstimator):
         (True, 0.0)
         """
         self._require_fitted()
-        rng, n = np.random.default_rng(draw_seed(random_state)), check_count(n, "n", 1)
+        rng = np.random.default_rng(draw_seed(random_state))
+        n = check_count(n, "n", 1)
         with workers(None):
             loop = close_loop(self.band_model_, self.channels_, controller, r, hold, n, self._rate(None), rng)
         for note in loop.notes:

@@ -9,7 +9,7 @@ from .data.channels import Channels
 from .data.record import counted
 from .data.signals import Signals
 from .design.plant import UncertainPlant
-from .systems.ensemble import Ensemble
+from .systems.ensemble import Ensemble, KeptModel, PosteriorEnsemble, RefittedModel
 from .systems.recursion import Mixture
 from .uncertainty.band_model import BandModel
 
@@ -18,12 +18,14 @@ FEW_SAMPLES = 30
 
 def describe_model(ensemble: Ensemble, output: int) -> list[str]:
     """One line for each kind of model in the centre of this output."""
-    if ensemble.nominal is not None:
-        return [ensemble.nominal.describe() + (", kept as it came" if ensemble.kept else "")]
+    if isinstance(ensemble, KeptModel):
+        return [f"{ensemble.nominal.describe()}, kept as it came"]
+    if isinstance(ensemble, RefittedModel):
+        return [ensemble.nominal.describe()]
     shares: defaultdict[str, float] = defaultdict(float)
     kinds = zip(ensemble.members[:: ensemble.folds], ensemble.weights[:, output], strict=True)
     for kind, (member, weight) in enumerate(kinds):
-        if weight and ensemble.posterior is not None and kind == 0:
+        if weight and isinstance(ensemble, PosteriorEnsemble) and kind == 0:
             shares["process models of low order with dead time"] = weight
         elif weight and isinstance(member, Mixture):
             part = next(part for part in member.members if output in part.outputs)
@@ -40,7 +42,7 @@ def describe_errors(ensemble: Ensemble, cv: int | None) -> str:
         return "training errors alone (cv=None), so it is usually too narrow for new data"
     if not ensemble.members:
         return "the model's own errors. It has nothing to refit, so these data must be new to it"
-    if ensemble.kept:
+    if isinstance(ensemble, KeptModel):
         return f"the model's own errors, plus the optimism that {ensemble.folds} refitted copies show"
     return f"held-out errors, from {ensemble.folds} blocks"
 
@@ -79,19 +81,19 @@ def remarks_on(model: BandModel) -> list[str]:
         lines.append("A part of the model's error repeats, and the band follows it. See correct_center.")
     if model.updates:
         lines.append("Updates steer the band. The widths given here are from before that.")
-    if growth := model.forecaster.growth:
+    if growth := model.forecaster.stability.growth:
         lines.append(
             f"The plant is unstable, with a pole at {np.exp(growth):.4g}: a free run's band doubles every "
             f"{np.log(2) / growth:.3g} samples. Give the measurements, with a horizon or in a stream."
         )
-    elif not model.forecaster.settles:
+    elif not model.forecaster.stability.settles:
         lines.append("The data show no steady state, so a free run needs y_init.")
     return lines
 
 
 def usual_plant(model: BandModel, channels: Channels, coverage: float) -> UncertainPlant | str:
     """At the log's median inputs; or why there is none."""
-    y0 = None if model.forecaster.settles else np.nanmedian(model.data.Y, axis=0)
+    y0 = None if model.forecaster.stability.settles else np.nanmedian(model.data.Y, axis=0)
     try:
         return UncertainPlant.at(model, channels, model.data.usual_inputs, y0, coverage)
     except ValueError as error:
@@ -103,19 +105,21 @@ def _trained(values: Floats, unit: str) -> str:
 
 
 def _output_lines(model: BandModel, output: int, coverage: float) -> list[str]:
-    forecaster, envelope = model.forecaster, model.envelope
+    forecaster, width_model = model.forecaster, model.width_model
 
     def width(lead: int) -> float:
-        return float(envelope.usual_width(coverage, forecaster.variances(forecaster.warmup, lead))[output])
+        return float(width_model.usual_width(coverage, forecaster.variances(forecaster.warmup, lead))[output])
 
-    leads = sorted({1, min(10, envelope.lead), envelope.lead})
+    leads = sorted({1, min(10, width_model.lead), width_model.lead})
     widths = [f"{width(lead):.3g} at {counted(lead, 'step')}" for lead in leads]
     widths.append(
-        f"{width(10 * len(model.data)):.3g} in the long run" if forecaster.settles else "and still growing"
+        f"{width(10 * len(model.data)):.3g} in the long run"
+        if forecaster.stability.settles
+        else "and still growing"
     )
-    independent = envelope.independent[output]
+    independent = width_model.independent[output]
     first, *others = describe_model(forecaster.ensemble, output)
-    remarks = ["The model is no better than this output's mean."] * bool(model.no_better_than_mean[output])
+    remarks = ["The model is no better than this output's mean."] if model.no_better_than_mean[output] else []
     return [
         *remarks,
         f"model           {first}",

@@ -50,6 +50,8 @@ def test_it_fits_gets_a_band_samples_exports_and_saves(lag_plant, tmp_path):
     state = model.stream(u[:20], y[:20]).state
     response = control.input_output_response(model.to_control(), np.arange(40), u[20:60], state)
     np.testing.assert_allclose(response.outputs[2], band.upper[20:60])
+    step = model.to_casadi()(state, u[20])
+    np.testing.assert_allclose(np.ravel(step[1:]), [band.center[20], band.lower[20], band.upper[20]])
     model.save(tmp_path / "toy")
     loaded = ivnn_sysid.load(tmp_path / "toy", model=FirstOrder())
     np.testing.assert_array_equal(loaded.predict_interval(u, y_init=y[:20]), band)

@@ -34,7 +34,9 @@ def discrete_matrices(system: Any, dt: float | None) -> Matrices:
         held = _exponential(dt * np.block([[A, B / scale[:, None]], [np.zeros((m, n + m))]]))
         if not np.isfinite(held).all():
             raise ValueError("The system is unstable: its state overflows within one sample.")
-        A, B, C = held[:n, :n], held[:n, n:], C * scale
+        A = held[:n, :n]
+        B = held[:n, n:]
+        C = C * scale
     if not hasattr(system, "den"):
         A, B, C = without_hidden_growth(A, B, C)
     return np.ascontiguousarray(A), np.ascontiguousarray(B), np.ascontiguousarray(C), np.ascontiguousarray(D)
@@ -50,11 +52,13 @@ def _exponential(M: Floats) -> Floats:
 
     So there the difference E from I is squared instead: (I + E)² = I + 2E + E².
     """
-    norm, identity = np.linalg.norm(M, 1), np.eye(len(M))
+    norm = np.linalg.norm(M, 1)
+    identity = np.eye(len(M))
     if norm < STIFF:
         return np.asarray(expm(M))
     halvings = int(np.ceil(np.log2(norm)))
-    small, E = np.ldexp(M, -halvings), np.zeros_like(M)
+    small = np.ldexp(M, -halvings)
+    E = np.zeros_like(M)
     for term in range(TAYLOR_TERMS, 0, -1):
         E = small @ (identity + E) / term
     with np.errstate(over="ignore", invalid="ignore"):
@@ -69,7 +73,8 @@ def _realised(system: Any, dt: float | None) -> Matrices:
     python-control needs slycot for several channels, and SciPy drops coefficients below 1e-14.
     """
     p, m = system.noutputs, system.ninputs
-    blocks, D = [], np.zeros((p, m))
+    blocks = []
+    D = np.zeros((p, m))
     for output in range(p):
         gains: dict[tuple[float, ...], Floats] = {}
         for column, (num, den) in enumerate(zip(system.num[output], system.den[output], strict=True)):
@@ -86,8 +91,10 @@ def _realised(system: Any, dt: float | None) -> Matrices:
                 gain = gains.setdefault(tuple(den[1:]), np.zeros((len(den) - 1, m)))
                 gain[:, column] = num[1:] - num[0] * den[1:]
         for den, gain in gains.items():
-            A, C = np.eye(len(den), k=1), np.zeros((p, len(den)))
-            A[:, 0], C[output, 0] = np.negative(den), 1.0
+            A = np.eye(len(den), k=1)
+            C = np.zeros((p, len(den)))
+            A[:, 0] = np.negative(den)
+            C[output, 0] = 1.0
             blocks.append((A, gain, C))
     if not blocks:
         return np.zeros((0, 0)), np.zeros((0, m)), np.zeros((p, 0)), D

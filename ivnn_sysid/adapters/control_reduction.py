@@ -36,7 +36,9 @@ def _trimmed(polynomial: Floats, rate: float) -> Floats:
 
 def _cancelled(num: Floats, den: Floats, dt: float | None) -> tuple[Floats, Floats]:
     """Divide out common roots, the surest first, and no further than that removes lasting poles."""
-    given, kept, lasting = den, (num, den), _count_lasting(den, dt)
+    given = den
+    kept = (num, den)
+    lasting = _count_lasting(den, dt)
     while lasting and len(num) > 1 and len(den) > 1:
         # A root that is repeated in one polynomial is found accurately in the other.
         roots = np.r_[np.roots(num), np.roots(den)].astype(complex)
@@ -47,7 +49,8 @@ def _cancelled(num: Floats, den: Floats, dt: float | None) -> tuple[Floats, Floa
         root = roots[np.argmin(misses)]
         num, den = _without_root(num, root), _without_root(den, root)
         if (left := _count_lasting(den, dt)) < lasting:
-            kept, lasting = (num, den), left
+            kept = (num, den)
+            lasting = left
     if not dt and len(kept[1]) < len(given):
         _require_resolved(given, kept[1])
     return kept
@@ -83,7 +86,8 @@ def _without_root(polynomial: Floats, root: complex) -> Floats:
     """
     quotient = polynomial.astype(complex)
     for factor in (root, root.conjugate()) if root.imag else (root,):
-        given, n = quotient, len(quotient) - 1
+        given = quotient
+        n = len(quotient) - 1
         split = int(np.argmax(np.abs(given * factor ** np.arange(n, -1, -1)))) if factor else n
         quotient = np.zeros(n + 1, dtype=complex)  # its last entry stays zero, and serves both ends
         for k in range(split):
@@ -104,7 +108,8 @@ def without_hidden_growth(A: Floats, B: Floats, C: Floats) -> tuple[Floats, Floa
     T, Z, k = schur(A, sort=lambda real, imag: np.hypot(real, imag) <= 1 + SLOWEST_DECAY)
     coupling = solve_sylvester(T[:k, :k], -T[k:, k:], -T[:k, k:]) if k else np.zeros((0, len(A)))
     gains, views = Z.T @ B, C @ Z
-    reached, seen = gains[k:], views[:, :k] @ coupling + views[:, k:]
+    reached = gains[k:]
+    seen = views[:, :k] @ coupling + views[:, k:]
     sizes = np.outer(np.linalg.norm(C, axis=1), np.linalg.norm(B, axis=0))
     step = T[k:, k:] / np.abs(np.linalg.eigvals(T[k:, k:])).max()
     for _ in range(len(step)):  # so many Markov parameters settle all the later ones

@@ -96,7 +96,8 @@ def _is_fitted(model: Any) -> bool:
 
 def _fitted_names(model: Any, channels: Channels) -> Names | None:
     """The columns that a fitted model knows by name, once the data are seen to have its inputs."""
-    name, expected = type(model).__name__, getattr(model, "n_features_in_", channels.n_inputs)
+    name = type(model).__name__
+    expected = getattr(model, "n_features_in_", channels.n_inputs)
     if expected != channels.n_inputs:
         raise ValueError(
             f"The {name} was fitted on {counted(expected, 'input')}, but X has {channels.n_inputs}. Give the "

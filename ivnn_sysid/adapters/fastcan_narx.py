@@ -67,7 +67,8 @@ def compile_narx(model: Any) -> Mixture:
     weights = np.zeros((p, len(features)))
     weights[:, 0] = model.intercept_
     np.add.at(weights, (model.output_ids_, [features.index(term) for term in factors]), model.coef_)
-    structure, source = Structure(m, p, tuple(lagged), tuple(products)), np.r_[np.arange(m), np.arange(p)]
+    structure = Structure(m, p, tuple(lagged), tuple(products))
+    source = np.r_[np.arange(m), np.arange(p)]
     return Mixture.of(
         Recursion(structure, weights.ravel(), source, np.zeros(m + p), np.ones(m + p), no_limits(m + p))
     )

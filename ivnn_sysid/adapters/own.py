@@ -12,7 +12,9 @@ def adapt(model: PointModel, context: Context) -> Source:
             f"operating_point is for a model of deviations, but a {type(model).__name__} works with the "
             "signals themselves. Leave it out."
         )
-    channels, data, copy = context.channels, context.data, clone(model)
+    channels = context.channels
+    data = context.data
+    copy = clone(model)
     model.check_channels(channels)
     if not model.__sklearn_is_fitted__():
         kept = model.identify_around_kept(channels, data)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.arrays import Floats
 from ..data.experiments import Experiments
-from ..systems.protocol import System, Trainable
+from ..systems.protocol import Step, System, Trainable, steps_of
 from ..systems.recursion import Mixture
 from .source import Context, Source
 
@@ -96,6 +96,10 @@ class PerOutput:
     def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
         own = np.split(states, np.cumsum([part.n_states for part in self.parts])[:-1], axis=1)
         return _stacked([part.run(state, U) for part, state in zip(self.parts, own, strict=True)])
+
+    def step(self, x: Any, u: Any) -> Step:
+        outputs, after = steps_of(self.parts, x, u)
+        return np.concatenate(outputs), after
 
     def describe(self) -> str:
         return "; ".join(f"output {column}: {part.describe()}" for column, part in enumerate(self.parts))

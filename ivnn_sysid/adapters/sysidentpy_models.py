@@ -60,7 +60,8 @@ class Copies:
         return int(self.fitted.max_lag)
 
     def identify(self, data: Experiments, seed: int) -> System:
-        n_inputs, deviations = data.U.shape[1], _deviations(data, self.origin)
+        n_inputs = data.U.shape[1]
+        deviations = _deviations(data, self.origin)
         if is_a(self.fitted, "NARX") or is_a(self.fitted, "NARXNN"):  # these select no terms
             return simulator_of(refit(self.settings, deviations, seed), n_inputs, self.origin)
         same = simulator_of(with_same_terms(self.fitted, deviations), n_inputs, self.origin)

@@ -83,7 +83,8 @@ def _forget_fit(model: Any, n_inputs: int, seed: int) -> None:
         # The search overwrites the lags with those of its winner, but its candidates still show them.
         lagged = sorted(set(factors_of(model.regressor_code.ravel(), n_inputs)))
         *xlag, ylag = ([lag for c, lag in lagged if c == channel] or [1] for channel in range(n_inputs + 1))
-        model.xlag, model.ylag = xlag if inputs_read(model, n_inputs) > 1 else (xlag or [[1]])[0], ylag
+        model.xlag = xlag if inputs_read(model, n_inputs) > 1 else (xlag or [[1]])[0]
+        model.ylag = ylag
     elif is_a(model, "NARX"):
         model.base_estimator = clone(model.base_estimator, safe=False)
     elif is_a(model, "NARXNN"):
@@ -121,7 +122,8 @@ def _whole_rows(data: Experiments, lagged: tuple[Lagged, ...], depth: int) -> tu
 
 def _fit_to_whole_rows(model: Any, data: Experiments) -> None:
     """Run the model's own `fit` on the rows that span no gap and no join."""
-    n_inputs, depth = data.U.shape[1], int(model.max_lag)
+    n_inputs = data.U.shape[1]
+    depth = int(model.max_lag)
     rows, targets = _whole_rows(data, lag_window(model, n_inputs), depth)
     unbroken = len(data.spans) == 1 and not np.isnan(data.Y).any()
     weights = model.fit_params.get("sample_weight") if is_a(model, "NARX") else None
@@ -139,8 +141,10 @@ def _fit_to_lagged_matrix(model: Any, rows: Floats, targets: Floats, n_inputs: i
     That assumes that `fit` uses X for that one matrix alone, and drops its first `max_lag` rows. Hence the
     cap on sysidentpy's version, and a test of each class against a plain `fit`.
     """
-    basis, dropped = model.basis_function, ((int(model.max_lag), 0), (0, 0))
-    ours, exchanged = np.pad(with_constant(rows), dropped), []
+    basis = model.basis_function
+    dropped = ((int(model.max_lag), 0), (0, 0))
+    ours = np.pad(with_constant(rows), dropped)
+    exchanged = []
 
     def expand_our_rows(theirs: Floats, *settings: Any, **options: Any) -> Any:
         del basis.fit  # later calls expand residuals, for the moving-average terms
@@ -158,10 +162,12 @@ def _fit_to_lagged_matrix(model: Any, rows: Floats, targets: Floats, n_inputs: i
 
 def _search(model: Any, data: Experiments) -> None:
     """MetaMSS judges terms by a free run, so it searches on the longest unbroken stretch."""
-    n_inputs, missing = data.U.shape[1], np.isnan(data.Y[:, 0])
+    n_inputs = data.U.shape[1]
+    missing = np.isnan(data.Y[:, 0])
     spans = spans_between(np.union1d(data.edges, group_edges(missing, len(data))))
     span = max(spans, key=lambda span: np.count_nonzero(~missing[span]))
-    length, needed = span.stop - span.start, SEARCH_STRETCH + longest_lag(lag_window(model, n_inputs))
+    length = span.stop - span.start
+    needed = SEARCH_STRETCH + longest_lag(lag_window(model, n_inputs))
     if length < needed:
         raise SearchError(
             f"MetaMSS needs {needed} samples in a row without a gap, and the longest stretch has {length}. "
@@ -177,7 +183,8 @@ def _search(model: Any, data: Experiments) -> None:
 
 def _regressors(model: Any, data: Experiments) -> tuple[Floats, Floats]:
     """The values of the model's selected terms, and the targets."""
-    n_inputs, basis = data.U.shape[1], model.basis_function
+    n_inputs = data.U.shape[1]
+    basis = model.basis_function
     if not is_a(basis, "Polynomial"):
         rows, targets = _whole_rows(data, lag_window(model, n_inputs), model.max_lag)
         expanded = basis.transform(with_constant(rows), 0, model.ylag, model.xlag, model.model_type)

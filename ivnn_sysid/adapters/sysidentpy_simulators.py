@@ -35,7 +35,8 @@ def simulator_of(model: Any, n_inputs: int, origin: Floats) -> System:
             )
         if is_a(basis, "Polynomial"):
             return _polynomial(model.final_model, theta, n_inputs, origin)
-        readout, terms = _WeightedSum(theta), model.pivv[: len(theta)].copy()
+        readout = _WeightedSum(theta)
+        terms = model.pivv[: len(theta)].copy()
     lagged = lag_window(model, n_inputs)
     settings = copy.deepcopy((model.ylag, model.xlag, model.model_type))
     zeros = origin[[channel for channel, _ in lagged]]
@@ -50,7 +51,8 @@ def _polynomial(codes: Any, theta: Floats, n_inputs: int, origin: Floats) -> Mix
     products = [term for term in indexed if len(term) > 1]
     features = [(), *((index,) for index in range(len(lagged))), *products]
     weights = np.bincount([features.index(term) for term in indexed], theta, len(features)).astype(float)
-    structure, channels = Structure(n_inputs, 1, tuple(lagged), tuple(products)), n_inputs + 1
+    structure = Structure(n_inputs, 1, tuple(lagged), tuple(products))
+    channels = n_inputs + 1
     source = np.r_[np.arange(n_inputs), 0]
     return Mixture.of(Recursion(structure, weights, source, origin, np.ones(channels), no_limits(channels)))
 

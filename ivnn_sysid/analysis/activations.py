@@ -25,7 +25,8 @@ def linearize(z: Interval, activation: str) -> tuple[Floats, Interval]:
 
     The interval is valid for any slope, so the slope needs no rounding. The chord's makes it narrow.
     """
-    (low, tangent), (high, _) = activate(z.lower, activation), activate(z.upper, activation)
+    low, tangent = activate(z.lower, activation)
+    high, _ = activate(z.upper, activation)
     span = z.upper - z.lower
     # Over a very short span, the chord's slope is mostly rounding error.
     chord = np.divide(high - low, span, out=tangent, where=span > np.sqrt(EPS) * z.magnitude)

@@ -46,7 +46,9 @@ def centered(network: IntervalNetwork, boxes: Interval) -> Interval:
 
 def affine(network: IntervalNetwork, boxes: Interval) -> Interval:
     """Write each unit as a line plus a remainder, and sum the lines before the box is put in."""
-    middle, sums, W2 = boxes.mid, hidden_sums(network, boxes), network.W2.mid
+    middle = boxes.mid
+    sums = hidden_sums(network, boxes)
+    W2 = network.W2.mid
     slope, rest = activations.linearize(sums, network.activation)
     at_middle = (hidden_sums(network, Interval(middle)) * slope + rest) @ W2.T + network.b2
     change = (Interval(W2) * slope[:, None, :]) @ network.W1 @ (boxes - middle)[:, :, None]

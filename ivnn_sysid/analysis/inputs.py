@@ -14,8 +14,8 @@ from ..data.arrays import Floats, as_columns, check_count, describe_column
 from ..data.far_values import refuse_far_in_training
 from ..data.record import replaced
 from ..network.arguments import as_generator, checked_outputs, refuse_missing_inputs
+from ..network.complexity import independent_columns
 from ..network.shallow import Network
-from ..network.subset import independent_columns
 from ..network.training import location_and_scale, train_network
 from ..uncertainty.static.folds import assign_folds
 
@@ -118,7 +118,8 @@ def select_inputs(
     best = fit.error
     independent = independent_columns(X).tolist()
     learnable = np.all([location_and_scale(X[folds != fold])[1] > 0 for fold in np.unique(folds)], axis=0)
-    waiting, error_without = [column for column in fit.columns if learnable[column]], {}
+    waiting = [column for column in fit.columns if learnable[column]]
+    error_without = {}
     while waiting:
         column = min(waiting, key=lambda c: (c in independent, (judge.freeze(fit, c).error / best).max()))
         waiting.remove(column)
@@ -127,9 +128,11 @@ def select_inputs(
         trial = min(judge.train(frozen.columns), frozen, key=lambda fit: (fit.error / best).max())
         if (trial.error <= (1 + tolerance) * best).all():
             dropped[column] = "unneeded" if column in independent else "redundant"
-            fit, best = trial, np.minimum(best, trial.error)
+            fit = trial
+            best = np.minimum(best, trial.error)
             # An input that seemed needed beside this one may not be, and its importance has changed.
-            waiting, error_without = [*waiting, *error_without], {}
+            waiting = [*waiting, *error_without]
+            error_without = {}
         else:
             error_without[column] = trial.error
 
@@ -173,7 +176,8 @@ class _Judge:
 
     def freeze(self, fit: _Fit, column: int) -> _Fit:
         """Hold one input at its mean, without training again."""
-        place, mean = fit.columns.index(column), self.X[:, column].mean()
+        place = fit.columns.index(column)
+        mean = self.X[:, column].mean()
         networks = [
             replace(network, W1=np.delete(network.W1, place, 1), b1=network.b1 + network.W1[:, place] * mean)
             for network in fit.networks
@@ -199,7 +203,9 @@ def _checked_samples(record: Record, cv: int) -> tuple[Floats, Floats, NDArray[n
     refuse_missing_inputs(record.X, record.input_names)
     Y = checked_outputs(as_columns(record.y, "y"), len(record), record.output_names)
     used = ~np.isnan(Y).all(axis=1)
-    X, Y, needed = record.X[used], Y[used], max(_ROWS_PER_INPUT * inputs, cv)
+    X = record.X[used]
+    Y = Y[used]
+    needed = max(_ROWS_PER_INPUT * inputs, cv)
     if len(X) < needed:
         raise ValueError(f"Judging these inputs needs at least {needed} samples, but y has {len(X)}.")
     if not record.allow_far:

@@ -23,15 +23,18 @@ def plot_sensitivity(
     result: Sensitivity, along: int | str | None, output: int | str, ax: Sequence[Axes] | None
 ) -> list[Axes]:
     """Draw each box as a rectangle, so that nothing is claimed between the boxes."""
-    boxes, rows = result.boxes, len(result.boxes)
+    boxes = result.boxes
+    rows = len(result.boxes)
     nominal = result.nominal.reshape(rows, -1)
     output = _column(output, "output", result.output_names, nominal.shape[1])
     changing = np.flatnonzero(np.ptp(boxes.mid, axis=0))
     if along is None and len(changing) != 1:
-        x, x_label = Interval(np.arange(rows)) + Interval(-0.5, 0.5), "row"
+        x = Interval(np.arange(rows)) + Interval(-0.5, 0.5)
+        x_label = "row"
     else:
         column = _column(changing[0] if along is None else along, "along", result.input_names, boxes.shape[1])
-        x, x_label = boxes[:, column], result.input_names[column] if result.input_names else f"input {column}"
+        x = boxes[:, column]
+        x_label = result.input_names[column] if result.input_names else f"input {column}"
     y_label = result.output_names[output] if result.output_names else f"output {output}"
 
     if ax is None:

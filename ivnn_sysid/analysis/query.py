@@ -54,7 +54,8 @@ def make_query(network: AnyNetwork, box: Any) -> Query:
     if input_names and names_of(box) not in (None, input_names):
         raise ValueError(f"box has the columns {names_of(box)}, but the model was fitted on {input_names}.")
 
-    box, inputs = as_interval(box), network.W1.shape[1]
+    box = as_interval(box)
+    inputs = network.W1.shape[1]
     if box.ndim > 2 or (box.shape[-1:] or (1,)) != (inputs,):
         raise ValueError(
             f"box must be shaped ({inputs},) for one box or (n, {inputs}) for many, not {box.shape}."

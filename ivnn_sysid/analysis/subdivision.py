@@ -17,7 +17,8 @@ def subdivide(
     network: IntervalNetwork, boxes: Interval, tolerance: Floats | None, budget: int
 ) -> tuple[Interval, Floats]:
     """Return the ranges, and how far each may be too wide where the budget ran out (elsewhere zero)."""
-    edges, shortfall = np.empty((2, len(boxes), len(network.b2))), np.empty((len(boxes), len(network.b2)))
+    edges = np.empty((2, len(boxes), len(network.b2)))
+    shortfall = np.empty((len(boxes), len(network.b2)))
     batch = max(_PIECES // budget, 1)
     for start in range(0, len(boxes), batch):
         rows = slice(start, start + batch)
@@ -33,7 +34,9 @@ def _search(
     hidden = activations.values(forms.hidden_sums(network, boxes), network.activation)
     floor = _ROUNDING * ((1 + hidden.magnitude) @ network.W2.magnitude.T + network.b2.magnitude)
     floor = np.maximum(floor, 1e-300)
-    pieces, owner, splits_left = boxes, np.arange(len(boxes)), np.full(len(boxes), (budget - 1) // 2)
+    pieces = boxes
+    owner = np.arange(len(boxes))
+    splits_left = np.full(len(boxes), (budget - 1) // 2)
     while len(pieces):
         slopes = forms.in_blocks(forms.jacobian, network, pieces)
         outer = forms.in_blocks(forms.affine, network, pieces)
@@ -49,7 +52,8 @@ def _search(
         splits_left -= np.bincount(owner[split], minlength=len(boxes))
         # Halve the input that moves the worst output most, which does not depend on the inputs' units.
         effect = slopes.magnitude[np.arange(len(pieces)), excess.argmax(axis=1)] * pieces.width
-        pieces, owner = _halves(pieces[split], effect[split].argmax(axis=1)), np.tile(owner[split], 2)
+        pieces = _halves(pieces[split], effect[split].argmax(axis=1))
+        owner = np.tile(owner[split], 2)
     gap = (bound - reached).max(axis=0)
     return bound, np.where(gap > allowed, gap, 0.0)
 

@@ -15,15 +15,15 @@ import ivnn_sysid
 from .. import datasets, fuel_cell, metrics, plants
 from ..band import Band
 from ..data import Record
-from ..data.figure_files import save_marked
-from ..data.files import written_whole
+from ..data.files import save_marked, written_whole
 
 WARMUP = 50  # the most that the cascaded tanks benchmark allows
 
 
 def _show_power(model: "ivnn_sysid.IntervalPredictor", band: Band, test: Record, axis: Axes) -> str:
     """Draw the steady power against the current, at the middle of the test's other inputs."""
-    current, point = test.X[:, 0], np.median(test.X, axis=0)
+    current = test.X[:, 0]
+    point = np.median(test.X, axis=0)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the same words are printed below
         peak = fuel_cell.max_power_point(model, point)
     true = [amperes * plants.sofc_steady_state([amperes, *point[1:]])[1] for amperes in peak.currents]

@@ -17,8 +17,11 @@ from .reading import Reading
 
 
 def run_export(saved: Path, source: Path, log: Path | None, say: Callable[[str], None]) -> None:
-    model, name, header = load_predictor(saved), identifier(source.stem), source.with_suffix(".h")
-    channels, U = model.channels_, model.band_model_.data.U[:, model.channels_.moving]
+    model = load_predictor(saved)
+    name = identifier(source.stem)
+    header = source.with_suffix(".h")
+    channels = model.channels_
+    U = model.band_model_.data.U[:, model.channels_.moving]
     # CasADi refuses some bare names, such as "null", and starts each symbol that it generates with this one.
     function = as_casadi(model.band_model_, channels, model.coverage, None, f"ivnn_{name}_band")
     ranges = np.array([U.min(axis=0), U.max(axis=0)])
@@ -38,7 +41,7 @@ def _start(model: IntervalPredictor, log: Path | None) -> tuple[Floats, str]:
         record = read_for(log, model.channels_, Reading())
         stream = model.stream(record[int(group_edges(record.groups, len(record))[-2]) :])
         return stream.state, "sets the state to the end of the log that was given as --start."
-    if not forecaster.settles:
+    if not forecaster.stability.settles:
         raise ValueError(
             "The model has no steady state to start from. Give a log that ends there, as --start."
         )

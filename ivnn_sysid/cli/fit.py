@@ -110,10 +110,11 @@ def _names(record: Record) -> list[str]:
 def _joined(records: Sequence[Record], units: Sequence[str]) -> Record:
     """Each log, and each experiment in it, stays an experiment of its own."""
     lengths = np.concatenate([np.diff(group_edges(record.groups, len(record))) for record in records])
-    names = ["X", "y"] + ["reference"] * (records[0].reference is not None)
+    names = ["X", "y"] if records[0].reference is None else ["X", "y", "reference"]
     columns = {name: np.concatenate([getattr(record, name) for record in records]) for name in names}
     groups = np.repeat(np.arange(len(lengths)), lengths)
-    m, source = records[0].X.shape[1], ", ".join(str(record.source) for record in records)
+    m = records[0].X.shape[1]
+    source = ", ".join(str(record.source) for record in records)
     return replaced(
         records[0],
         **columns,

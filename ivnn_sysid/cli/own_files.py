@@ -58,7 +58,7 @@ def _is_report(path: Path) -> bool:
 
 
 def _is_plot(path: Path) -> bool:
-    from ..data.figure_files import is_marked
+    from ..data.files import is_marked
 
     return is_marked(path)
 

@@ -12,8 +12,7 @@ from ..data import Record
 from ..data.arrays import Names
 from ..data.channels import Channels, same_rate
 from ..data.experiments import group_edges
-from ..data.figure_files import save_marked
-from ..data.files import written_whole
+from ..data.files import save_marked, written_whole
 from ..data.record import counted, replaced
 from ..data.units import require_units, same_unit, split_unit
 from ..logs import find_column
@@ -36,7 +35,7 @@ def run_predict(
         say("The model has no sample time, so the log's cannot be checked. Each row is taken as one sample.")
     if not np.isnan(record.y).all():
         warmup = _usual_warmup(model, record) if horizon is None and warmup is None else warmup
-    elif horizon or warmup or not model.forecaster_.settles:
+    elif horizon or warmup or not model.forecaster_.stability.settles:
         need = "--horizon" if horizon else "--warmup" if warmup else "A model with no steady state"
         names = ", ".join(model.channels_.output_labels)
         raise ValueError(f"{need} needs measured outputs, and {log} has no values of {names}.")
@@ -70,7 +69,8 @@ def load_predictor(saved: Path) -> IntervalPredictor:
 
 def read_for(log: Path, channels: Channels, reading: Reading) -> Record:
     """The model's columns, under its names. An output that the log lacks is all missing."""
-    columns, labels = reading.columns(log), channels.output_labels
+    columns = reading.columns(log)
+    labels = channels.output_labels
     clock = channels.time_name
     if reading.time is None and not reading.no_time and clock is not None and _has(columns, clock):
         reading = replace(reading, time=clock)
@@ -87,7 +87,8 @@ def read_for(log: Path, channels: Channels, reading: Reading) -> Record:
     present = [output for output, found in enumerate(outputs) if found is not None]
     read = reading.read(log, list(filter(None, inputs)), list(filter(None, outputs)))
     _require_rate(log, read.dt, channels)
-    Y, units = np.full((len(read), len(labels)), np.nan), [""] * len(labels)
+    Y = np.full((len(read), len(labels)), np.nan)
+    units = [""] * len(labels)
     Y[:, present] = read.y.reshape(len(read), len(present))
     for output, unit in zip(present, read.output_units or (), strict=False):
         units[output] = unit

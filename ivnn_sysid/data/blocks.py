@@ -5,9 +5,8 @@ from itertools import count
 
 import numpy as np
 
-from .arrays import Flags, Ints
+from .arrays import Flags, Floats, Ints
 from .experiments import Experiments
-from .step_tests import is_step_test, since_step
 
 NO_BLOCK = -1
 LATER_BLOCK = 10**6  # of rows that came after the fit
@@ -31,15 +30,23 @@ def _warmup_within(typical: int, memory: int) -> int:
     return max(usual, memory, min(memory + max(usual // 2, 2), typical // 2) if memory else 0)
 
 
+def equal_blocks(counted: Flags, count: int) -> Ints:
+    """Each row's number among `count` contiguous blocks, which hold equally many `counted` rows.
+
+    All cross-validation holds out such blocks. Rows are never shuffled: neighbours share their inputs and
+    their disturbances, so a shuffled fold would hold out nothing new.
+    """
+    rank = np.maximum(np.cumsum(counted) - 1, 0)
+    return np.asarray(rank * count // max(counted.sum(), 1))
+
+
 def contiguous_blocks(data: Experiments, folds: int) -> Ints:
     """Each row's block, with equal numbers of measurements.
 
     The first rows of each experiment are in no block. They fix its initial state in every fold.
     """
     eligible = data.age >= warmup_length(data)
-    measured = eligible & ~np.isnan(data.Y).all(axis=1)
-    rank = np.maximum(np.cumsum(measured) - 1, 0)
-    blocks = np.where(eligible, rank * folds // max(measured.sum(), 1), NO_BLOCK)
+    blocks = np.where(eligible, equal_blocks(eligible & data.measured, folds), NO_BLOCK)
     for column, values in enumerate(data.Y.T):
         if len(np.unique(blocks[eligible & ~np.isnan(values)])) < 2:
             raise ValueError(
@@ -60,14 +67,13 @@ def assign_blocks(data: Experiments, folds: int) -> Ints:
         return blocks
     pieces = (PIECES_AN_OCTAVE * np.log2(1 + since_step(data))).astype(int)
     dealt = np.where(blocks == NO_BLOCK, NO_BLOCK, pieces % folds)
-    measured = (blocks != NO_BLOCK) & ~np.isnan(data.Y).all(axis=1)
+    measured = (blocks != NO_BLOCK) & data.measured
     return dealt if len(np.unique(dealt[measured])) == folds else blocks
 
 
 def validation_rows(data: Experiments) -> Flags:
     """A quarter of the measurements, in two stretches."""
-    measured = ~np.isnan(data.Y).all(axis=1)
-    return 8 * (np.cumsum(measured) - 1) // np.count_nonzero(measured) % 4 == 3
+    return equal_blocks(data.measured, 8) % 4 == 3
 
 
 def errors_needed(coverage: float) -> int:
@@ -95,8 +101,10 @@ def require_samples(data: Experiments, memory: int, least: int, warmup: int | No
             f"{data.Y.size:,} output values are past the limit of {MAX_VALUES:,} for one fit. "
             "Fit on a part of the record, or at a longer sample time."
         )
-    fixed, warmup = warmup, warmup or warmup_length(data, memory)
-    available, needed = measured_after(data, warmup), max(least, 2 * memory)
+    fixed = warmup
+    warmup = warmup or warmup_length(data, memory)
+    available = measured_after(data, warmup)
+    needed = max(least, 2 * memory)
     if available < needed:
         enough = next(n for n in count(needed) if n - (fixed or _warmup_within(n, memory)) >= needed)
         raise ValueError(
@@ -105,3 +113,24 @@ def require_samples(data: Experiments, memory: int, least: int, warmup: int | No
             "after those."
         )
     return available
+
+
+def _settings(data: Experiments) -> Floats:
+    """The moving inputs, rounded to quarters of their range, so that noise on them is no move."""
+    U = data.U[:, data.moving_inputs]
+    return np.rint(4 * (U - U.min(axis=0)) / np.ptp(U, axis=0))
+
+
+def is_step_test(data: Experiments) -> bool:
+    """Whether no input does more than go from one level to another, once in each experiment."""
+    settings = _settings(data)
+    between = np.mean((settings > 0) & (settings < 4), axis=0)
+    travel = np.abs(np.diff(settings, axis=0))[data.age[1:] > 0].sum(axis=0)
+    return bool(settings.size and np.all(between < 0.05) and np.all(travel <= 4 * len(data.lengths)))
+
+
+def since_step(data: Experiments) -> Ints:
+    """For each row, the rows since the inputs last moved or its experiment began."""
+    moved = np.diff(_settings(data), axis=0, prepend=0).any(axis=1) | (data.age == 0)
+    rows = np.arange(len(data))
+    return rows - np.maximum.accumulate(rows * moved)

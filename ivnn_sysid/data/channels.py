@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +32,7 @@ MAX_STEPS = 10**8
 class Channels:
     """The inputs and outputs of a fit. `resting` is the value of each input that never moved, else NaN."""
 
-    resting: Floats
+    resting: Annotated[Floats, "inputs"]
     n_outputs: int
     flat: bool  # y was 1-D
     input_names: Names | None
@@ -43,8 +43,8 @@ class Channels:
     groups_name: str | None = None  # of the log's column of runs, for the command line
     input_units: Names | None = None
     output_units: Names | None = None
-    seen_inputs: Floats | None = None  # from `seen_ranges`
-    seen_outputs: Floats | None = None
+    seen_inputs: Annotated[Floats, "3, inputs"] | None = None  # from `seen_ranges`
+    seen_outputs: Annotated[Floats, "3, outputs"] | None = None
     source: str | None = None
 
     @property
@@ -92,13 +92,15 @@ class Channels:
             self.check_rate(X.dt)
             U, names = X.X, X.input_names
         elif X is not None:
-            U, names = as_columns(X, name), names_of(X)
+            U = as_columns(X, name)
+            names = names_of(X)
         elif self.n_inputs:
             raise ValueError(f"{name} is None, but the model has {counted(self.n_inputs, 'input')}.")
         elif steps is None:
             raise ValueError("A series with no input needs steps=n, the length of the forecast.")
         else:
-            U, names = np.empty((steps, 0)), None
+            U = np.empty((steps, 0))
+            names = None
         self._check_columns(name, U, names, self.n_inputs, self.input_names)
         if isinstance(X, Record):
             require_units(name, X.input_units, self.input_units, self.input_names)
@@ -125,9 +127,11 @@ class Channels:
     def outputs(self, y: Any, name: str = "y", allow_far: bool = False) -> Floats:
         if isinstance(y, Record):
             self.check_rate(y.dt)
-            Y, names = as_columns(y.y, name), y.output_names
+            Y = as_columns(y.y, name)
+            names = y.output_names
         else:
-            Y, names = as_floats(y if np.ndim(y) else [y], name), names_of(y)
+            Y = as_floats(y if np.ndim(y) else [y], name)
+            names = names_of(y)
             if Y.ndim == 1:  # with several outputs, this can only be one sample, or none
                 Y = Y.reshape(-1, self.n_outputs if len(Y) in (0, self.n_outputs) else 1)
         self._check_columns(name, Y, names, self.n_outputs, self.output_names)
@@ -191,7 +195,8 @@ def read_training(X: Any, y: Any, groups: Any, dt: float | None = None) -> tuple
         raise ValueError(
             f"Found {counted(len(record), 'sample')}, too few to fit. Time must run down the rows."
         )
-    U, Y = record.X, record.y.reshape(len(record), -1)
+    U = record.X
+    Y = record.y.reshape(len(record), -1)
     for name, values, names in (("X", U, record.input_names), ("y", Y, record.output_names)):
         refuse_where(
             np.abs(values) > 1e100, f"{name} has inf or a huge value", names, "Use NaN for a missing value."
@@ -233,12 +238,14 @@ def read_reference(X: Any, y: Any, groups: Any, given: Any) -> Floats | None:
         return None
     record = replaced(as_record(X, y), reference=given)
     assert record.reference is not None
-    m, used = record.X.shape[1], ~np.isnan(record.X).any(axis=1, keepdims=True)
+    m = record.X.shape[1]
+    used = ~np.isnan(record.X).any(axis=1, keepdims=True)
     if not m:
         raise ValueError("A reference is for a log taken under feedback, and there is no input.")
     advice = "It must be known wherever the inputs are."
     refuse_where(used & ~(np.abs(record.reference) < 1e100), "reference has NaN or inf", None, advice)
-    inputs, Y = np.hstack([record.X, record.reference]), record.y.reshape(len(record), -1)
+    inputs = np.hstack([record.X, record.reference])
+    Y = record.y.reshape(len(record), -1)
     data = split_into_experiments(inputs, Y, groups_of(record, groups, len(record)))
     return data.U[:, m:][:, data.moving_inputs[m:]]
 

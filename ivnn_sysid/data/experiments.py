@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,9 @@ from .arrays import Flags, Floats, Ints
 class Experiments:
     """Finite inputs `U` and outputs `Y` (NaN where missing); experiment i is rows edges[i]:edges[i + 1]."""
 
-    U: Floats
-    Y: Floats
-    edges: Ints
+    U: Annotated[Floats, "rows, inputs"]
+    Y: Annotated[Floats, "rows, outputs"]
+    edges: Annotated[Ints, "edges"]
     dt: float | None = None  # the sample time, where the user gave one
 
     def __len__(self) -> int:
@@ -36,6 +36,11 @@ class Experiments:
         return np.arange(len(self)) - np.repeat(self.edges[:-1], self.lengths)
 
     @property
+    def measured(self) -> Flags:
+        """Which rows have a measurement of some output."""
+        return np.asarray(~np.isnan(self.Y).all(axis=1))
+
+    @property
     def moving_inputs(self) -> Flags:
         """Which inputs change by more than rounding error."""
         return np.ptp(self.U, axis=0) > 1e-12 * np.abs(self.U).max(axis=0)
@@ -52,6 +57,20 @@ class Experiments:
     def masked(self, rows: Flags) -> "Experiments":
         """The same experiments with the outputs of `rows` missing."""
         return replace(self, Y=np.where(rows[:, None], np.nan, self.Y))
+
+    def without(self, rows: Flags) -> "Experiments":
+        """Cut `rows` out. If a run went on through them, the outputs after them would show how they end."""
+        labels = np.repeat(np.arange(len(self.lengths)), self.lengths) + len(self) * rows
+        return replace(split_into_experiments(self.U, self.masked(rows).Y, labels), dt=self.dt)
+
+    def thinned(self, counted: Flags, most: int, stretches: int) -> "Experiments":
+        """With about `most` of the `counted` rows, `in_stretches`."""
+        return self if counted.sum() <= most else self.without(~in_stretches(counted, most, stretches))
+
+    def warmups(self, length: int, count: int) -> Ints:
+        """The rows (count, length) of warm-ups from all over the data. Each ends at a measurement."""
+        ends = np.flatnonzero((self.age >= length - 1) & self.measured)
+        return (evenly_spaced(ends, count) if len(ends) else ends)[:, None] + np.arange(1 - length, 1)
 
     def begun_at(self, inputs: Floats) -> "Experiments":
         """With these `inputs` in the experiments' first rows. A run takes them to have stood before."""
@@ -77,6 +96,17 @@ class Experiments:
         """As `lagged`, for all columns at the first of the `lags`, then all at the next, and so on."""
         width = signals.shape[1]
         return self.lagged(signals, np.tile(np.arange(width), len(lags)), np.repeat(lags, width))
+
+
+def in_stretches(counted: Flags, most: int, stretches: int) -> Flags:
+    """So many evenly spaced `stretches` of rows, which hold `most` of the `counted` ones between them."""
+    rank = np.cumsum(counted) - 1
+    return np.asarray(rank * stretches % counted.sum() < most)
+
+
+def evenly_spaced(items: NDArray[Any], count: int) -> NDArray[Any]:
+    """`count` of the `items`, from the first to the last. If there are fewer, some come twice."""
+    return items[np.linspace(0, len(items) - 1, count).astype(int)]
 
 
 def middle_and_extent(values: Floats) -> tuple[Floats, Floats]:
@@ -116,7 +146,8 @@ def fill_gaps(Y: Floats, fallback: Floats) -> Floats:
     missing = np.isnan(Y)
     if not missing.any():
         return Y
-    filled, time = Y.copy(), np.arange(Y.shape[-2])
+    filled = Y.copy()
+    time = np.arange(Y.shape[-2])
     for *batch, channel in np.argwhere(missing.any(axis=-2)):
         values = filled[(*batch, slice(None), channel)]
         known = ~np.isnan(values)

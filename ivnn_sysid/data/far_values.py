@@ -114,7 +114,8 @@ def refuse_far(
 def _refuse(rows: Ints, signal: Floats, name: str, column: int, names: Names | None) -> None:
     if not len(rows):
         return
-    row, value = int(rows[0]), float(signal[rows[0]])
+    row = int(rows[0])
+    value = float(signal[rows[0]])
     more = f" So {'is 1 more row' if len(rows) == 2 else f'are {len(rows) - 1:,} more rows'}."
     error = FarValueError(
         f"{name} has {value!r} at row {row}, {describe_column(column, names)}, far from all its other "
@@ -122,7 +123,9 @@ def _refuse(rows: Ints, signal: Floats, name: str, column: int, names: Names | N
         f"read_log(missing=[{value!r}]) does; a prediction needs such an input filled. If it is real, pass "
         "a Record with allow_far=True."
     )
-    error.row, error.label, error.value = row, names[column] if names else name, value
+    error.row = row
+    error.label = names[column] if names else name
+    error.value = value
     raise error
 
 
@@ -180,10 +183,8 @@ def _lone_groups(signal: Floats) -> Iterator[Ints]:
     tails = np.r_[ordered[:ends], ordered[-ends:]]
     tails = tails[np.argsort(_distance(tails, low, high), kind="stable")]
     # The range of all values that are nearer to the middle than each one.
-    lows, highs = (
-        np.minimum.accumulate(np.r_[low, tails[:-1]]),
-        np.maximum.accumulate(np.r_[high, tails[:-1]]),
-    )
+    lows = np.minimum.accumulate(np.r_[low, tails[:-1]])
+    highs = np.maximum.accumulate(np.r_[high, tails[:-1]])
     for at in np.flatnonzero(_distance(tails, lows, highs) > LONE_GAP * (highs - lows)):
         others = ordered[np.searchsorted(ordered, lows[at]) : np.searchsorted(ordered, highs[at], "right")]
         central = others[-1 - len(others) // 20] - others[len(others) // 20]

@@ -1,12 +1,4 @@
-"""Output rows that a historian drew on straight lines between its scans.
-
-Such a row holds part of the next scan, so the plant seems to answer sooner than it does, and with less noise.
-Its margins then come out too large.
-
-The sign is a signal that bends only at isolated corners. A sensor's noise bends it at every row, a count or a
-held value bends it twice in opposite directions, and a lag bends it for many rows. Two plants do make
-corners: an integrator under held inputs, and a static map of ramps. Their inputs account for the corners.
-"""
+"""What a logger did to a signal: how coarsely it rounded, and which rows it interpolated."""
 
 import warnings
 from dataclasses import replace
@@ -16,12 +8,13 @@ from scipy import signal
 
 from .arrays import Flags, Floats, Ints, Names, describe_column
 from .experiments import Experiments
-from .resolution import resolution
 
 # In steps of the rounding, which gives a straight line second differences of 0 or 1.
 STRAIGHT, SHARP = 1.5, 2.5
 MOST_BENDS = 2 / 3  # are at corners. The others are where two scans are neighbours.
 LEAST_CORNERS = 5  # of different sizes: a triangular wave has one size, and noise never repeats
+LARGEST_VALUES = 20  # that so many all end in a zero has a chance of 1e-20
+MOST_DIGITS = 7  # more are finer than float32, which is always allowed for
 
 
 def without_interpolated_rows(data: Experiments, names: Names | None) -> Experiments:
@@ -42,7 +35,8 @@ def without_interpolated_rows(data: Experiments, names: Names | None) -> Experim
 
 def interpolated_rows(y: Floats, U: Floats) -> Flags:
     """For one output of one experiment, with inputs (time, channels). The first row is never among them."""
-    step, none = resolution(y), np.zeros(len(y), dtype=bool)
+    step = resolution(y)
+    none = np.zeros(len(y), dtype=bool)
     if len(y) < 2 * LEAST_CORNERS or not step:
         return none
     bends = _second_differences(y) / step
@@ -152,3 +146,29 @@ def _misses(y: Floats, vertices: Flags) -> Floats:
     """How far each row lies from the lines through the `vertices`; 0 where it is missing."""
     rows = np.flatnonzero(vertices & ~np.isnan(y))
     return np.nan_to_num(np.abs(y - np.interp(np.arange(len(y)), rows, y[rows])))
+
+
+def resolution(values: Floats) -> float:
+    """The step q of the rounding, so that each value lies within q / 2 of the true one. NaN is skipped.
+
+    It is the coarsest of a sensor's count, the last decimal that was written, and the precision of float32.
+    """
+    levels = np.unique(values[~np.isnan(values)])
+    if len(levels) < 2:
+        return 0.0
+    # Text does not show that it came from float32. But a signal that moves by only a few such steps did not.
+    single = min(2 * float(np.finfo(np.float32).eps) * np.abs(levels).max(), 1e-4 * np.ptp(levels))
+    gaps = np.diff(levels)
+    count = gaps[gaps > single / 1000].min(initial=np.ptp(levels))
+    return float(max(count, _last_decimal(levels), single))
+
+
+def _last_decimal(levels: Floats) -> float:
+    """Of the largest values, which a fixed number of significant digits rounds most. 0 if there is none."""
+    largest = np.unique(np.abs(levels))[-LARGEST_VALUES:]
+    first_place = np.floor(np.log10(largest[-1]))
+    for place in 10.0 ** (first_place - np.arange(MOST_DIGITS)):
+        counts = largest / place
+        if np.abs(counts - counts.round()).max() < 1e-6:
+            return float(place)
+    return 0.0

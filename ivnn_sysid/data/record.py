@@ -108,7 +108,8 @@ class Record:
                 f"reference has {len(self.reference)} rows and X has {len(self.X)}. "
                 "They must be the same samples."
             )
-        self.note, self.allow_far = note, bool(allow_far)
+        self.note = note
+        self.allow_far = bool(allow_far)
         self.source = None if source is None else str(source)
 
     @property

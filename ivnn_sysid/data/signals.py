@@ -59,8 +59,9 @@ def by_name(given: Any, names: Names, what: str) -> dict[int, float]:
     """A mapping from some of the `names` to numbers, by column."""
     if not hasattr(given, "items"):
         raise TypeError(f"{what} must map names to values, such as {{{names[-1]!r}: 0.0}}.")
-    for name in (name for name in given.keys() if name not in names):  # noqa: SIM118, a Series iterates over values
-        raise ValueError(f"{what} names {name!r}, but the model has {list(names)}.")
+    for name in given.keys():  # noqa: SIM118, a Series iterates over values
+        if name not in names:
+            raise ValueError(f"{what} names {name!r}, but the model has {list(names)}.")
     return {names.index(name): value for name, value in given.items()}
 
 
@@ -78,11 +79,13 @@ def read_point(channels: Channels, u0: Any, y0: Any) -> tuple[Floats, Floats | N
 
 
 def _row(given: Any, names: Names, defaults: Floats, what: str) -> Any:
-    row, needed = defaults.astype(object), np.flatnonzero(np.isnan(defaults))
+    row = defaults.astype(object)
+    needed = np.flatnonzero(np.isnan(defaults))
     if isinstance(given, Mapping) or any(isinstance(label, str) for label in getattr(given, "keys", tuple)()):
         values = by_name(given, names, what)
-        for column in (column for column in needed if column not in values):
-            raise ValueError(f"{what} has no value for {names[column]!r}.")
+        for column in needed:
+            if column not in values:
+                raise ValueError(f"{what} has no value for {names[column]!r}.")
         row[list(values)] = list(values.values())
     elif np.size(given) in (len(names), len(needed)):
         row[needed if np.size(given) < len(names) else slice(None)] = np.ravel(given)
@@ -103,7 +106,8 @@ class SampleReader:
 
     def rows(self, u: Any, y: Any) -> tuple[Floats, Floats]:
         channels = self._channels
-        U, Y = _plain_sample(u, self._input_limits), _plain_sample(y, self._output_limits)
+        U = _plain_sample(u, self._input_limits)
+        Y = _plain_sample(y, self._output_limits)
         if Y is None and y is not None:
             Y = channels.outputs(y, allow_far=allows_far(u))
         if U is None:

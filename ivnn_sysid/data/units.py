@@ -93,7 +93,8 @@ def same_name(first: str, second: str) -> bool:
     """Whether two names differ at most in how they spell the unit in their brackets."""
     if first == second:
         return True
-    (stem, unit), (other_stem, other_unit) = split_unit(first), split_unit(second)
+    stem, unit = split_unit(first)
+    other_stem, other_unit = split_unit(second)
     return stem == other_stem and bool(unit and other_unit) and same_unit(unit, other_unit)
 
 

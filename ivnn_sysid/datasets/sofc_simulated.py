@@ -81,7 +81,8 @@ def _experiment(rng: np.random.RandomState, seconds: int, max_current: float, ag
     controlled = np.arange(ticks) >= int(STEPS_SHARE * seconds) * RATE
     hydrogen[controlled] = np.interp(demand, [60, 200], [LEAST_HYDROGEN, 0.9 * MOST_HYDROGEN])[controlled]
     ceiling = np.minimum(max_current, MOST_UTILISATION * hydrogen / HYDROGEN_PER_AMPERE)
-    U, y = np.column_stack([load * ceiling, hydrogen, *others]), np.empty(ticks)
+    U = np.column_stack([load * ceiling, hydrogen, *others])
+    y = np.empty(ticks)
 
     params = dict(sofc.PARAMS)
     state = sofc.sofc_steady_state(U[0])[0].tolist()
@@ -91,12 +92,14 @@ def _experiment(rng: np.random.RandomState, seconds: int, max_current: float, ag
             wanted = last + POWER_GAIN / RATE * (demand[tick] - last * y[tick - 1])
             # Past the maximum power point more current gives less power, and the integrator would run away.
             U[tick, 0] = min(max(wanted, 0.0), 0.7 * ceiling[tick])
-        u, params["resistance"] = U[tick].tolist(), float(resistance[tick])
+        u = U[tick].tolist()
+        params["resistance"] = float(resistance[tick])
         y[tick] = sofc.stack_voltage(state, u[0], params) + voltage_noise[tick]
         state = sofc.advance(state, u, params, 1 / RATE)
 
     U += rng.uniform(-1, 1, U.shape) * np.array(INPUT_NOISE)
-    X, y = U.reshape(seconds, RATE, -1).mean(axis=1), y.reshape(seconds, RATE).mean(axis=1)
+    X = U.reshape(seconds, RATE, -1).mean(axis=1)
+    y = y.reshape(seconds, RATE).mean(axis=1)
     return Record(X, y, dt=1.0, input_names=sofc.INPUTS, output_names=("voltage",))
 
 

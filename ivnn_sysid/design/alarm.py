@@ -12,10 +12,9 @@ from ..data.query import read_query
 from ..data.record import Record
 from ..data.signals import SampleReader
 from ..numerics.compiling import compiled
-from ..uncertainty.band_model import BandModel
+from ..uncertainty.band_model import BandModel, Setting
 from ..uncertainty.calibration import Calibration
 from ..uncertainty.crossings import score_for
-from ..uncertainty.envelope import reach
 from ..uncertainty.held_out import HeldOut
 from ..uncertainty.runs import Run
 
@@ -52,7 +51,9 @@ class Alarm:
         self.false_alarm_every = _in_samples(false_alarm_every, channels.dt)
         if model.paper is not None:
             raise ValueError("An alarm rests on held-out errors, and cv=None makes none. Fit with cv=5.")
-        self._model, self._channels, self._reader = model, channels, SampleReader(channels)
+        self._model = model
+        self._channels = channels
+        self._reader = SampleReader(channels)
         self._limits = _limits(model, self.false_alarm_every)
         self._live = _Watch(model, self._limits)
 
@@ -82,20 +83,28 @@ class _Watch:
     """One experiment under way."""
 
     def __init__(self, model: BandModel, limits: Floats) -> None:
-        self.model, self.limits, self.run = model, limits, Run(model.forecaster)
-        self.averages, self.raised = np.zeros(limits.shape[1:]), np.zeros(limits.shape[2], dtype=bool)
-        self.calm, self.patience = np.zeros(1), max(MEMORIES[-1], 4 * min(model.forecaster.time, 250))
+        self.model = model
+        self.limits = limits
+        self.run = Run(model.forecaster)
+        self.averages = np.zeros(limits.shape[1:])
+        self.raised = np.zeros(limits.shape[2], dtype=bool)
+        self.calm = np.zeros(1)
+        self.patience = max(MEMORIES[-1], 4 * min(model.forecaster.time, 250))
         # Until the start is estimated from several samples, an error says little of the plant.
         self.unjudged = np.full(limits.shape[2], model.forecaster.ensemble.memory + 2)
 
     def take_in(self, U: Floats, Y: Floats) -> Flags:
-        model, scores = self.model, np.full(Y.shape, np.nan)
+        model = self.model
+        scores = np.full(Y.shape, np.nan)
         for rows, forecast in self.run.advance(U, Y):
-            edges = model.steered(model.edges(forecast, SCALING_COVERAGE), 0, 1, SCALING_COVERAGE)
+            edges = model.steered(
+                model.calibrated(forecast, SCALING_COVERAGE), Setting(0, 1, SCALING_COVERAGE)
+            )
             scores[rows] = (2 * Y[rows] - edges.lower - edges.upper) / (edges.upper - edges.lower)
         if self.unjudged.any():
             seen = np.cumsum(~np.isnan(Y), axis=0)
-            scores[seen <= self.unjudged], self.unjudged = np.nan, np.maximum(self.unjudged - seen[-1], 0)
+            scores[seen <= self.unjudged] = np.nan
+            self.unjudged = np.maximum(self.unjudged - seen[-1], 0)
         return np.asarray(
             _raise(_averaged(scores, self.averages), self.limits, self.raised, self.calm, self.patience)
         )
@@ -124,10 +133,10 @@ def _in_samples(every: Any, dt: float | None) -> float:
 
 def _limits(model: BandModel, every: float) -> Floats:
     """(2, memories, outputs): how far below and above each average may go, by its held-out values."""
-    held, p = HeldOut.of(model.forecaster, model.data, model.corrections), model.data.Y.shape[1]
+    held = HeldOut.of(model.forecaster, model.data, model.corrections)
+    p = model.data.Y.shape[1]
     errors = held.at_lead(1)
-    terms = model.envelope.terms(*held.conditions(errors))[0]
-    below, above = reach(terms, model.envelope.at(SCALING_COVERAGE)[:, None])
+    below, above = model.width_model.distances_for(errors.conditions, SCALING_COVERAGE)
     scores = (2 * errors.error + below - above) / (below + above)
     averages = _averaged(scores, np.zeros((len(MEMORIES), p))).reshape(len(scores), -1)
     fitted = Calibration.of(

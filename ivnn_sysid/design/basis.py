@@ -14,7 +14,9 @@ def orthonormal_filters(poles: Complexes, first_lag: int) -> Linear:
     delay = max(first_lag - 1, 0)
     sections = [_section(pole) for pole in np.r_[np.zeros(delay), poles]]
     n = sum(len(section) - 1 for section in sections)
-    update, passed, first = np.zeros((n, n + 1)), np.eye(n + 1)[-1], 0
+    update = np.zeros((n, n + 1))
+    passed = np.eye(n + 1)[-1]
+    first = 0
     for section in sections:
         own = slice(first, first := first + len(section) - 1)
         mapped = section @ np.vstack([np.eye(n + 1)[own], passed])

@@ -16,14 +16,15 @@ FELT = 0.05  # of a response's peak
 MOST_POINTS = 1000  # of a step response
 
 Samples = dict[str, Floats]
-Kind = Literal["settling", "integrating", "unstable"]
+Behaviour = Literal["settling", "integrating", "unstable"]
 
 
 def characteristics(
-    plants: Plants, kind: Kind, length: int, omega: Floats, dt: float, coverage: float
+    plants: Plants, kind: Behaviour, length: int, omega: Floats, dt: float, coverage: float
 ) -> dict[str, Range]:
     """Of a single channel. If even the sign of its effect is unknown, its timing means nothing."""
-    stride, omega = -(-length // MOST_POINTS), np.r_[0, omega]
+    stride = -(-length // MOST_POINTS)
+    omega = np.r_[0, omega]
     time = np.arange(0, length, stride) * dt
     with np.errstate(all="ignore"):
         if kind == "unstable":
@@ -33,7 +34,8 @@ def characteristics(
         elif kind == "integrating":
             samples = _of_integrating(time, plants.step_responses(length, stride)[..., 0, 0])
         else:
-            steps, responses = plants.step_responses(length, stride), plants.frequency_responses(omega)
+            steps = plants.step_responses(length, stride)
+            responses = plants.frequency_responses(omega)
             samples = _of_settling(time, steps[..., 0, 0], omega / dt, responses[..., 0, 0])
     ranges = {name: range_of(values, coverage) for name, values in samples.items()}
     name, size = next(iter(ranges.items()))
@@ -74,7 +76,8 @@ def _of_settling(time: Floats, steps: Floats, omega: Floats, responses: Complexe
 
     So the dead time also holds the lesser lags and any inverse response, as tuning rules assume.
     """
-    sizes, gains = np.abs(responses), responses[:, 0].real
+    sizes = np.abs(responses)
+    gains = responses[:, 0].real
     if np.median(sizes.max(axis=1) / np.abs(gains)) > RESONANT and _is_sharp(omega, sizes):
         first = _reaching(time, np.abs(steps) / np.abs(steps).max(axis=1, keepdims=True), FELT)
         return {
@@ -103,7 +106,8 @@ def _is_sharp(omega: Floats, sizes: Floats) -> bool:
 
 def _reaching(time: Floats, shares: Floats, level: float) -> Floats:
     """When each row first reaches `level`; the last time if it never does."""
-    after, rows = np.argmax(shares >= level, axis=1), np.arange(len(shares))
+    after = np.argmax(shares >= level, axis=1)
+    rows = np.arange(len(shares))
     before = np.maximum(after - 1, 0)
     part = (level - shares[rows, before]) / np.where(
         after > 0, shares[rows, after] - shares[rows, before], np.inf

@@ -13,13 +13,13 @@ from ..data.signals import Signals, by_name
 from ..systems.ensemble import RUNAWAY
 from ..systems.linear import Linear
 from ..systems.protocol import Dynamics
-from ..systems.steady_state import come_to_rest, steady_states
+from ..systems.stability import come_to_rest, steady_states
 from ..uncertainty.band_model import BandModel
 from ..uncertainty.corrected_system import predicting_ensemble
 from ..uncertainty.sampling import mark_diverged, require_few_values
 from .controller import loop_of, read_any_controller
 from .disturbances import disturbance_paths, observer_errors
-from .loop import Loop
+from .loop import LoopSimulator
 from .members import Members
 from .model_error import ModelError
 from .operating_point import BETWEEN_LEVELS, place_in_data
@@ -65,7 +65,8 @@ def close_loop(
 ) -> ClosedLoop:  # fmt: skip
     model = model.round_center
     forecaster, data, ensemble = model.forecaster, model.data, model.forecaster.ensemble
-    R, (usual, driven) = _read_set_points(channels, r), _read_held(channels, hold, data.usual_inputs)
+    R = _read_set_points(channels, r)
+    usual, driven = _read_held(channels, hold, data.usual_inputs)
     outputs, inputs = Signals.of(channels)
     among_moving = np.searchsorted(channels.moving, driven)
     inputs = inputs[among_moving]
@@ -74,14 +75,16 @@ def close_loop(
     require_few_values(n, len(R), len(outputs) + len(inputs))
 
     members = Members.at(forecaster, data, *_settled_point(model, R[0], usual, driven))
-    error, ranges = ModelError.of(members, forecaster, data), np.ptp(data.U, axis=0)
-    typical, plants = Plants.typical(members, error.filters), Plants.draw(members, error, n, rng)
+    error = ModelError.of(members, forecaster, data)
+    ranges = np.ptp(data.U, axis=0)
+    typical = Plants.typical(members, error.filters)
+    plants = Plants.draw(members, error, n, rng)
     state = _state_giving(controller_at(0.0), members.u0[driven], len(outputs), ranges[driven])
     plant = typical.between(typical.outputs, among_moving).state_space(0)
     at_once = forecaster.window.direct[driven].any() or any(
         m.linear.D[:, among_moving].any() for m in members.members
     )
-    loop = Loop(
+    loop = LoopSimulator(
         controller_at, state, members.u0, members.y0, channels.moving, driven,
         plant.D if at_once else None, ensemble.extent, 1e-7 * ranges[driven],
         ensemble.middle + RUNAWAY * np.outer([-1, 1], ensemble.extent), model.limits,
@@ -89,18 +92,22 @@ def close_loop(
 
     # The loop settles at the first set point, while the controller's clock stands at 0.
     run_in = _run_in(loop_of(plant, loop.linear_controller(0.0)), forecaster.time)
-    times, R = np.r_[np.zeros(run_in), times], np.vstack([np.tile(R[0], (run_in, 1)), R])
+    times = np.r_[np.zeros(run_in), times]
+    R = np.vstack([np.tile(R[0], (run_in, 1)), R])
     with np.errstate(all="ignore"):
         usual_Y, usual_U = _undisturbed_run(loop, typical, times, R, data.U)
-        if forecaster.growth:
+        if forecaster.stability.unstable:
             disturbances = observer_errors(error, len(R), n, rng)
         else:
             disturbances = disturbance_paths(model, usual_U, members.y0, n, coverage, rng)
         Y, U = (runs[:, run_in:] for runs in loop.run(plants, times, R, disturbances))
     outside, between = place_in_data(model, usual_U[run_in:], usual_Y[run_in:])
     diverged = float(np.isnan(Y[:, -1, 0]).mean())
-    notes = [f"The loop diverged in {diverged:.1%} of the runs."] * bool(diverged)
-    notes += [BETWEEN_LEVELS] * bool(between.any())
+    notes = []
+    if diverged:
+        notes.append(f"The loop diverged in {diverged:.1%} of the runs.")
+    if between.any():
+        notes.append(BETWEEN_LEVELS)
 
     def shaped(runs: Floats) -> Floats:
         return runs[..., 0] if channels.flat and runs.shape[-1] == 1 else runs
@@ -115,14 +122,15 @@ def close_loop(
 
 
 def _undisturbed_run(
-    loop: Loop, typical: Plants, times: Floats, R: Floats, trained: Floats
+    loop: LoopSimulator, typical: Plants, times: Floats, R: Floats, trained: Floats
 ) -> tuple[Floats, Floats]:
     """The outputs and all inputs of one run, which shows where the plant is, and so how large its errors are.
 
     The inputs are kept within a range of the `trained` ones, and stand at the start's if the run diverges.
     """
     (Y,), (driven,) = loop.run(typical, times, R, np.zeros((1, *R.shape)))
-    U, ranges = np.tile(loop.u0, (len(R), 1)), np.ptp(trained, axis=0)
+    U = np.tile(loop.u0, (len(R), 1))
+    ranges = np.ptp(trained, axis=0)
     U[:, loop.driven] = np.where(np.isnan(driven), U[:, loop.driven], driven)
     U = np.clip(U, trained.min(axis=0) - ranges, trained.max(axis=0) + ranges)
     return np.where(np.isnan(Y), loop.runaway[1], Y), U
@@ -140,7 +148,8 @@ def _read_set_points(channels: Channels, r: Any) -> Floats:
 
 def _read_held(channels: Channels, hold: Any, usual: Floats) -> tuple[Floats, Ints]:
     """The `usual` inputs with those that are held, and the columns of the others."""
-    held, row = {} if hold is None else by_name(hold, channels.input_labels, "hold"), usual.astype(object)
+    held = {} if hold is None else by_name(hold, channels.input_labels, "hold")
+    row = usual.astype(object)
     row[list(held)] = list(held.values())
     driven = np.setdiff1d(channels.moving, list(held)).astype(np.int64)
     if not len(driven):
@@ -150,7 +159,9 @@ def _read_held(channels: Channels, hold: Any, usual: Floats) -> tuple[Floats, In
 
 def _settled_point(model: BandModel, r: Floats, usual: Floats, driven: Ints) -> tuple[Floats, Floats | None]:
     """Trained inputs that hold the outputs near `r`; and `r` too, if the plant does not settle there."""
-    forecaster, data, ensemble = model.forecaster, model.data, predicting_ensemble(model.forecaster)
+    forecaster = model.forecaster
+    data = model.data
+    ensemble = predicting_ensemble(model.forecaster)
     distances = np.nan_to_num(np.abs(data.Y - r) / ensemble.extent, nan=1.0).sum(axis=1)
     guess = data.U[distances <= np.quantile(distances, NEAREST)].mean(axis=0)
     low, high = data.U.min(axis=0)[driven], data.U.max(axis=0)[driven]
@@ -166,7 +177,7 @@ def _settled_point(model: BandModel, r: Floats, usual: Floats, driven: Ints) -> 
         return np.nan_to_num((ensemble.center(outputs)[0, 0] - r) / ensemble.extent, nan=1.0).clip(-10, 10)
 
     shares = np.clip(1 + (guess[driven] - low) / (high - low), 1, 2)
-    if not forecaster.settles:
+    if not forecaster.stability.settles:
         return inputs(shares), r
     u = inputs(least_squares(miss, shares, bounds=(1, 2), diff_step=0.01, xtol=1e-3, max_nfev=6).x)
     return u, None if come_to_rest(ensemble, u[None], forecaster.time)[1][0] else r
@@ -183,7 +194,8 @@ def _state_giving(controller: Dynamics, u: Floats, n_errors: int, ranges: Floats
         output, after = controller.run(state[None], none)
         return np.nan_to_num(np.r_[output[0, 0] - u, after[0] - state])
 
-    zeros, found = np.zeros(controller.n_states), []
+    zeros = np.zeros(controller.n_states)
+    found = []
     if not controller.n_states:
         return zeros
     # A saturated controller shows no slope, so the search begins on several scales.

@@ -119,7 +119,9 @@ def _is_continuous(controller: Any, dt: float | None) -> bool:
 
 def loop_of(plant: Linear, controller: Linear) -> Linear:
     """From the set points to the outputs, under u = controller(r − y)."""
-    (p, m), n, k = plant.D.shape, plant.n_states, controller.n_states
+    p, m = plant.D.shape
+    n = plant.n_states
+    k = controller.n_states
     # u and y from (the plant's states, the controller's, r)
     u = np.linalg.solve(
         np.eye(m) + controller.D @ plant.D, np.hstack([-controller.D @ plant.C, controller.C, controller.D])

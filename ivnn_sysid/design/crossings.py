@@ -43,12 +43,15 @@ class Curves:
             plants, cells, curves = plants[kept], cells[kept], curves[kept]
         corners = np.array([cells, cells + 1])
         ends, levels = self.omega[plants, corners], heights[plants, corners, curves]
-        values, directions = self.values[plants, cells, curves], np.where(levels[1] > 0, 1, -1)
-        open_, last = np.arange(len(plants)), np.full(len(plants), -1)
+        values = self.values[plants, cells, curves]
+        directions = np.where(levels[1] > 0, 1, -1)
+        open_ = np.arange(len(plants))
+        last = np.full(len(plants), -1)
         for _ in range(MOST_REFINEMENTS):
             if not len(open_):
                 break
-            (low, high), (at_low, at_high) = ends[:, open_], levels[:, open_]
+            low, high = ends[:, open_]
+            at_low, at_high = levels[:, open_]
             omega = low + (high - low) * at_low / (at_low - at_high)
             found = self.evaluate(plants[open_], omega[:, None])[np.arange(len(open_)), 0, curves[open_]]
             level = function(found)
@@ -85,9 +88,11 @@ def _may_be_nearest(plants: Ints, ends: Complexes) -> Flags:
     smooth = (ends[0] * ends[1].conj()).real > 0
     negative = smooth & (ends.real < 0).all(axis=0)
     positive = smooth & (ends.real > 0).all(axis=0)
-    least, most = np.abs(ends).min(axis=0) / SWELL, np.abs(ends).max(axis=0) * SWELL
+    least = np.abs(ends).min(axis=0) / SWELL
+    most = np.abs(ends).max(axis=0) * SWELL
     # Some crossing surely lies between −1 and each of these.
-    inner, outer = np.zeros(plants.max(initial=0) + 1), np.full(plants.max(initial=0) + 1, np.inf)
+    inner = np.zeros(plants.max(initial=0) + 1)
+    outer = np.full(plants.max(initial=0) + 1, np.inf)
     np.maximum.at(inner, plants, np.where(negative & (most < 1), least, 0))
     np.minimum.at(outer, plants, np.where(negative & (least > 1), most, np.inf))
     return np.asarray(~smooth | (~positive & (most >= inner[plants]) & (least <= outer[plants])))

@@ -39,7 +39,8 @@ def split_dead_times(model: Linear) -> tuple[Linear, Linear]:
 def in_series(first: Linear, second: Linear) -> Linear:
     A = block_diag(first.A, second.A)
     A[first.n_states :, : first.n_states] = second.B @ first.C
-    B, C = np.vstack([first.B, second.B @ first.D]), np.hstack([second.D @ first.C, second.C])
+    B = np.vstack([first.B, second.B @ first.D])
+    C = np.hstack([second.D @ first.C, second.C])
     return Linear.of(A, B, C, second.D @ first.D)
 
 
@@ -52,11 +53,13 @@ def _without_input_history(model: Linear) -> tuple[Linear, Floats]:
     """The model without the states that only hold past inputs, and the [B; D] (lags, rows, inputs) by which
     the inputs of so many samples ago act on it."""
     history = input_history(links_of(model.A))
-    own, rows = ~history, model.A[~history]
+    own = ~history
+    rows = model.A[~history]
     core = Linear.of(rows[:, own], model.B[own], model.C[:, own], model.D)
     shift = csr_array(model.A)[history][:, history]
     exits = np.vstack([rows, model.C])[:, history]
-    taps, held = [np.vstack([core.B, core.D])], model.B[history]
+    taps = [np.vstack([core.B, core.D])]
+    held = model.B[history]
     while held.any():
         taps.append(exits @ held)
         held = shift @ held
@@ -70,7 +73,8 @@ def _delays(m: int, inputs: Ints, lags: Ints) -> Linear:
     A = block_diag(*(np.eye(length, k=-1) for length in lengths.tolist()))
     B = block_diag(*(np.eye(length, 1) for length in lengths.tolist()))
     C, D = np.zeros((len(lags), len(A))), np.zeros((len(lags), m))
-    delayed, firsts = lags > 0, np.cumsum(lengths) - lengths
+    delayed = lags > 0
+    firsts = np.cumsum(lengths) - lengths
     C[delayed, (firsts[inputs] + lags - 1)[delayed]] = 1
     D[~delayed, inputs[~delayed]] = 1
     return Linear.of(A, B, C, D)

@@ -8,10 +8,10 @@ from scipy.special import ndtri
 from ..data.arrays import Floats
 from ..numerics.kalman import square_root
 from ..uncertainty.band_model import BandModel
-from ..uncertainty.envelope import NORMAL_95
 from ..uncertainty.forecaster import Forecaster, State
 from ..uncertainty.runs import free_run, start_free_run
 from ..uncertainty.sampling import sampled_pieces
+from ..uncertainty.width import NORMAL_95
 from .model_error import ModelError
 
 FORGOTTEN = 20  # response times, after which e⁻¹⁰ of a wrong start is left at most
@@ -23,22 +23,22 @@ def disturbance_paths(
     """Paths (n, time, outputs) under the inputs `U`, of a plant that has long been at `U[0]` and `y0`.
 
     Each is a path of the error process, as large as within the data, plus z · a(t) / 1.96. Here a is the
-    band's allowance for leaving the data, and z is standard normal and constant in each run. So that error is
+    band's error of extrapolation, and z is standard normal and constant in each run. So that error is
     the model's, which feedback can reject, and the sensor gets no noisier.
     """
-    forecaster, envelope = model.forecaster, model.envelope
+    forecaster, width_model = model.forecaster, model.width_model
     within = replace(
         model,
         forecaster=replace(forecaster, support=forecaster.support.without_effects()),
-        envelope=replace(envelope, levels=envelope.levels.without_effects()),
+        width_model=replace(width_model, levels=width_model.levels.without_effects()),
     )
     state = _settled_state(replace(forecaster, support=forecaster.support.with_bends()), U[0], y0)
-    allowance = _allowance(model, state.copy(), U)
+    extrapolation = _extrapolation(model, state.copy(), U)
     # Stratified, since one draw holds for a whole run, and a few runs set the band's edge.
     scores = np.column_stack([ndtri((rng.permutation(n) + 0.5) / n) for _ in y0])
-    paths = scores[:, None] * allowance / NORMAL_95
-    state.allowance[:] = 0
-    steering = model.steering(forecaster.warmup, None, coverage)
+    paths = scores[:, None] * extrapolation / NORMAL_95
+    state.extrapolation[:] = 0
+    steering = model.steering(model.free_run(coverage))
     for rows, forecast, runs in sampled_pieces(
         within, state, U, steering, rng.random(n), coverage, rng, False
     ):
@@ -60,7 +60,7 @@ def _settled_state(forecaster: Forecaster, u0: Floats, y0: Floats) -> State:
 
     A plant that settles forgets its start. One that does not is measured for a whole warm-up.
     """
-    if forecaster.settles:
+    if forecaster.stability.settles:
         Y = np.full((1 + forecaster.ensemble.memory + int(FORGOTTEN * forecaster.time), len(y0)), np.nan)
         Y[0] = y0
     else:
@@ -68,12 +68,13 @@ def _settled_state(forecaster: Forecaster, u0: Floats, y0: Floats) -> State:
     return start_free_run(forecaster, np.tile(u0, (len(Y), 1)), Y)
 
 
-def _allowance(model: BandModel, state: State, U: Floats) -> Floats:
+def _extrapolation(model: BandModel, state: State, U: Floats) -> Floats:
     """(time, outputs), for inputs beyond the data or in a gap of them, and for outputs beyond them."""
-    forecaster, pieces = replace(model.forecaster, support=model.forecaster.support.with_bends()), []
+    forecaster = replace(model.forecaster, support=model.forecaster.support.with_bends())
+    pieces = []
     for _, forecast in free_run(forecaster, state, U, 0):
         middle = np.ascontiguousarray(forecast.middle)
         pieces.append(
-            np.maximum(forecast.simulation.allowance, model.envelope.levels.judge(middle, middle)[1])
+            np.maximum(forecast.simulation.extrapolation, model.width_model.levels.judge(middle, middle)[1])
         )
     return np.vstack(pieces)

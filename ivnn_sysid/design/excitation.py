@@ -35,9 +35,12 @@ class Excitation:
             (signals - signals.mean(axis=0)) / (signals.std(axis=0) + 1e-300) for signals in (data.U, data.Y)
         )
         past = np.column_stack([np.ones(len(U)), data.history(U, np.arange(1, longest + 1))])
-        outputs, rows = data.history(Y, np.arange(longest)), data.age >= longest
+        outputs = data.history(Y, np.arange(longest))
+        rows = data.age >= longest
         changes = np.nan_to_num(U - past[:, 1 : m + 1])
-        outside, whole, feedback = changes.copy(), changes.copy(), False
+        outside = changes.copy()
+        whole = changes.copy()
+        feedback = False
         widths = [p * order for order in ORDERS if order <= longest]
         for j in range(m):
             if (law := _law(changes[rows, j], past[rows], outputs[rows], widths)) is not None:
@@ -55,7 +58,8 @@ def _law(changes: Floats, past: Floats, outputs: Floats, widths: list[int]) -> l
     every = np.ones(len(changes), dtype=bool)
     if len(changes) <= 2 * (past.shape[1] + outputs.shape[1]):
         return None
-    regressors, calm = np.hstack([past, outputs]), every
+    regressors = np.hstack([past, outputs])
+    calm = every
     for _ in range(TRIMMINGS):
         residuals = changes - regressors @ _fit(regressors[calm], changes[calm])
         calm = np.abs(residuals) <= OUTLYING * np.sqrt(np.mean(residuals[calm] ** 2)) + EXACT

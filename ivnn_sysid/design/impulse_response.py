@@ -38,7 +38,8 @@ def _fitted(data: Experiments, omega: Floats, width: int) -> tuple[Complexes, Fl
 
     h is constant on pieces of `width` lags. The last piece has no end, as an integrator needs.
     """
-    m, blocks = data.U.shape[1], []
+    m = data.U.shape[1]
+    blocks = []
     for span in data.spans:
         U, y = data.U[span], data.Y[span, 0]
         used = ~np.isnan(y) & (_began_at_rest(U, y) | (np.arange(len(y)) >= PIECES * width))

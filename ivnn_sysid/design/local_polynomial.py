@@ -55,7 +55,8 @@ def _in_band(spectra: list[Spectrum], omega: float, half: float, m: int) -> tupl
 
     Its covariance is σ² (Q* X)⁻¹ (Q* X)⁻*. None where the instruments do not move the inputs.
     """
-    middle, pieces = np.clip(omega, half, np.pi - half), []
+    middle = np.clip(omega, half, np.pi - half)
+    pieces = []
     for spectrum in spectra:
         near = slice(*np.searchsorted(spectrum.omega, [middle - half, middle + half], side="right"))
         if near.stop - near.start > TERMS:
@@ -69,7 +70,8 @@ def _in_band(spectra: list[Spectrum], omega: float, half: float, m: int) -> tupl
     outputs, inputs, outside, whole = np.split(np.vstack(pieces), [1, 1 + m, 1 + 2 * m], axis=2)
     if np.any(np.linalg.norm(outside[:, 0], axis=0) <= LEAST_RETURN * np.linalg.norm(whole[:, 0], axis=0)):
         return None
-    Y, X = outputs[:, 0, 0], inputs.reshape(len(inputs), -1)
+    Y = outputs[:, 0, 0]
+    X = inputs.reshape(len(inputs), -1)
     Q = np.linalg.qr(outside.reshape(X.shape))[0]
     canonical = np.linalg.svd(Q.conj().T @ np.linalg.qr(inputs[:, 0])[0], compute_uv=False)
     left, sizes, right = np.linalg.svd(Q.conj().T @ X)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.arrays import Floats, Ints
-from ..systems.linear import Linear
-from ..systems.linearisation import linearised, state_sizes
+from ..systems.linear import Linear, linearised, state_sizes
 from ..systems.protocol import Dynamics
 from .plausible import Plants
 
@@ -15,7 +14,7 @@ MOST_ITERATIONS = 60
 
 
 @dataclass(frozen=True)
-class Loop:
+class LoopSimulator:
     """The controller sets the inputs `driven`, and the others stay at `u0`. The plants' filters see `moving`.
 
     `controller_at` gives the controller at a time. `feedthrough` is the plants' usual gain within the sample,
@@ -37,7 +36,8 @@ class Loop:
 
     def linear_controller(self, time: float) -> Linear:
         """At its first state, with no error."""
-        state, no_error = self.controller_state, np.zeros(len(self.y0))
+        state = self.controller_state
+        no_error = np.zeros(len(self.y0))
         return linearised(
             self.controller_at(time), state, no_error, state_sizes(state[None]), self.error_sizes
         )
@@ -51,15 +51,16 @@ class Loop:
 
     def run(self, plants: Plants, times: Floats, R: Floats, disturbances: Floats) -> tuple[Floats, Floats]:
         """The outputs and the driven inputs (runs, time, channels), which are NaN once a run has diverged."""
-        batch, n = _Batch(plants), len(plants)
-        outputs, inputs = np.empty(disturbances.shape), np.empty((n, len(R), len(self.driven)))
-        state, u, lost = (
-            np.tile(self.controller_state, (n, 1)),
-            np.tile(self.u0, (n, 1)),
-            np.zeros(n, dtype=bool),
-        )
+        batch = _Batch(plants)
+        n = len(plants)
+        outputs = np.empty(disturbances.shape)
+        inputs = np.empty((n, len(R), len(self.driven)))
+        state = np.tile(self.controller_state, (n, 1))
+        u = np.tile(self.u0, (n, 1))
+        lost = np.zeros(n, dtype=bool)
         for t, (time, r) in enumerate(zip(times, R, strict=True)):
-            controller, relaxation = self.controller_at(time), self._relaxation(time)
+            controller = self.controller_at(time)
+            relaxation = self._relaxation(time)
             for _ in range(1 if relaxation is None else MOST_ITERATIONS):
                 added = batch.errors((u - self.u0)[:, self.moving]) + disturbances[:, t]
                 y = batch.outputs(u) + added
@@ -78,7 +79,9 @@ class Loop:
                 )
             u[:, self.driven] += change
             batch.advance(u, added, np.hstack([(u - self.u0)[:, self.moving], y - self.y0]))
-            state, outputs[:, t], inputs[:, t] = following, y, u[:, self.driven]
+            state = following
+            outputs[:, t] = y
+            inputs[:, t] = u[:, self.driven]
             outputs[lost, t] = inputs[lost, t] = np.nan
         return outputs, inputs
 
@@ -93,7 +96,8 @@ class _Batch:
         slots, places = np.unique(
             plants.chosen * len(plants) + np.arange(len(plants))[:, None], return_inverse=True
         )
-        self.places, (owners, self.runs) = places.reshape(plants.chosen.shape), np.divmod(slots, len(plants))
+        self.places = places.reshape(plants.chosen.shape)
+        owners, self.runs = np.divmod(slots, len(plants))
         self.gives = plants.chosen[self.runs] == owners[:, None]
         self.groups = [
             (plants.members[k], slice(*np.searchsorted(owners, [k, k + 1]))) for k in np.unique(owners)

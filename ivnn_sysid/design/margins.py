@@ -114,7 +114,8 @@ class _Loops:
 
 def _responses(plants: Plants, controller: Linear, omega: Floats) -> tuple[Complexes, Complexes]:
     """G and K, each (plants, frequencies, outputs, inputs)."""
-    G, K = plants.frequency_responses(omega), controller.frequency_response(omega)
+    G = plants.frequency_responses(omega)
+    K = controller.frequency_response(omega)
     return G, np.broadcast_to(K, G.shape[:2] + controller.D.shape)
 
 
@@ -122,7 +123,8 @@ def margins_of(plants: Plants, controller: Linear, coverage: float) -> Margins:
     """The count of unstable poles decides stability. The margins come from the response on its grid."""
     import pandas as pd
 
-    n, omega = len(plants), loop_grid(plants, controller)
+    n = len(plants)
+    omega = loop_grid(plants, controller)
     poles = count_unstable_poles(plants, controller.compact, omega)
     counts = poles.unstable
     stable, unstable = np.flatnonzero(counts == 0), np.flatnonzero(counts)
@@ -209,7 +211,8 @@ def _gain_margins(loops: Curves) -> tuple[Floats, Floats]:
     plants, factors, changes = loops.critical_gains(nearest=True)
     above = np.where(np.abs(factors - 1) < AT_THE_EDGE, changes > 0, factors > 1)
     below = ~above & (factors > LEAST_FACTOR)
-    least, most = np.zeros(len(loops.omega)), np.full(len(loops.omega), np.inf)
+    least = np.zeros(len(loops.omega))
+    most = np.full(len(loops.omega), np.inf)
     np.maximum.at(least, plants[below], np.minimum(factors[below], 1))
     np.minimum.at(most, plants[above], np.maximum(factors[above], 1))
     return least, most
@@ -225,15 +228,18 @@ def _phase_margins(loops: Curves) -> Floats:
 
 def _peaks(sizes: Curves) -> Floats:
     """Each plant's largest value, from ever finer grids round its highest local maxima."""
-    plants, heights = np.arange(len(sizes.omega)), sizes.values.real[..., 0]
+    plants = np.arange(len(sizes.omega))
+    heights = sizes.values.real[..., 0]
     padded = np.pad(heights, ((0, 0), (1, 1)))
     maxima = np.where((heights >= padded[:, :-2]) & (heights >= padded[:, 2:]), heights, 0)
     best = np.argpartition(maxima, -HIGHEST_PEAKS, axis=1)[:, -HIGHEST_PEAKS:].ravel()
-    owners, peaks = np.repeat(plants, HIGHEST_PEAKS), heights.max(axis=1)
+    owners = np.repeat(plants, HIGHEST_PEAKS)
+    peaks = heights.max(axis=1)
     omega, rows = sizes.omega, owners
     for _ in range(2):
         low, high = (omega[rows, np.clip(best + side, 0, omega.shape[1] - 1), None] for side in (-1, 1))
-        omega, rows = low + (high - low) * ZOOM, np.arange(len(owners))
+        omega = low + (high - low) * ZOOM
+        rows = np.arange(len(owners))
         finer = sizes.evaluate(owners, omega).real[..., 0]
         np.maximum.at(peaks, owners, finer.max(axis=1))
         best = finer.argmax(axis=1)
@@ -266,7 +272,8 @@ def _structured_size(matrices: Complexes) -> Floats:
     count = matrices.shape[-1]
     if count == 1:
         return np.abs(matrices[..., 0, 0])
-    matrices, off_diagonal = matrices.copy(), 1 - np.eye(count)
+    matrices = matrices.copy()
+    off_diagonal = 1 - np.eye(count)
     for k in list(range(count)) * BALANCING_SWEEPS:
         row, column = (
             np.linalg.norm(line * off_diagonal[k], axis=-1) + 1e-30

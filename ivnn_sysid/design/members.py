@@ -8,11 +8,10 @@ import numpy as np
 from ..data.arrays import Complexes, Floats, Ints
 from ..data.experiments import Experiments
 from ..data.single_frequency import require_several_frequencies
-from ..systems.ensemble import Ensemble
-from ..systems.linear import Linear
-from ..systems.linearisation import linearised, state_sizes
+from ..systems.ensemble import Ensemble, KeptModel, PosteriorEnsemble, RefittedModel
+from ..systems.linear import Linear, linearised, state_sizes
 from ..systems.protocol import System
-from ..systems.steady_state import come_to_rest
+from ..systems.stability import come_to_rest
 from ..uncertainty.corrected_system import predicting_ensemble
 from ..uncertainty.forecaster import Forecaster
 from .observer import observer_gain
@@ -54,7 +53,8 @@ class Members:
     @classmethod
     def at(cls, forecaster: Forecaster, data: Experiments, u0: Floats, y0: Floats | None) -> "Members":
         """With no `y0`, at the steady state. Members that are no plausible plant there are left out."""
-        chances, ensemble = _chances(forecaster), predicting_ensemble(forecaster)
+        chances = _chances(forecaster)
+        ensemble = predicting_ensemble(forecaster)
         forecaster = replace(forecaster, ensemble=ensemble, correction=None)
         if max(data.moving_inputs.sum(), ensemble.n_outputs) > MOST_CHANNELS:
             raise ValueError(f"A design is limited to {MOST_CHANNELS} inputs and as many outputs. Fit fewer.")
@@ -63,33 +63,34 @@ class Members:
                 f"A dead time of {ensemble.memory:,} samples is past the limit of {LONGEST_MEMORY:,}. "
                 "For a design, fit at a longer sample time."
             )
-        if ensemble.nominal is None:
+        if not isinstance(ensemble, RefittedModel):
             require_several_frequencies(data)
         states, y0 = _states_at(forecaster, u0, y0)
         systems = _linearised_systems(forecaster, ensemble.systems, data, states, u0)
         # A mode slower than the whole log takes a member's steady state anywhere, on no evidence.
-        slowest = -1 / max(len(data), 3 * forecaster.time)
-        drift = (
-            slowest if forecaster.settles and ensemble.nominal is None else UNSEEN_GROWTH / data.lengths.max()
-        )
+        if forecaster.stability.settles and not isinstance(ensemble, RefittedModel):
+            drift = -1 / max(len(data), 3 * forecaster.time)
+        else:
+            drift = UNSEEN_GROWTH / data.lengths.max()
         kept = {
             k: member
             for k, member in enumerate(systems[-len(chances) :])
             if member is not None
             and chances[k].any()
-            and member.linear.radius < np.exp(3 * forecaster.growth + drift)
+            and member.linear.radius < np.exp(3 * forecaster.stability.growth + drift)
         }
-        members, chances = list(kept.values()), chances[list(kept)]
-        if (posterior := ensemble.posterior) is not None:
-            drawn = _drawn_members(forecaster, posterior.systems, data, u0, y0)
+        members = list(kept.values())
+        chances = chances[list(kept)]
+        if isinstance(ensemble, PosteriorEnsemble):
+            drawn = _drawn_members(forecaster, ensemble.draws, data, u0, y0)
             members += drawn
-            chances = np.vstack([chances, np.tile(posterior.share / max(len(drawn), 1), (len(drawn), 1))])
+            chances = np.vstack([chances, np.tile(ensemble.share / max(len(drawn), 1), (len(drawn), 1))])
         if chances.sum(axis=0).min() < 0.5:
             raise ValueError(
                 "The model is unstable or undefined at this operating point, though not in the data. "
                 "Choose a point that the log visited."
             )
-        given = systems[0].linear if ensemble.nominal is not None and systems[0] is not None else None
+        given = systems[0].linear if isinstance(ensemble, RefittedModel) and systems[0] is not None else None
         return cls(tuple(members), chances / chances.sum(axis=0), u0, y0, given)
 
     @cached_property
@@ -123,13 +124,13 @@ def _chances(forecaster: Forecaster) -> Floats:
     certain = np.ones((1, ensemble.n_outputs))
     if not ensemble.members:
         return certain
-    if ensemble.kept and forecaster.correction is not None:
+    if isinstance(ensemble, KeptModel) and forecaster.correction is not None:
         return np.vstack([MAJORITY * certain, (1 - MAJORITY) * ensemble.probabilities])
-    if ensemble.posterior is None:
+    if not isinstance(ensemble, PosteriorEnsemble):
         return ensemble.probabilities
     others = ensemble.probabilities.copy()
     others[: ensemble.folds] = 0  # All the draws take the place of these typical ones.
-    return np.asarray((1 - ensemble.posterior.share) * others / (others.sum(axis=0) + 1e-300))
+    return np.asarray((1 - ensemble.share) * others / (others.sum(axis=0) + 1e-300))
 
 
 def _drawn_members(
@@ -147,14 +148,14 @@ def _states_at(forecaster: Forecaster, u0: Floats, y0: Floats | None) -> tuple[F
     """The ensemble's states at rest, or after a constant `y0`; and its output there."""
     ensemble = forecaster.ensemble
     if y0 is not None:
-        rows = 1 if forecaster.growth else ensemble.memory + 1
+        rows = 1 if forecaster.stability.unstable else ensemble.memory + 1
         return ensemble.start(np.tile(u0, (1, rows, 1)), np.tile(y0, (1, rows, 1)))[1][0], y0
-    if forecaster.settles:
+    if forecaster.stability.settles:
         states, found = come_to_rest(ensemble, u0[None], forecaster.time)
         if found[0]:
             center = ensemble.center(ensemble.run(states, u0[None, None].copy())[0])[0, 0]
             means = np.array([process.mean for process in forecaster.processes])
-            return states[0], center if forecaster.own_free_run else center + means
+            return states[0], center + means if forecaster.free_run == "middle" else center
     raise ValueError(
         "The model has no steady state at these inputs: it integrates, is unstable, oscillates or has "
         "several. Give the outputs of the operating point as y0."
@@ -166,13 +167,15 @@ def _linearised_systems(
     drawn: bool = False,
 ) -> list[Member | None]:  # fmt: skip
     """Each of the `systems`, at its part of `states`; None where it is undefined."""
-    ensemble, members = Ensemble.side_by_side(systems, data), list[Member | None]()
-    measured = np.flatnonzero(~np.isnan(data.Y).all(axis=1))
-    rows = measured[np.linspace(0, len(measured) - 1, PLACES).astype(int), None]
-    sizes, ranges = ensemble.start(data.U[rows], data.Y[rows])[1], np.ptp(data.U, axis=0) * data.moving_inputs
+    ensemble = Ensemble.side_by_side(systems, data)
+    members = list[Member | None]()
+    rows = data.warmups(1, PLACES)
+    sizes = ensemble.start(data.U[rows], data.Y[rows])[1]
+    ranges = np.ptp(data.U, axis=0) * data.moving_inputs
     first = 0
     for system in ensemble.systems:
-        own = slice(first, first := first + system.n_states)
+        own = slice(first, first + system.n_states)
+        first = own.stop
         own_sizes = state_sizes(sizes[:, own])
         linear = linearised(system, states[own], u0, own_sizes, ranges)
         if not all(np.isfinite(matrix).all() for matrix in (linear.A, linear.B, linear.C, linear.D)):
@@ -180,7 +183,7 @@ def _linearised_systems(
             continue
         observer = np.zeros(linear.C.T.shape)
         explodes = drawn and linear.radius > np.exp(UNSEEN_GROWTH / data.lengths.max())
-        if (forecaster.growth or explodes) and linear.n_states:
+        if (forecaster.stability.unstable or explodes) and linear.n_states:
             observer = observer_gain(linear, ranges[ranges > 0], own_sizes, ensemble.extent)
         members.append(Member(system, states[own], linear, observer, drawn))
     return members

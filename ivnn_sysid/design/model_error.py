@@ -14,8 +14,8 @@ from scipy.special import softmax
 
 from ..data.arrays import Complexes, Flags, Floats, Ints
 from ..data.experiments import Experiments, fill_gaps
-from ..numerics.kalman import RESTART, StateSpace
-from ..systems.ensemble import RUNAWAY, Ensemble
+from ..numerics.kalman import StateSpace
+from ..systems.ensemble import RUNAWAY, Ensemble, PosteriorEnsemble
 from ..systems.linear import Linear
 from ..uncertainty.error_process import ErrorProcess, Series, fit_error_process
 from ..uncertainty.forecaster import Forecaster
@@ -39,7 +39,7 @@ OVERLOOKED = 0.1  # of an output's deviation: what an input may do to it that no
 
 
 @dataclass(frozen=True)
-class Posterior:
+class ErrorPosterior:
     """Of one output's weights. For each of the `SCALES` it is normal, with `means` (scales, members, weights)
     and the covariance root'root of its `roots`. `odds` (members, scales) are those scales' probabilities.
 
@@ -69,33 +69,36 @@ class ModelError:
     """
 
     filters: Linear
-    posteriors: tuple[Posterior, ...]
+    posteriors: tuple[ErrorPosterior, ...]
     probabilities: Floats
     processes: tuple[ErrorProcess, ...]
 
     @classmethod
     def of(cls, members: Members, forecaster: Forecaster, whole: Experiments) -> "ModelError":
-        data = _some_rows(forecaster.ensemble.with_earlier_inputs(whole))
+        data = forecaster.ensemble.with_earlier_inputs(whole).thinned(
+            np.ones(len(whole), bool), MOST_ROWS, STRETCHES
+        )
         moving, extent = whole.moving_inputs, forecaster.ensemble.extent
         banks = _banks(members, forecaster, whole)
         filters = Linear.of(*(block_diag(*(getattr(bank, name) for bank in banks)) for name in "ABCD"))
         signals = np.hstack([(data.U - members.u0)[:, moving], fill_gaps(data.Y, members.y0) - members.y0])
         design = np.vstack([_filtered(filters, signals[span]) for span in data.spans])
-        posterior = forecaster.ensemble.posterior
-        at_rest = posterior is not None and posterior.at_rest and len(data) == len(whole)
+        ensemble = forecaster.ensemble
+        at_rest = isinstance(ensemble, PosteriorEnsemble) and ensemble.at_rest and len(data) == len(whole)
         errors = _errors(members.members, data, 1 if at_rest else forecaster.warmup)
         drawn = np.array([member.drawn for member in members.members])
         chances = members.probabilities * ~(np.abs(errors) > RUNAWAY * extent).any(axis=0)
         if not chances.any(axis=0).all():
             raise ValueError("The model diverges on its own training data, so it shows no plausible plant.")
-        posteriors, processes = [], list(forecaster.processes)
+        posteriors = []
+        processes = list(forecaster.processes)
         envelopes = _envelopes(
             members, forecaster, whole.U[:, moving].std(axis=0), np.nanstd(whole.Y, axis=0)
         )
         responses = [bank.frequency_response(members.omega)[..., 0] for bank in banks]
         for o, used in enumerate(chances.T > 0):
             own = np.where(used, errors[..., o], 0.0)
-            if forecaster.growth:
+            if forecaster.stability.unstable:
                 series = Series(own[:, [np.argmax(chances[:, o])]], np.zeros(len(data), np.int64), data.age)
                 processes[o] = fit_error_process(series, Transient.none(), extent[o], 1.0)
             roots = [
@@ -115,15 +118,6 @@ def _share_of_noise(noise: StateSpace) -> float:
     return min(noise.R / float(noise.C @ noise.initial @ noise.C + 1e-300), 1.0)
 
 
-def _some_rows(data: Experiments) -> Experiments:
-    if len(data) <= MOST_ROWS:
-        return data
-    length, pieces = MOST_ROWS // STRETCHES, []
-    for first in np.linspace(0, len(data) - length, STRETCHES).astype(int):
-        pieces += [slice(max(s.start, first), min(s.stop, first + length)) for s in data.spans]
-    return data.select([piece for piece in pieces if piece.stop > piece.start])
-
-
 def _banks(members: Members, forecaster: Forecaster, data: Experiments) -> list[Linear]:
     """For each input: time constants from none to beyond the plant's, and the plant's own modes twice.
 
@@ -132,15 +126,18 @@ def _banks(members: Members, forecaster: Forecaster, data: Experiments) -> list[
     """
     # The level of a plant that does not settle wanders with the load, so the log cannot bound a slower Δ.
     # That would only reverse the sign of the integrator, which the log does show.
-    time = forecaster.time if forecaster.settles else min(forecaster.time, 1 + data.lengths.max() / 12)
-    slowest, inputs = SLOWEST * time, np.arange(data.moving_inputs.sum())
+    time = (
+        forecaster.time if forecaster.stability.settles else min(forecaster.time, 1 + data.lengths.max() / 12)
+    )
+    slowest = SLOWEST * time
+    inputs = np.arange(data.moving_inputs.sum())
     lags = np.exp(-1 / np.geomspace(1, slowest, 1 + round(np.log(slowest) / np.log(SPACING))))
     rows = [members.members[k].linear.between(np.array([o]), inputs) for o, k in enumerate(members.typical)]
     modes = np.unique(np.concatenate([row.poles for row in rows]).round(9))
     modes = modes[modes.imag >= 0]
     resonant = (modes.imag > 0) & (1 - np.abs(modes) < np.minimum(np.angle(modes), 1) / 2)
     poles = np.r_[np.zeros(QUICK_FILTERS), lags, np.tile(_fading(modes[resonant], len(data)), 2)]
-    mirrored = _fading(modes[(np.abs(modes) > 1) & bool(forecaster.growth)], len(data))
+    mirrored = _fading(modes[(np.abs(modes) > 1) & forecaster.stability.unstable], len(data))
     first_lags = _first_lags(rows, members.omega, forecaster.ensemble.memory + 2, data)
     banks = [orthonormal_filters(poles, int(np.ceil(EARLIEST * lag))) for lag in first_lags]
     return banks + [orthonormal_filters(mirrored, 1)] * len(rows)
@@ -199,7 +196,8 @@ def _envelopes(members: Members, forecaster: Forecaster, inputs: Floats, outputs
 
     An input may do what any other does. A notch, or a model that found nothing, is no proof of silence.
     """
-    omega, chances = members.omega, members.probabilities[:, None]
+    omega = members.omega
+    chances = members.probabilities[:, None]
     each = np.log(np.linalg.norm(members.responses * inputs, axis=-1) + 1e-9 * outputs)
     logs = np.quantile(
         each, ENVELOPE, axis=0, weights=np.broadcast_to(chances, each.shape), method="inverted_cdf"
@@ -228,25 +226,22 @@ def _posterior(
     prior: Floats,
     chances: Floats,
     drawn: Flags,
-) -> Posterior:
+) -> ErrorPosterior:
     """A regression of the members' errors on the filtered inputs, both whitened by the `noise`.
 
     A member that was fitted shows nothing of what the log leaves open, so its Δ has the whole `prior`. One
     that is `drawn` lacks only the errors of structure. Its Δ has each of the `SCALES`, as likely as its
     evidence.
     """
-    series, known = np.hstack([design @ prior, errors]), ~np.isnan(errors.sum(axis=1))
-    predicted, variances = noise.filter(
-        noise.prior(series.shape[1]), series, known, np.where(ages == 0, RESTART, ages)
-    )
+    series = np.hstack([design @ prior, errors])
+    known = ~np.isnan(errors.sum(axis=1))
+    predicted, variances = noise.filter(noise.prior(series.shape[1]), series, known, ages, restart=True)
     regressors, targets = np.hsplit(
         ((series - predicted) / (CAUTION * np.sqrt(variances))[:, None])[known], [len(prior)]
     )
-    triangle, moments, identity = (
-        np.linalg.qr(regressors, mode="r"),
-        targets.T @ regressors,
-        np.eye(len(prior)),
-    )
+    triangle = np.linalg.qr(regressors, mode="r")
+    moments = targets.T @ regressors
+    identity = np.eye(len(prior))
     means, roots, evidence, gains = [], [], [], []
     for scale in SCALES:
         sizes = np.r_[np.full(len(prior) - 1, scale), 1.0]  # the last weight is the offset
@@ -261,4 +256,4 @@ def _posterior(
     odds = (1 - whole) * softmax(np.transpose(evidence), axis=1) + whole * (SCALES == 1)
     misfits = np.sum(targets**2, axis=0) - np.outer([0, 1], np.max(gains, axis=0))
     usual = np.quantile(misfits[1], 0.5, weights=chances, method="inverted_cdf")
-    return Posterior(np.array(means), np.array(roots), odds, misfits / max(usual, 1))
+    return ErrorPosterior(np.array(means), np.array(roots), odds, misfits / max(usual, 1))

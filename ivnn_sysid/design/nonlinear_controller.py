@@ -34,7 +34,8 @@ class NonlinearController:
     @classmethod
     def of(cls, system: Any, dt: float | None, error_sizes: Floats, duration: float) -> "NonlinearController":
         """It will see errors of about `error_sizes`, at times from 0 to `duration`."""
-        equations, rng = TimedStepper(SystemCopy.of(system), None), np.random.default_rng(0)
+        equations = TimedStepper(SystemCopy.of(system), None)
+        rng = np.random.default_rng(0)
         states = rng.normal(size=(PROBES, equations.n_states)) * np.geomspace(1e-2, 1e3, PROBES)[:, None]
         errors = rng.normal(size=(PROBES, len(error_sizes))) * error_sizes
         equations.check_repeatable(np.zeros(equations.n_states), errors[0])
@@ -65,8 +66,10 @@ class NonlinearController:
         def residual(x: Floats, runs: Any) -> Floats:
             return x - z[runs] - half_step * self.equations.step(x, errors[runs])
 
-        x, runs = z.copy(), np.arange(len(z))
-        misses, lengths = residual(x, runs), np.ones((len(z), 1))
+        x = z.copy()
+        runs = np.arange(len(z))
+        misses = residual(x, runs)
+        lengths = np.ones((len(z), 1))
         sizes = np.abs(z) + np.abs(misses)
         sizes = np.maximum(sizes, 1e-3 * sizes.max(axis=1, keepdims=True)) + 1e-100
         x[~np.isfinite(misses).all(axis=1)] = np.nan

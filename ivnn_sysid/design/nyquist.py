@@ -60,7 +60,8 @@ def _return_difference(plants: Plants, controller: DelaySystem, omega: Complexes
 
     It is taken as det [[I − F, −G], [K, I]]: next to an integrator, the product G K would round the I away.
     """
-    (G, F), K = plants.open_responses(omega), controller.frequency_response(omega)
+    G, F = plants.open_responses(omega)
+    K = controller.frequency_response(omega)
     p, m = G.shape[-2:]
     if p == m == 1:
         return np.asarray(1 - F + G * K)[..., 0, 0]
@@ -77,8 +78,10 @@ def _count_zeros(log_of: Callable[[Ints, Floats], Complexes], n: int, omega: Flo
     A function that never gets smooth has a zero on the circle, to within rounding, and counts as unstable.
     """
     # The first cell lies across ω = 0, and only half of its turn belongs to the upper half circle.
-    grid, owners = np.r_[-omega[0], omega], np.arange(n)
-    points, shares = np.broadcast_to(grid, (n, len(grid))), np.r_[0.5, np.ones(len(omega) - 1)][None]
+    grid = np.r_[-omega[0], omega]
+    owners = np.arange(n)
+    points = np.broadcast_to(grid, (n, len(grid)))
+    shares = np.r_[0.5, np.ones(len(omega) - 1)][None]
     logs = log_of(owners, grid)
     turns, undecided = np.zeros(n), np.zeros(n, dtype=bool)
     added = [(owners[:0], omega[:0])]
@@ -92,7 +95,8 @@ def _count_zeros(log_of: Callable[[Ints, Floats], Complexes], n: int, omega: Flo
         rows, cells = np.nonzero(rough & ~undecided[owners, None])
         if not len(rows):
             break
-        owners, shares = owners[rows], np.broadcast_to(shares, rough.shape)[rows, cells, None]
+        owners = owners[rows]
+        shares = np.broadcast_to(shares, rough.shape)[rows, cells, None]
         points = np.linspace(points[rows, cells], points[rows, cells + 1], PARTS + 1, axis=1)
         logs = np.column_stack([logs[rows, cells], log_of(owners, points[:, 1:-1]), logs[rows, cells + 1]])
         added.append((np.repeat(owners, PARTS - 1), points[:, 1:-1].ravel()))

@@ -19,7 +19,8 @@ def observer_gain(linear: Linear, input_sizes: Floats, state_sizes: Floats, outp
 
     States that only hold past inputs, as in a dead time, are never corrected. They count as further inputs.
     """
-    history, gain = input_history(links_of(linear.A)), np.zeros(linear.C.T.shape)
+    history = input_history(links_of(linear.A))
+    gain = np.zeros(linear.C.T.shape)
     own = np.flatnonzero(~history)
     A, C, rows = linear.A[np.ix_(own, own)], linear.C[:, own], linear.A[own]
     B = np.hstack([linear.B[own] * input_sizes, rows * _history_sizes(linear, history, input_sizes)])
@@ -44,7 +45,9 @@ def steady_covariance(A: Floats, C: Floats, Q: Floats, R: Floats) -> Floats:
     After k rounds it is the Kalman filter's covariance at sample 2^k. SciPy's solver has to sort eigenvalues
     into those inside and outside the unit circle, which fails when they crowd round an integrator's.
     """
-    transition, information, P = A, C.T @ np.linalg.solve(R, C), Q
+    transition = A
+    information = C.T @ np.linalg.solve(R, C)
+    P = Q
     for _ in range(MOST_DOUBLINGS):
         update = np.linalg.inv(np.eye(len(A)) + P @ information)
         growth = transition @ update @ P @ transition.T

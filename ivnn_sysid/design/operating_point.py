@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..data.arrays import Flags, Floats
+from ..systems.protocol import run_held
 from ..uncertainty.band_model import BandModel
 from ..uncertainty.support import Support
 from .members import Members
@@ -22,12 +23,15 @@ def place_in_data(model: BandModel, U: Floats, Y: Floats) -> tuple[Flags, Flags]
     The middle of a two-level test is the latter, since the outputs passed through it. Where they did not, a
     gap in the inputs is outside the data.
     """
-    U, Y, inputs = np.ascontiguousarray(U), np.ascontiguousarray(Y), model.forecaster.support
-    beyond = inputs.without_gaps().judge(U, U)[0] + model.envelope.levels.judge(Y, Y)[0] > 0
+    U = np.ascontiguousarray(U)
+    Y = np.ascontiguousarray(Y)
+    inputs = model.forecaster.support
+    beyond = inputs.without_gaps().judge(U, U)[0] + model.width_model.levels.judge(Y, Y)[0] > 0
     in_gap = (inputs.judge(U, U)[0] > 0) & ~beyond
     unvisited = np.zeros(len(Y), dtype=bool)
     for trained, wanted in zip(model.data.Y.T, Y.T, strict=True):
-        levels, wanted = Support.of(trained[:, None], np.zeros((1, 0))), wanted[:, None].copy()
+        levels = Support.of(trained[:, None], np.zeros((1, 0)))
+        wanted = wanted[:, None].copy()
         unvisited |= levels.judge(wanted, wanted)[0] > 0
     return beyond | (in_gap & unvisited), in_gap & ~unvisited
 
@@ -36,11 +40,15 @@ def doubts_about(members: Members, model: BandModel, y0_given: bool) -> tuple[bo
     """Whether the point lies outside the data, and the warnings."""
     forecaster = model.forecaster
     outside, between = (bool(flags[0]) for flags in place_in_data(model, members.u0[None], members.y0[None]))
-    notes = [
-        "The operating point lies outside the training data, or in a gap of them. The plant there is "
-        "extrapolated, and may lie outside its ranges."
-    ] * outside + [BETWEEN_LEVELS] * between
-    if y0_given and forecaster.settles:
+    notes = []
+    if outside:
+        notes.append(
+            "The operating point lies outside the training data, or in a gap of them. The plant there is "
+            "extrapolated, and may lie outside its ranges."
+        )
+    if between:
+        notes.append(BETWEEN_LEVELS)
+    if y0_given and forecaster.stability.settles:
         with np.errstate(all="ignore"):
             rests = _held(members, members.u0[None], int(5 * forecaster.time) + 1)[-1, :, 0]
         if np.any(np.abs(rests - members.y0) > 0.1 * forecaster.ensemble.extent):
@@ -64,7 +72,8 @@ def _curvature(members: Members, model: BandModel) -> list[str]:
         [members.members[k].linear.step_response(length)[:, o] for o, k in enumerate(members.typical)], axis=1
     ) * steps.sum(axis=1)
     real = (up - down) / 2
-    size, felt = np.abs(real).max(axis=(0, 2)), FAINT * forecaster.ensemble.extent
+    size = np.abs(real).max(axis=(0, 2))
+    felt = FAINT * forecaster.ensemble.extent
     if np.any((size > felt) & ~linear.any(axis=(0, 2))):
         raise ValueError(
             "The model is flat at this operating point, and jumps nearby, as a tree or a dead zone does. "
@@ -80,8 +89,9 @@ def _curvature(members: Members, model: BandModel) -> list[str]:
 
 def _held(members: Members, inputs: Floats, length: int) -> Floats:
     """The typical members' outputs (time, outputs, rows of `inputs`) under constant inputs."""
-    U, runs = np.repeat(inputs[:, None], length, axis=1), []
+    runs = []
     for output, k in enumerate(members.typical):
         member = members.members[k]
-        runs.append(member.system.run(np.tile(member.state, (len(U), 1)), U)[0][..., output].T)
+        states = np.tile(member.state, (len(inputs), 1))
+        runs.append(run_held(member.system, states, inputs, length)[0][..., output].T)
     return np.stack(runs, axis=1)

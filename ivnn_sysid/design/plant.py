@@ -16,7 +16,7 @@ from ..estimators.base import draw_seed
 from ..export.control_system import signal_names
 from ..systems.linear import Linear
 from ..uncertainty.band_model import BandModel
-from .characteristics import MOST_POINTS, Kind, characteristics, remark_on_sign, units_of
+from .characteristics import MOST_POINTS, Behaviour, characteristics, remark_on_sign, units_of
 from .controller import read_controller
 from .margins import Margins, margins_of
 from .measured import MeasuredResponse, measured_response
@@ -92,7 +92,8 @@ class UncertainPlant:
     def __getitem__(self, key: tuple[Any, Any]) -> "UncertainPlant":
         if not isinstance(key, tuple) or len(key) != 2:
             raise TypeError("Index a plant as plant[outputs, inputs], by names or numbers.")
-        rows, columns = _positions(key[0], self.outputs), _positions(key[1], self.inputs)
+        rows = _positions(key[0], self.outputs)
+        columns = _positions(key[1], self.inputs)
         return replace(
             self, u0=self.u0[columns], y0=self.y0[rows], outputs=self.outputs[rows],
             inputs=self.inputs[columns], _channels=(self._channels[0][rows], self._channels[1][columns]),
@@ -148,7 +149,8 @@ class UncertainPlant:
                 f"omega must lie above 0, and up to the Nyquist frequency of {np.pi / self._step:g}."
             )
         grid = np.union1d(self._members.omega, asked)  # the phase is unwrapped along a fine one
-        at, nominal = np.searchsorted(grid, asked), self._nominal.frequency_response(grid)
+        at = np.searchsorted(grid, asked)
+        nominal = self._nominal.frequency_response(grid)
 
         def phases(responses: Complexes) -> Floats:
             """Each starts within half a turn of the typical one, whose start is from −225° to 135°."""
@@ -192,11 +194,13 @@ class UncertainPlant:
         if check_count(order, "order", 0) > MOST_ORDER:
             raise ValueError(f"order is past the limit of {MOST_ORDER}.")
         self._require_borne_out()
-        omega, ranges = self._members.omega, self._model.forecaster.ensemble.extent[self._channels[0]]
+        omega = self._members.omega
+        ranges = self._model.forecaster.ensemble.extent[self._channels[0]]
         scales = np.ones(len(ranges)) if scales is None else as_floats(np.atleast_1d(scales), "scales")
         if scales.shape != ranges.shape or not np.all((scales > 0) & np.isfinite(scales)):
             raise ValueError(f"scales must hold a positive number for each of {list(self.outputs.names)}.")
-        nominal, responses = self._nominal.frequency_response(omega), self._plants.frequency_responses(omega)
+        nominal = self._nominal.frequency_response(omega)
+        responses = self._plants.frequency_responses(omega)
         if not has_left_inverse(nominal[0], ranges):
             raise ValueError(
                 f"The outputs cannot tell the inputs {list(self.inputs.names)} apart, so no relative error "
@@ -238,7 +242,8 @@ class UncertainPlant:
             f"The plant at {self.inputs.valued(self.u0)}, where {self.outputs.valued(self.y0)}. "
             f"Medians, with {100 * self.coverage:g}% ranges:"
         ]
-        step, shape = self.step(), (-1, len(self.outputs), len(self.inputs))
+        step = self.step()
+        shape = (-1, len(self.outputs), len(self.inputs))
         lower, upper = step.lower.reshape(shape), step.upper.reshape(shape)
         for (o, i), figures in self._figures.items():
             lines.append(f"  {self.inputs.names[i]} → {self.outputs.names[o]}")
@@ -272,23 +277,28 @@ class UncertainPlant:
         """By output and input, each quantity's range and unit."""
         figures = {}
         for o, i in np.ndindex(len(self.outputs), len(self.inputs)):
-            channel, units = self[o, i], units_of(self.outputs.units[o], self.inputs.units[i], self.dt)
+            channel = self[o, i]
+            units = units_of(self.outputs.units[o], self.inputs.units[i], self.dt)
             plants = self._plants.between(*channel._channels)
             found = characteristics(
-                plants, self._kind, channel._length, self._members.omega, self._step, self.coverage
+                plants, self._behaviour, channel._length, self._members.omega, self._step, self.coverage
             )
             figures[o, i] = {name: (figure, units[name]) for name, figure in found.items()}
         return figures
 
     @cached_property
-    def _kind(self) -> Kind:
+    def _behaviour(self) -> Behaviour:
         """A pole that hardly grows over the whole log is an integrator's."""
         forecaster = self._model.forecaster
-        if forecaster.growth * self._model.data.lengths.max() > UNSEEN_GROWTH:
+        if forecaster.stability.growth * self._model.data.lengths.max() > UNSEEN_GROWTH:
             return "unstable"
         # An integrator too weak to show in a run still leaves no steady gain.
         typical = Plants.typical(self._members, self._error.filters).state_space(0)
-        return "settling" if forecaster.settles and typical.radius < 1 - ON_THE_CIRCLE else "integrating"
+        return (
+            "settling"
+            if forecaster.stability.settles and typical.radius < 1 - ON_THE_CIRCLE
+            else "integrating"
+        )
 
     @property
     def _step(self) -> float:
@@ -328,9 +338,9 @@ class UncertainPlant:
         """The samples in which the typical members settle, or else show how they do not."""
         forecaster = self._model.forecaster
         least = forecaster.ensemble.memory + 12
-        if self._kind != "settling":
+        if self._behaviour != "settling":
             return least + int(
-                3 * forecaster.time if self._kind == "unstable" else min(forecaster.time / 10, 1000)
+                3 * forecaster.time if self._behaviour == "unstable" else min(forecaster.time / 10, 1000)
             )
         length = min(int(20 * forecaster.time) + 2 * least, LONGEST_STEP)
         steps = (
@@ -348,7 +358,7 @@ class UncertainPlant:
         The doubt about the plant is often slower than the plant, so this may be well past `_length`.
         """
         length = self._length
-        if self._kind != "settling":
+        if self._behaviour != "settling":
             return self._step_band(length)
         gain = self._band(lambda plants: plants.frequency_responses(np.zeros(1)).real)
         final = np.array([gain.lower, gain.upper])
@@ -379,10 +389,9 @@ def _positions(key: Any, signals: Signals) -> Ints:
         kept = list(positions[key])
     else:
         wanted = [key] if isinstance(key, str) or not np.iterable(key) else list(key)
-        for name in (
-            name for name in wanted if name not in (*signals.names, *positions, *(positions - len(signals)))
-        ):
-            raise KeyError(f"The plant has no channel {name!r} among {list(signals.names)}.")
+        for name in wanted:
+            if name not in (*signals.names, *positions, *(positions - len(signals))):
+                raise KeyError(f"The plant has no channel {name!r} among {list(signals.names)}.")
         kept = [signals.names.index(name) if isinstance(name, str) else positions[name] for name in wanted]
     if not kept or len(set(kept)) < len(kept):
         raise KeyError(f"Keep one or more of {list(signals.names)}, each once.")

@@ -152,7 +152,8 @@ class Plants:
     def _member_parts(self) -> Iterator[tuple[Ints, Ints, Ints, DelaySystem]]:
         """For each way in which a member is used: by which plants, for which outputs, from which of the
         `_signals`, and that part of it. An output that is not shown matters only if the filters see it."""
-        signals, p = self._signals, self.chosen.shape[1]
+        signals = self._signals
+        p = self.chosen.shape[1]
         matters = np.isin(np.arange(p), self.outputs) | self.filters.B[:, self._n_inputs :].any()
         bits = 1 << np.arange(p)
         for k in np.unique(self.chosen[:, matters]):

@@ -28,8 +28,10 @@ def range_of(samples: Floats, coverage: float) -> Range:
 
     A NaN stands for a run that diverged, and lies beyond both edges.
     """
-    lost, ranked = np.count_nonzero(np.isnan(samples), axis=0), np.sort(samples, axis=0)
-    outside, last = max(int((len(samples) + 1) * (1 - coverage) / 2 + 1e-9) - 1, 0), len(samples) - 1
+    lost = np.count_nonzero(np.isnan(samples), axis=0)
+    ranked = np.sort(samples, axis=0)
+    outside = max(int((len(samples) + 1) * (1 - coverage) / 2 + 1e-9) - 1, 0)
+    last = len(samples) - 1
 
     def at(rank: Any, beyond: float) -> Any:
         values = np.take_along_axis(ranked, np.broadcast_to(np.maximum(rank, 0), (1, *lost.shape)), axis=0)[0]

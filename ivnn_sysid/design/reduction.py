@@ -50,11 +50,9 @@ def without_repeated_modes(model: Linear) -> Linear:
     fewer = next(filter(None, map(truncated, range(1, too_many))), None)
     if fewer is None:
         return model
-    A, B, C = (
-        block_diag(decaying.A, fewer.A),
-        np.vstack([decaying.B, fewer.B]),
-        np.hstack([decaying.C, fewer.C]),
-    )
+    A = block_diag(decaying.A, fewer.A)
+    B = np.vstack([decaying.B, fewer.B])
+    C = np.hstack([decaying.C, fewer.C])
     return Linear.of(A, B, C, model.D)
 
 
@@ -88,7 +86,8 @@ def _truncations(
 
     def truncated(order: int) -> Linear | None:
         roots = np.sqrt(singular[:order])
-        into, back = left[:, :order].T @ seen / roots[:, None], reachable.T @ right[:order].T / roots
+        into = left[:, :order].T @ seen / roots[:, None]
+        back = reachable.T @ right[:order].T / roots
         trial = Linear.of(into @ model.A @ back, into @ model.B, model.C @ back, model.D)
         misses = np.abs(trial.frequency_response(omega) - response) * inputs
         return trial if np.all(misses <= tolerance * sizes) else None
@@ -99,7 +98,8 @@ def _truncations(
 def continuous_image(model: Linear, dt: float) -> tuple[Floats, Floats, Floats, Floats]:
     """The matrices that Tustin's rule samples to `model`."""
     identity = np.eye(model.n_states)
-    inverse, gain = np.linalg.inv(model.A + identity), 2 / np.sqrt(dt)
+    inverse = np.linalg.inv(model.A + identity)
+    gain = 2 / np.sqrt(dt)
     return (
         2 / dt * inverse @ (model.A - identity),
         gain * inverse @ model.B,

@@ -20,7 +20,8 @@ def missed_gain(plants: Plants, measured: MeasuredResponse) -> tuple[float, floa
     if not len(measured.omega):
         return None
     responses = np.abs(plants.frequency_responses(measured.omega))
-    sizes, worst = np.abs(measured.response), None
+    sizes = np.abs(measured.response)
+    worst = None
     for output, column in np.ndindex(sizes.shape[1:]):
         shown = ~np.isnan(sizes[:, output, column])
         excess = _excess(sizes[shown, output, column], responses[:, shown, output, column])

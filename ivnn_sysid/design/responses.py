@@ -148,8 +148,11 @@ class BodeBand(_Grid):
 
     def _draw_measured(self, axes: Any) -> None:
         """Each phase is shown within half a turn of the median's."""
-        omega, shape, rising = self.measured.omega, (-1, *axes[::2].shape), np.argsort(self.omega)
-        responses, centers = self.measured.response.reshape(shape), self.phase.center[rising].reshape(shape)
+        omega = self.measured.omega
+        shape = (-1, *axes[::2].shape)
+        rising = np.argsort(self.omega)
+        responses = self.measured.response.reshape(shape)
+        centers = self.phase.center[rising].reshape(shape)
         style = {"linestyle": "none", "marker": "o", "markersize": 2.5, "color": "0.1", "zorder": 3}
         for o, i in np.ndindex(shape[1:]):
             shown = ~np.isnan(responses[:, o, i]) & (self.omega.min() <= omega) & (omega <= self.omega.max())

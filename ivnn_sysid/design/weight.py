@@ -39,10 +39,12 @@ def covering_weight(omega: Floats, sizes: Floats, order: int) -> tuple[Floats, F
 
     It covers them at `omega`, and also at the frequencies to which Tustin's rule maps those.
     """
-    nu, sizes = np.r_[omega, 2 * np.tan(np.minimum(omega, np.pi - 1e-6) / 2)], np.tile(np.log(sizes), 2)
+    nu = np.r_[omega, 2 * np.tan(np.minimum(omega, np.pi - 1e-6) / 2)]
+    sizes = np.tile(np.log(sizes), 2)
     bins = np.digitize(np.log(nu), np.linspace(np.log(omega[0]), np.log(30), POINTS))
     peaks = np.array([np.flatnonzero(bins == b)[np.argmax(sizes[bins == b])] for b in np.unique(bins)])
-    worth, pairs = _worth(np.exp(sizes[peaks])), order // 2
+    worth = _worth(np.exp(sizes[peaks]))
+    pairs = order // 2
 
     def polynomial(logs: Floats) -> Floats:
         corners, dampings = np.split(np.exp(logs), [order - pairs])
@@ -62,7 +64,9 @@ def covering_weight(omega: Floats, sizes: Floats, order: int) -> tuple[Floats, F
     def bounds(gain: float, corner: float, damping: float) -> Floats:
         return np.r_[gain, np.tile(np.log(np.repeat([corner, damping], [order - pairs, pairs])), 2)]
 
-    low, high, best = bounds(-np.inf, omega[0] / 2, 0.2), bounds(np.inf, 30, 30), (np.inf, np.zeros(0))
+    low = bounds(-np.inf, omega[0] / 2, 0.2)
+    high = bounds(np.inf, 30, 30)
+    best = (np.inf, np.zeros(0))
     for corner in np.geomspace(4 * omega[0], 1, STARTS):
         start = bounds(sizes.max(), corner, 1) + np.linspace(0, 1, 1 + 2 * order)
         x = least_squares(misfit, start, bounds=(low, high), max_nfev=60, ftol=1e-3).x

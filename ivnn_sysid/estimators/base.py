@@ -17,7 +17,8 @@ from ..data.experiments import Experiments
 from ..data.query import Query, read_query
 from ..metrics import unbroken_experiments
 from ..numerics.parallel import workers
-from ..systems.ensemble import Ensemble
+from ..storage import save
+from ..systems.ensemble import RefittedModel
 from ..systems.protocol import System
 from ..uncertainty.forecaster import Forecaster
 from ..uncertainty.held_out import fit_forecaster
@@ -96,8 +97,6 @@ class DynamicEstimator(RegressorMixin, BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `ivnn_sysid.load`. It holds no code, but may hold data."""
-        from ..storage import save
-
         save(self, path)
 
     def _scoring_query(self, record: Any, groups: Any) -> Query:
@@ -144,7 +143,7 @@ class PointModel(DynamicEstimator):
     def simulator_(self) -> Any:
         """The fitted `System`."""
         self._require_fitted()
-        return self.forecaster_.ensemble.nominal
+        return self.forecaster_.ensemble.systems[0]
 
     def memory_needed(self, n_inputs: int, n_outputs: int) -> int:
         raise NotImplementedError
@@ -178,6 +177,8 @@ class PointModel(DynamicEstimator):
 
     def adopt(self, simulator: System, channels: Channels, data: Experiments) -> Self:
         """Become fitted, with a simulator that `identify` gave for these data."""
-        self._forecaster = fit_forecaster(Ensemble.alone(simulator, data), data, True).forecaster
+        self._forecaster = fit_forecaster(
+            RefittedModel.alone(simulator, data), data, "corrected model"
+        ).forecaster
         self._remember(replace(channels, dt=channels.dt or self.sample_time()))
         return self

@@ -102,7 +102,8 @@ class GaussianProcessNARX(PointModel):
     def _one_step(self, query: Query) -> Floats:
         center = np.empty(query.Y.shape)
         for span in query.spans:
-            U, Y = query.U[span], query.Y[span].copy()
+            U = query.U[span]
+            Y = query.Y[span].copy()
             if np.isnan(Y[0]).all():
                 Y[0] = super().predict(U[:1]).ravel()
             center[span] = self.simulator_.one_step(U, Y)

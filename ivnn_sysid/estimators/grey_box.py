@@ -56,6 +56,8 @@ class GreyBox(PointModel):
     True
     """
 
+    white_box_: WhiteBox
+
     def __init__(
         self, white_box: Any, mode: str = "inputs", *, xlag: Any = None, ylag: Any = None,
         kernel: str = "auto", random_state: Any = None,
@@ -116,7 +118,8 @@ class GreyBox(PointModel):
         query = self._query(X, y_init, y, warmup, horizon, steps, groups)
         if query.horizon != 1:
             return predicted
-        center, warmup = predicted.reshape(query.Y.shape), self.forecaster_.warmup
+        center = predicted.reshape(query.Y.shape)
+        warmup = self.forecaster_.warmup
         for span in query.spans:
             measured = np.flatnonzero(~np.isnan(query.Y[span]).all(axis=1))
             rows = slice(span.start + int(measured.min(initial=len(center))), span.stop)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..band import Band
 from ..data import Record
 from ..data.arrays import (
+    Flags,
     Floats,
     Names,
     as_columns,
@@ -33,6 +34,7 @@ from ..network.layout import Layout
 from ..network.shallow import IntervalNetwork, Network, check_activation
 from ..network.training import location_and_scale
 from ..network.widening import check_solver
+from ..storage import save
 from ..uncertainty.static.adaptation import Adaptation, steered_band, updated
 from ..uncertainty.static.folds import assign_folds
 from ..uncertainty.static.model import Settings, StaticModel, fit_static
@@ -94,6 +96,17 @@ class IntervalNetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """
 
     model_: StaticModel
+    input_offset_: Annotated[Floats, "inputs"]
+    feature_names_in_: Any
+    output_names_: Names | None
+    dt_: float | None
+    input_units_: Names | None
+    output_units_: Names | None
+    _constant_inputs: Annotated[Flags, "inputs"]
+    _one_dimensional: bool
+    _seen_inputs: Annotated[Floats, "3, inputs"] | None
+    _seen_outputs: Annotated[Floats, "3, outputs"] | None
+    _adaptation: Adaptation
 
     def __init__(
         self,
@@ -160,11 +173,9 @@ class IntervalNetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 )
 
         self.input_offset_, scale = location_and_scale(X)
-        self.output_names_, self._constant_inputs, self._one_dimensional = (
-            output_names,
-            scale == 0,
-            y.ndim == 1,
-        )
+        self.output_names_ = output_names
+        self._constant_inputs = scale == 0
+        self._one_dimensional = y.ndim == 1
         self._seen_inputs, self._seen_outputs = seen_ranges(X), seen_ranges(Y)
         self.model_ = fit_static(self._centered(X), Y, folds, settings, as_generator(self.random_state))
         self._adaptation = Adaptation.neutral(self.model_)
@@ -279,8 +290,6 @@ class IntervalNetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `ivnn_sysid.load`. It holds the data, but no code."""
-        from ..storage import save
-
         save(self, path)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -303,7 +312,8 @@ class IntervalNetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if isinstance(X, Record):
             if y is not None:
                 raise ValueError("X is a Record, which holds its own outputs: leave y out.")
-            y, names = X.y if X.n_outputs else None, X.output_names
+            y = X.y if X.n_outputs else None
+            names = X.output_names
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         return as_floats(y, "y"), names

@@ -8,7 +8,7 @@ import numpy as np
 from ..data.arrays import Flags, check_count
 from ..data.blocks import validation_rows
 from ..data.experiments import Experiments
-from ..identify.growth import LINEAR_PENALTY, linear_fit
+from ..identify.enlargement import LINEAR_PENALTY, linear_fit
 from ..identify.problem import Fit, Problem
 from ..identify.training import finish, pole_radius, train
 from ..systems.ensemble import free_run_errors
@@ -88,7 +88,8 @@ class NeuralNARX(PointModel):
         return structure
 
     def identify(self, data: Experiments, seed: int) -> Mixture:
-        problem, structure = Problem.of(data), self._structure(data.moving_inputs, data.Y.shape[1])
+        problem = Problem.of(data)
+        structure = self._structure(data.moving_inputs, data.Y.shape[1])
         rng = np.random.default_rng(seed if self.random_state is None else draw_seed(self.random_state))
         # Closed-loop training can steer an unstable network through the noise of its training data. Only
         # rows that it has not seen, in a run from a fresh start, show that.
@@ -116,17 +117,20 @@ def _restarted_error(problem: Problem, fit: Fit, data: Experiments, rows: Flags)
 
 def _initial(problem: Problem, structure: Structure, decay: float, rng: np.random.Generator) -> Fit:
     """Random units with no effect, and for each output a nearly linear one that carries the ARX model."""
-    lagged, seen, p = len(structure.lagged), structure.seen, structure.n_outputs
+    lagged = len(structure.lagged)
+    seen = structure.seen
+    p = structure.n_outputs
     linear = linear_fit(problem, Structure(structure.n_inputs, p, structure.lagged)).theta.reshape(p, -1)
-    theta, penalty = np.zeros(structure.n_weights), np.full(structure.n_weights, decay)
-    (output_layer, hidden_layer), output_penalty = structure.split(theta), structure.split(penalty)[0]
+    theta = np.zeros(structure.n_weights)
+    penalty = np.full(structure.n_weights, decay)
+    output_layer, hidden_layer = structure.split(theta)
+    output_penalty = structure.split(penalty)[0]
     hidden_layer[:] = rng.normal(size=hidden_layer.shape) / np.r_[np.full(seen, np.sqrt(max(seen, 1))), 1]
-    output_layer[:, 0], output_layer[:, 1 + seen : 1 + lagged] = linear[:, 0], linear[:, 1 + seen :]
+    output_layer[:, 0] = linear[:, 0]
+    output_layer[:, 1 + seen : 1 + lagged] = linear[:, 1 + seen :]
     for o in range(min(p, structure.hidden)):
-        hidden_layer[o], output_layer[o, 1 + lagged + o] = (
-            SMALL_SLOPE * np.r_[linear[o, 1 : 1 + seen], 0],
-            1 / SMALL_SLOPE,
-        )
+        hidden_layer[o] = SMALL_SLOPE * np.r_[linear[o, 1 : 1 + seen], 0]
+        output_layer[o, 1 + lagged + o] = 1 / SMALL_SLOPE
     output_penalty[:, : 1 + lagged] = LINEAR_PENALTY
     # The paper's networks have no linear path beside the hidden layer.
     output_penalty[:, 1 : 1 + seen] = np.inf
@@ -136,7 +140,8 @@ def _initial(problem: Problem, structure: Structure, decay: float, rng: np.rando
 
 def _contracted(problem: Problem, fit: Fit) -> Fit:
     """Weaken an unstable linear feedback, which open-loop training can leave, until the run stays bounded."""
-    shape, theta = fit.structure, fit.theta.copy()
+    shape = fit.structure
+    theta = fit.theta.copy()
     while pole_radius(shape, theta) > 1:
         shape.split(theta)[0][:, 1 + shape.seen : 1 + len(shape.lagged)] *= 0.995 ** shape.lags[shape.seen :]
     return Fit.begin(problem, shape, theta, fit.penalty)

@@ -90,10 +90,12 @@ class StateSpaceModel(PointModel):
         return _count_or_auto(self.order, "order", 1) or 1
 
     def identify(self, data: Experiments, seed: int) -> Mixture:
-        order, hidden = _count_or_auto(self.order, "order", 1), _count_or_auto(self.hidden, "hidden", 0)
+        order = _count_or_auto(self.order, "order", 1)
+        hidden = _count_or_auto(self.hidden, "hidden", 0)
         seeds = (seed if self.random_state is None else draw_seed(self.random_state),)
         loop = find_loop(data, self.feedback, None, None)
-        problem, checked = Problem.of(data, loop.matters), validation_rows(data)
+        problem = Problem.of(data, loop.matters)
+        checked = validation_rows(data)
         with np.errstate(all="ignore"):
             outputs = (
                 Problem.of(data.output(o), loop.matters).thinned(ROWS_FOR_TIMING)

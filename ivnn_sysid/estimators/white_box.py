@@ -13,7 +13,14 @@ from ..data.channels import Channels, same_rate
 from ..data.experiments import Experiments
 from ..identify.physics.objective import Objective
 from ..identify.physics.optimisers import OPTIMISERS
-from ..identify.physics.search import Run, Search, prepared, refined, run_search, sampled_states
+from ..identify.physics.search import (
+    GlobalSearch,
+    SearchResult,
+    prepared,
+    refined,
+    run_search,
+    sampled_states,
+)
 from ..identify.physics.unknowns import read_bounds, read_state_bounds
 from ..identify.physics.white_box import WhiteBoxSimulator
 from ..numerics.parallel import workers
@@ -143,7 +150,8 @@ class WhiteBox(PointModel):
 
         In the warm-up they are estimated from its measurements; NaN if it has none.
         """
-        query, white = self._query(X, y_init, y, warmup, None, steps, groups), self._fitted()
+        query = self._query(X, y_init, y, warmup, None, steps, groups)
+        white = self._fitted()
         states = np.full((len(query.U), white.n_states), np.nan)
         for span in query.spans:
             U, Y = query.U[span], query.Y[span][: query.warmup]
@@ -167,12 +175,12 @@ class WhiteBox(PointModel):
         return int(self._checked_system().nstates or 0)
 
     def identify(self, data: Experiments, seed: int) -> WhiteBoxSimulator:
-        (m, p), system, search = (data.U.shape[1], data.Y.shape[1]), self._checked_system(), self._search()
+        m, p = (data.U.shape[1], data.Y.shape[1])
+        system = self._checked_system()
+        search = self._search()
         self.check_channels(Channels(np.zeros(m), p, False, None, None, None))
-        parameters, limits = (
-            read_bounds(system, self.bounds),
-            read_state_bounds(system, self.initial_state, self.x0),
-        )
+        parameters = read_bounds(system, self.bounds)
+        limits = read_state_bounds(system, self.initial_state, self.x0)
         refine = self.max_step is None and self.method == "rk4"
         objective = prepared(Objective.of(self._stepper(data.dt), parameters, limits, data), refine)
         root = np.random.SeedSequence(seed if self.random_state is None else draw_seed(self.random_state))
@@ -216,11 +224,11 @@ class WhiteBox(PointModel):
             )
         return self.system
 
-    def _search(self) -> Search:
+    def _search(self) -> GlobalSearch:
         if self.optimiser not in OPTIMISERS:
             raise ValueError(f"optimiser must be one of {list(OPTIMISERS)}, not {self.optimiser!r}.")
         check_count(self.n_runs, "n_runs", 1)
-        return Search(
+        return GlobalSearch(
             self.optimiser,
             check_count(self.population, "population", 5),
             check_count(self.generations, "generations", 1),
@@ -232,7 +240,8 @@ class WhiteBox(PointModel):
             raise ValueError(f"method must be 'rk4' or 'euler', not {self.method!r}.")
         if self.vectorized not in ("auto", True, False):
             raise ValueError(f"vectorized must be 'auto', True or False, not {self.vectorized!r}.")
-        own, vectorized = self.sample_time(), None if self.vectorized == "auto" else bool(self.vectorized)
+        own = self.sample_time()
+        vectorized = None if self.vectorized == "auto" else bool(self.vectorized)
         if self.dt is not None and own and data_dt and not same_rate(own, data_dt):
             raise ValueError(f"The white box has dt={own:g}, but the sample time of the data is {data_dt:g}.")
         if self.system.dt == 0 and self.system.nstates and not (data_dt or own):
@@ -263,6 +272,6 @@ class WhiteBox(PointModel):
         super().__setstate__({**state, "system": state["system"].system})
 
 
-def _row(objective: Objective, run: Run) -> dict[str, float]:
+def _row(objective: Objective, run: SearchResult) -> dict[str, float]:
     numbers = {name: value for name, value in objective.params(run.point).items() if np.ndim(value) == 0}
     return {"NMSE": objective.nmse(run.point), "NMSE before polish": run.search_nmse, **numbers}

@@ -9,12 +9,12 @@ from ..data.arrays import Floats
 from ..data.channels import Channels
 from ..numerics.interrupts import interruptible
 from ..numerics.program import Program
-from ..numerics.symbols import record
-from ..systems.protocol import Dynamics
+from ..numerics.symbols import UnrecordableError, record
+from ..systems.ensemble import RefittedModel
+from ..systems.protocol import Dynamics, step_of
 from ..uncertainty.band_model import BandModel
 from ..uncertainty.runs import start_free_run
 from .recorded_band import all_finite, band_program, with_resting
-from .recorded_systems import UnrecordableError, step
 from .recording_verdicts import with_verdict, with_verdicts
 from .self_check import require_agreement
 
@@ -34,7 +34,8 @@ def as_casadi(
         raise ImportError("This export needs CasADi: pip install 'ivnn-sysid[casadi]'.")
     import casadi
 
-    m, p = len(channels.moving), channels.n_outputs
+    m = len(channels.moving)
+    p = channels.n_outputs
     try:
         program = _program(model, channels, coverage, center)
     except UnrecordableError as error:
@@ -42,7 +43,8 @@ def as_casadi(
             f"The model cannot be exported to CasADi: {error}. The built-in models can, and so can linear "
             "and polynomial ones of other libraries. to_control() takes any."
         ) from None
-    state, u = casadi.SX.sym("state", program.n_inputs - m), casadi.SX.sym("u", m)
+    state = casadi.SX.sym("state", program.n_inputs - m)
+    u = casadi.SX.sym("u", m)
     results = program.replay(
         casadi.vertsplit(casadi.vertcat(state, u)),
         lambda operation, *operands: getattr(casadi, CASADI_NAMES.get(operation, operation))(*operands),
@@ -55,8 +57,7 @@ def as_casadi(
 
 def _program(model: BandModel, channels: Channels, coverage: float, center: Dynamics | None) -> Program:
     if center is None:
-        steering = model.steering(model.forecaster.warmup, None, coverage)
-        return band_program(with_verdicts(model), channels, steering)
+        return band_program(with_verdicts(model), channels, model.free_run(coverage))
     return _center_program(model, channels, with_verdict(center, model.data))
 
 
@@ -68,7 +69,7 @@ def _center_program(model: BandModel, channels: Channels, center: Dynamics) -> P
     """
 
     def marked_step(x: Any, moving: Any) -> Any:
-        y, after = step(center, x, with_resting(channels, moving))
+        y, after = step_of(center, x, with_resting(channels, moving))
         sound = all_finite([*x[:1], *moving, *y])
         return np.concatenate([np.where(sound, after[:1], np.nan), after[1:], np.where(sound, y, np.nan)])
 
@@ -83,8 +84,11 @@ def _center_program(model: BandModel, channels: Channels, center: Dynamics) -> P
 
 def _first_state(model: BandModel, center: Dynamics) -> Floats:
     """Our own states are scaled, so zeros serve. A user's equations may be undefined there."""
-    forecaster, data, first = model.forecaster, model.data, np.zeros(center.n_states)
-    if (given := forecaster.ensemble.nominal) is not None:
+    forecaster = model.forecaster
+    data = model.data
+    first = np.zeros(center.n_states)
+    if isinstance(forecaster.ensemble, RefittedModel):
+        given = forecaster.ensemble.nominal
         state = start_free_run(forecaster, data.U, data.Y[: forecaster.warmup])
         first[: given.n_states] = state.systems[0, : given.n_states]
     return first

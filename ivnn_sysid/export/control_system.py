@@ -9,11 +9,11 @@ import numpy as np
 from ..data.arrays import Floats, Names
 from ..data.channels import Channels
 from ..numerics.program import Program
+from ..numerics.symbols import UnrecordableError
 from ..systems.ensemble import DIVERGED
 from ..systems.protocol import Dynamics
-from ..uncertainty.band_model import BandModel
-from .recorded_band import band_program
-from .recorded_systems import UnrecordableError
+from ..uncertainty.band_model import BandModel, Setting
+from .recorded_band import advance_band, band_program
 from .state_layout import StateLayout
 
 
@@ -35,9 +35,13 @@ class BandSystem:
     """The update and output functions of the centre with its edges."""
 
     def __init__(self, model: BandModel, channels: Channels, coverage: float) -> None:
-        self.model, self.channels, self.coverage, self.inputs = model, channels, coverage, _Inputs(channels)
+        self.model = model
+        self.channels = channels
+        self.coverage = coverage
+        self.inputs = _Inputs(channels)
         self.layout = StateLayout(model.forecaster, model.data)
-        self.n_states, self._programs = self.layout.size, dict[int, Program | None]()
+        self.n_states = self.layout.size
+        self._programs = dict[Setting, Program | None]()
         self._last: tuple[bytes, Floats] = b"", np.zeros(0)
         self._order = self.n_states + np.arange(3 * channels.n_outputs).reshape(3, -1).T.ravel()
 
@@ -54,7 +58,7 @@ class BandSystem:
         given = np.concatenate([x, u[: len(self.inputs.moving)]], dtype=float)
         key, result = self._last
         if given.tobytes() != key:
-            program = self._program(max(round(x[1]), 0))
+            program = self._program(self._setting(x))
             result = np.full(len(x) + 1, np.nan) if program is None else program(given)
             if not math.hypot(*result[self.n_states :].tolist()) < self._largest:
                 result = self._advance(x, u)  # which also says what is wrong
@@ -62,21 +66,21 @@ class BandSystem:
         return result
 
     def _advance(self, x: Floats, u: Floats) -> Floats:
-        model, (state, given) = self.model, self.layout.unpack(x)
-        edges = model.edges(model.forecaster.advance(state, self.inputs(u), row=state.age), self.coverage)
-        edges = model.limited(model.steering(given, None, self.coverage).apply(edges))
-        return np.concatenate([self.layout.pack(state, given), *edges.center, *edges.lower, *edges.upper])
+        band, after = advance_band(self.model, self.layout, self._setting(x), x, self.inputs(u))
+        return np.concatenate([after, band.ravel()])
 
-    def _program(self, given: int) -> Program | None:
-        """For a warm-up of this length, which matters only to the steering."""
-        given *= bool(self.model.updates) or self.coverage == 1
-        if given not in self._programs:
+    def _setting(self, x: Floats) -> Setting:
+        """The length of the warm-up matters only to the steering."""
+        steered = bool(self.model.updates) or self.coverage == 1
+        return Setting(max(round(x[1]), 0) if steered else 0, None, self.coverage)
+
+    def _program(self, setting: Setting) -> Program | None:
+        if setting not in self._programs:
             try:
-                steering = self.model.steering(given, None, self.coverage)
-                self._programs[given] = band_program(self.model, self.channels, steering)
+                self._programs[setting] = band_program(self.model, self.channels, setting)
             except UnrecordableError:
-                self._programs[given] = None
-        return self._programs[given]
+                self._programs[setting] = None
+        return self._programs[setting]
 
     @cached_property
     def _largest(self) -> float:
@@ -95,7 +99,9 @@ class CenterSystem:
     """The update and output functions of one simulator."""
 
     def __init__(self, simulator: Dynamics, channels: Channels) -> None:
-        self.simulator, self.inputs, self.n_states = simulator, _Inputs(channels), simulator.n_states
+        self.simulator = simulator
+        self.inputs = _Inputs(channels)
+        self.n_states = simulator.n_states
 
     def _step(self, t: float, x: Floats, u: Floats) -> tuple[Floats, Floats]:
         outputs, states = self.simulator.run(np.array(x, dtype=float).reshape(1, -1), self.inputs(u)[None])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.signal import lfilter
@@ -9,7 +10,8 @@ from scipy.special import comb
 
 from ..data.arrays import Floats, Ints
 from ..data.experiments import Experiments
-from ..systems.protocol import Dynamics
+from ..numerics.symbols import symbols
+from ..systems.protocol import Dynamics, Step
 from ..systems.recursion import Mixture, Recursion
 
 DELAY_STATES = 30
@@ -49,6 +51,19 @@ class Delayed:
         outputs, own = self.mixture.run(own, np.concatenate([U, delayed + self.offset], axis=2))
         return outputs, np.hstack([own, chains])
 
+    def step(self, x: Any, u: Any) -> Step:
+        own, chains = np.split(x, [self.mixture.n_states])
+        delayed = u[self.sources] - self.offset
+        after = []
+        for chain, sections in enumerate(chains.reshape(len(self.sources), -1, SECTION_ORDER)):
+            poles = self.denominators[chain]
+            for held in sections:  # the transposed direct form, as in scipy.signal.lfilter
+                given = delayed[chain]
+                delayed[chain] = poles[-1] * given + held[0]
+                after.append(given * poles[-2::-1] - delayed[chain] * poles[1:] + symbols([*held[1:], 0.0]))
+        y, own = self.mixture.step(own, np.concatenate([u, delayed + self.offset]))
+        return y, np.concatenate([own, *after])
+
 
 def _thiran(delay: float) -> Floats:
     """The denominator of the all-pass filter whose delay is flattest at low frequencies."""
@@ -62,13 +77,15 @@ def with_short_delays(parts: list[Recursion], data: Experiments) -> Dynamics:
     parts = parts.copy()
     sources, delays = [], []
     for index, part in enumerate(parts):
-        shape, source = part.structure, part.source.copy()
+        shape = part.structure
+        source = part.source.copy()
         cuts = np.zeros(len(source), dtype=int)
         for channel in range(shape.n_inputs):
             if (delay := shape.lags[shape.channels == channel].min() - 1) > DELAY_STATES:
                 sources.append(source[channel])
                 delays.append(delay)
-                source[channel], cuts[channel] = data.U.shape[1] + len(sources) - 1, delay
+                source[channel] = data.U.shape[1] + len(sources) - 1
+                cuts[channel] = delay
         lagged = tuple((channel, int(lag - cuts[channel])) for channel, lag in shape.lagged)
         parts[index] = replace(part, structure=replace(shape, lagged=lagged), source=source)
     mixture = Mixture(tuple(parts), (1.0,) * len(parts), data.Y.shape[1])

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from ..data.arrays import Floats
-from ..data.experiments import Experiments, fill_gaps
+from ..data.experiments import Experiments, evenly_spaced, fill_gaps
 from ..uncertainty.forecaster import Forecaster
 
 POINTS, STEPPED_POINTS = 32, 3
@@ -22,7 +22,7 @@ IN_TIME = 0.3  # of the held-out error
 
 
 @dataclass(frozen=True)
-class Question:
+class Comparison:
     """The answers of the `members` (values, members, outputs) and of the `center` (values, outputs).
 
     Another answer agrees closely if it is within `tolerance`.
@@ -39,45 +39,52 @@ class Question:
         return np.asarray(np.sum(probabilities * np.sqrt(distances), axis=1) ** 2)
 
 
-def examine(forecaster: Forecaster, data: Experiments, rmse: Floats) -> list[Question]:
+def examine(forecaster: Forecaster, data: Experiments, rmse: Floats) -> list[Comparison]:
     """A plant that does not settle is asked only for its next few response times."""
-    ensemble, low, ranges = forecaster.ensemble, data.U.min(axis=0), np.ptp(data.U, axis=0)
+    ensemble = forecaster.ensemble
+    low = data.U.min(axis=0)
+    ranges = np.ptp(data.U, axis=0)
     box = low + ranges * qmc.Sobol(len(low), scramble=False).random(POINTS)[1:] if len(low) else data.U[:0]
-    U = np.vstack([data.usual_inputs, box, data.U[np.linspace(0, len(data) - 1, POINTS // 2).astype(int)]])[
-        :, None
-    ]
-    time = forecaster.time if forecaster.settles else forecaster.time / (4 if forecaster.growth else 50)
-    length, questions = int(8 * time) + ensemble.memory + 16, []
+    U = np.vstack([data.usual_inputs, box, evenly_spaced(data.U, POINTS // 2)])[:, None]
+    time = (
+        forecaster.time
+        if forecaster.stability.settles
+        else forecaster.time / (4 if forecaster.stability.unstable else 50)
+    )
+    length = int(8 * time) + ensemble.memory + 16
+    comparisons = []
     states = ensemble.start(U, np.tile(np.nanmedian(data.Y, axis=0), (len(U), 1, 1)))[1]
-    if forecaster.settles:
+    if forecaster.stability.settles:
         levels = []
         for _ in range(-(-max(2 * length, LEAST_HOLD) // PIECE)):
             outputs, states = ensemble.run(states, np.repeat(U, PIECE, axis=1))
             levels.append(outputs[:, -1].copy())
         outputs = np.concatenate([levels[len(levels) // 2], levels[-1]])
-        questions.append(
-            Question("steady states", outputs, ensemble.center(outputs), STEADY * ensemble.extent)
+        comparisons.append(
+            Comparison("steady states", outputs, ensemble.center(outputs), STEADY * ensemble.extent)
         )
     if len(low):
         steps = np.diag(STEP * ranges)[data.moving_inputs]
-        questions.append(_frequency_responses(forecaster, states, U, steps, length))
-    rows = slice(0, min(MOST_ROWS if forecaster.settles else length, data.lengths[0]))
+        comparisons.append(_frequency_responses(forecaster, states, U, steps, length))
+    rows = slice(0, min(MOST_ROWS if forecaster.stability.settles else length, data.lengths[0]))
     first = ensemble.start(data.U[None, :1], fill_gaps(data.Y[None, rows], ensemble.middle)[:, :1])[1]
     (outputs,), _ = ensemble.run(first, data.U[None, rows])
     usual = rmse + 1e-6 * ensemble.extent
     return [
-        *questions,
-        Question("runs on the training inputs", outputs, ensemble.center(outputs), IN_TIME * usual),
+        *comparisons,
+        Comparison("runs on the training inputs", outputs, ensemble.center(outputs), IN_TIME * usual),
     ]
 
 
 def _frequency_responses(
     forecaster: Forecaster, states: Floats, U: Floats, steps: Floats, length: int
-) -> Question:
+) -> Comparison:
     """From steps up and down: the centre is a median, whose slope at one point is that of any member."""
-    ensemble, omega = forecaster.ensemble, np.geomspace(1 / length, np.pi, FREQUENCIES)
+    ensemble = forecaster.ensemble
+    omega = np.geomspace(1 / length, np.pi, FREQUENCIES)
     # The window keeps the end of the run from ringing through the spectrum.
-    transform, found = np.exp(-np.outer(1j * omega + 3 / length, np.arange(length))), []
+    transform = np.exp(-np.outer(1j * omega + 3 / length, np.arange(length)))
+    found = []
     for state, u in zip(states[:STEPPED_POINTS], U, strict=False):
         for step in steps:
             inputs = np.repeat(u + np.array([[step], [-step]]), length, axis=1)
@@ -86,11 +93,12 @@ def _frequency_responses(
             found.append(np.tensordot(transform, np.diff(up - down, axis=0, prepend=0), 1))
     responses = np.array(found)
     center = responses[:, :, -1]
-    sizes, signed = np.abs(center), center * np.sign(center[:, :1].real)
+    sizes = np.abs(center)
+    signed = center * np.sign(center[:, :1].real)
     on_axis = np.pad(
         signed.imag[:, :-1] * signed.imag[:, 1:] < 0, ((0, 0), (0, 1), (0, 0)), constant_values=True
     )
     crossover = np.where(on_axis & (signed.real < 0), sizes, 0.0).max(axis=1, keepdims=True)
     faint = FAINT * np.nan_to_num(sizes).max(axis=(0, 1)) + 1e-9 * ensemble.extent
     tolerance = DYNAMIC * np.maximum(np.maximum(sizes, crossover), faint)
-    return Question("frequency responses", *map(np.concatenate, (responses[:, :, :-1], center, tolerance)))
+    return Comparison("frequency responses", *map(np.concatenate, (responses[:, :, :-1], center, tolerance)))

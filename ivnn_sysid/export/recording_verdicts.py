@@ -22,9 +22,7 @@ from ..uncertainty.corrected_system import CorrectedSystem
 
 
 def with_verdicts(model: BandModel) -> BandModel:
-    ensemble = model.forecaster.ensemble
-    members = tuple(with_verdict(member, model.data) for member in ensemble.members)
-    ensemble = replace(ensemble, members=members, nominal=with_verdict(ensemble.nominal, model.data))
+    ensemble = model.forecaster.ensemble.mapped(lambda system: with_verdict(system, model.data))
     return replace(model, forecaster=replace(model.forecaster, ensemble=ensemble))
 
 
@@ -53,7 +51,8 @@ def _visited_states(system: Started, sample: Sample) -> Floats:
     """(runs, time, states): those that the fit noted, or else those of runs through the `sample`."""
     if system.prior.seen is not None:
         return system.prior.seen[None]
-    equations, first = system.dynamics, system.first_states(sample.U, sample.Y)
+    equations = system.dynamics
+    first = system.first_states(sample.U, sample.Y)
     with np.errstate(all="ignore"):
         outputs, path = equations.stepper.simulate(first, sample.U - equations.u0)
     return sample.without_runaways(path[:, :-1], outputs)

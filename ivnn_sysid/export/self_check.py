@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ..data.arrays import Floats, Ints
-from ..data.experiments import Experiments
+from ..data.experiments import Experiments, evenly_spaced
 from ..numerics.program import Program
-from .recorded_systems import UnrecordableError
+from ..numerics.symbols import UnrecordableError
 
 WIDTHS = (1.0, 2.0, 10.0)  # of the inputs' trained ranges
 MOST_ROWS = 400  # at each width
@@ -40,10 +40,10 @@ def require_agreement(
 
 def _probing_inputs(data: Experiments) -> Iterator[Floats]:
     """Rows from all through the log, spread about the middle of their range by each of the `WIDTHS`."""
-    rows = np.linspace(0, len(data) - 1, min(len(data), MOST_ROWS)).astype(int)
+    U = evenly_spaced(data.U, min(len(data), MOST_ROWS))
     middle = (data.U.min(axis=0) + data.U.max(axis=0)) / 2
     for width in WIDTHS:
-        yield middle + width * (data.U[rows] - middle)
+        yield middle + width * (U - middle)
 
 
 def _run(program: Program, state: Floats, U: Floats) -> Floats:

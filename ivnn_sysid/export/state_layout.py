@@ -8,11 +8,16 @@ import numpy as np
 from ..data.arrays import Floats
 from ..data.experiments import Experiments
 from ..numerics.kalman import Belief
+from ..numerics.symbols import is_symbolic
 from ..uncertainty.forecaster import Forecaster, State
 
 
 class StateLayout:
     """A run's `State` as one vector. Its first entry is 1, so that all zeros can mean no start at all.
+
+    Then come the warm-up's length, the age, whether the run is free, and each output's lead; the systems'
+    states, the window's history and the errors of extrapolation; and the filters' means and covariances,
+    these as upper triangles.
 
     Counts are rounded as they are read, so that they add no pole to a linearisation.
     """
@@ -35,22 +40,35 @@ class StateLayout:
     def pack(self, state: State, given: int) -> Floats:
         """`given` is the length of the warm-up."""
         covariances = [b.covariance[upper] for b, upper in zip(state.beliefs, self.triangles, strict=True)]
-        parts = state.lead, state.systems, state.history, state.allowance, *(b.means for b in state.beliefs)
-        return np.concatenate([[1.0, given, state.age, state.free], *map(np.ravel, parts), *covariances])
-
-    def parts(self, x: Floats) -> list[Floats]:
-        """The counts, the systems' states, the history, the allowance, each output's means, and each one's
-        covariance as its upper triangle."""
-        pairs = zip(pairwise(self.edges), self.shapes, strict=True)
-        return [x[first:stop].reshape(shape) for (first, stop), shape in pairs]
+        parts = (
+            state.lead,
+            state.systems,
+            state.history,
+            state.extrapolation,
+            *(b.means for b in state.beliefs),
+        )
+        return np.concatenate(
+            [np.array([1.0, given, state.age, state.free]), *map(np.ravel, parts), *covariances]
+        )
 
     def unpack(self, x: Floats) -> tuple[State, int]:
-        if not abs(x[0] - 1) < 1e-3:
+        """A copy, which may be of symbols."""
+        on_symbols = is_symbolic(x)
+        if not (on_symbols or abs(x[0] - 1) < 1e-3):
             raise ValueError("This is no state of the exported system. Take it from model.stream(...).state.")
-        x, p = np.array(x, dtype=float), len(self.orders)
-        counts, systems, history, allowance, *rest = self.parts(x)
-        beliefs = [Belief(means, np.empty((len(means), len(means)))) for means in rest[:p]]
+        x = x.copy() if on_symbols else np.array(x, dtype=float)
+        pairs = zip(pairwise(self.edges), self.shapes, strict=True)
+        counts, systems, history, extrapolation, *rest = (
+            x[first:stop].reshape(shape) for (first, stop), shape in pairs
+        )
+        p = len(self.orders)
+        beliefs = [Belief(means, np.empty_like(x, shape=(len(means),) * 2)) for means in rest[:p]]
         for belief, upper, values in zip(beliefs, self.triangles, rest[p:], strict=True):
             belief.covariance[upper] = belief.covariance.T[upper] = values
-        given, age, free = (max(round(count), 0) for count in counts[1:4])
-        return State(systems, history, allowance, beliefs, age, np.rint(counts[4:]), bool(free)), given
+        counts = np.floor(counts + 0.5)
+        given, age, free = counts[1:4]
+        if not on_symbols:
+            given = max(int(given), 0)
+            age = max(int(age), 0)
+            free = bool(free > 0)
+        return State(systems, history, extrapolation, beliefs, age, counts[4:], free), given

@@ -75,10 +75,8 @@ class PowerController:
         if check_count(horizon, "horizon", 1) > MAX_HORIZON:
             raise ValueError(f"horizon is past the limit of {MAX_HORIZON:,} samples.")
         self._sweep = sweep = Sweep.of(model, current, hydrogen, min_voltage)
-        self._load, self._fuel = (
-            sweep.current,
-            find_input(hydrogen, "hydrogen", sweep.names, model.n_features_in_),
-        )
+        self._load = sweep.current
+        self._fuel = find_input(hydrogen, "hydrogen", sweep.names, model.n_features_in_)
         U = model.channels_.inputs(u_init, "u_init")
         if not len(U):
             raise ValueError("u_init needs at least one row, to show where the stack is.")
@@ -161,7 +159,8 @@ class PowerController:
 
     def _forecast(self, currents: Floats, level: int) -> Band:
         U = np.tile(self._inputs, (self._horizon, 1))
-        U[:, self._load], U[:, self._fuel] = currents, self._flows[level]
+        U[:, self._load] = currents
+        U[:, self._fuel] = self._flows[level]
         return self._stream.forecast(U)
 
     def _limited(self, wanted: Floats, limit: float) -> Floats:

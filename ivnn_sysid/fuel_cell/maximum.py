@@ -56,7 +56,8 @@ class MaxPowerPoint:
         least, most = power.lower.ravel(), power.upper.ravel()
         possible = np.flatnonzero(most >= least.max())
         # The peak may lie between two of the currents tried.
-        first, last = max(possible[0] - 1, 0), min(possible[-1] + 1, len(currents) - 1)
+        first = max(possible[0] - 1, 0)
+        last = min(possible[-1] + 1, len(currents) - 1)
         safe = first if min_voltage is None else min(first, _last_above(currents, voltage, min_voltage))
         return cls(
             lower=float(currents[first]),
@@ -205,7 +206,8 @@ class Sweep:
 
     def _trained_currents(self, u: Floats) -> tuple[float, float]:
         currents = self.trained[:, self.current]
-        least, most = max(currents.min(), 0.0), currents.max()
+        least = max(currents.min(), 0.0)
+        most = currents.max()
         if most <= least:
             raise ValueError("The current must be positive and move in training, to show a maximum.")
         if self.hydrogen is not None:
@@ -223,7 +225,7 @@ class Sweep:
     def _steady_voltage(self, U: Floats, coverage: float | None) -> Band:
         if isinstance(self.model, IntervalNetworkRegressor):
             return self.model.predict_interval(Record(U, None, input_names=self.names), coverage=coverage)
-        if not self.model.forecaster_.settles:
+        if not self.model.forecaster_.stability.settles:
             raise ValueError(
                 "The model does not settle within the training experiments, so it has no steady power. "
                 "Fit on longer experiments, or use an IntervalNetworkRegressor."

@@ -14,6 +14,7 @@ from ..data.record import Record
 from ..estimators.interval_regressor import IntervalNetworkRegressor
 from ..interval import Interval
 from ..predictor import IntervalPredictor
+from ..storage import save
 from .bounds import with_bounds
 from .columns import find_input, require_one_output
 
@@ -47,6 +48,10 @@ class PowerPredictor(BaseEstimator):
     ('power',)
     """
 
+    voltage_: IntervalPredictor
+    correction_: IntervalNetworkRegressor
+    current_column_: int
+
     def __init__(
         self,
         model: Any = None,
@@ -71,7 +76,8 @@ class PowerPredictor(BaseEstimator):
         column = find_input(self.current, "current", record.input_names, record.X.shape[1])
         shared = {"coverage": self.coverage, "cv": self.cv, "random_state": self.random_state}
         voltage = IntervalPredictor(self.model, **shared).fit(record, groups=groups)
-        U, errors = voltage.band_model_.data.U, voltage.band_model_.errors[:, 0]
+        U = voltage.band_model_.data.U
+        errors = voltage.band_model_.errors[:, 0]
         lengths = voltage.band_model_.data.lengths  # whole experiments are held out, where there are enough
         runs = np.repeat(np.arange(len(lengths)), lengths) if len(lengths) >= (self.cv or np.inf) else None
         correction = IntervalNetworkRegressor(self.hidden, **shared)
@@ -81,8 +87,6 @@ class PowerPredictor(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `ivnn_sysid.load`. It holds the data, but no code."""
-        from ..storage import save
-
         save(self, path)
 
     def predict_interval(
@@ -108,7 +112,8 @@ class PowerPredictor(BaseEstimator):
             )
         U = self.voltage_.channels_.inputs(X)
         error = self.correction_.predict_interval(Record(U, None, allow_far=True), coverage=coverage)
-        amperes, volts = U[:, self.current_column_], voltage.center.ravel()
+        amperes = U[:, self.current_column_]
+        volts = voltage.center.ravel()
         correction = Interval(*np.where(voltage.warmup, 0.0, [error.lower, error.upper]))
         bounds = Interval(np.nan_to_num(volts)) * amperes + correction
         shape = voltage.center.shape

@@ -79,7 +79,8 @@ def _fit_processes(
     processes = fit([o for o, own in enumerate(outputs) if family.serves(own, least)])
     if processes and not loop.stated and _feedback_matters(processes, outputs, loop) != loop.matters:
         loop = replace(loop, matters=not loop.matters)
-        earlier, direct = direct, find_direct(loop)
+        earlier = direct
+        direct = find_direct(loop)
         processes |= fit([o for o in processes if np.any(direct[o] != earlier[o])])
     return loop, direct, processes
 
@@ -119,8 +120,10 @@ def _race(
 
     The others are screened on one fold and then another, and go on only while they stay near the best.
     """
-    p, blocks = data.Y.shape[1], contiguous_blocks(data, folds)
-    groups, timings = [*map(data.output, range(p)), data], [timing for timing, _ in plans]
+    p = data.Y.shape[1]
+    blocks = contiguous_blocks(data, folds)
+    groups = [*map(data.output, range(p)), data]
+    timings = [timing for timing, _ in plans]
     timings.append(Timing.earliest(timings))
     instrumented = None if loop.instrumented is None else problems[0].standardised_inputs(loop.instrumented.U)
     first, second = folds // 4, 3 * folds // 4

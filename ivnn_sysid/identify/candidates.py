@@ -9,7 +9,7 @@ import numpy as np
 from ..data.blocks import measured_after, typical_length, warmup_length
 from ..systems.structure import Structure, window
 from .changes import changes_of, integrated
-from .growth import (
+from .enlargement import (
     LINEAR_PENALTY,
     as_state_space,
     linear_fit,
@@ -65,7 +65,8 @@ class Builder:
 
     def integrator(self) -> Fit:
         """The output's steps follow the inputs, and its level is never forgotten."""
-        data, shape = self.problem.data, self.timing.structure(1, 2)
+        data = self.problem.data
+        shape = self.timing.structure(1, 2)
         regressors = np.column_stack([np.ones(len(data)), self.problem.regressors(shape)])
         steps = data.Y[:, 0] - regressors[:, -1]
         rows = ~np.isnan(regressors).any(axis=1) & ~np.isnan(steps)
@@ -77,7 +78,8 @@ class Builder:
         return train(self.problem, fit.with_noise_model(), 15, robust=ROBUST)
 
     def polynomial(self, fit: Fit) -> Fit:
-        m, firsts = fit.structure.n_inputs, (*self.timing.delays, 1)
+        m = fit.structure.n_inputs
+        firsts = (*self.timing.delays, 1)
         factors = tuple(e for e in fit.structure.lagged if e[1] < firsts[e[0]] + (3 if m == 1 else 1))
         for _ in range(3):
             grown = with_products(self.problem, fit, factors, 4)
@@ -158,7 +160,8 @@ NEED_NO_INPUT = ("short season", "long season")  # months in a year; hours in tw
 def affordable(problem: Problem, timing: Timing, least: int) -> list[str]:
     """The candidates with three measurements for each weight, whose warm-up leaves `least` measurements."""
     data, names = problem.data, []
-    samples, m = np.count_nonzero(~np.isnan(data.Y)), data.U.shape[1]
+    samples = np.count_nonzero(~np.isnan(data.Y))
+    m = data.U.shape[1]
     for name, recipe in RECIPES.items():
         memory = max(recipe.lags, 1) + max(timing.delays, default=1) - 1
         room = measured_after(data, warmup_length(data, memory)) >= max(least, 2 * memory)

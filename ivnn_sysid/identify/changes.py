@@ -29,11 +29,15 @@ def integrated(problem: Problem, fit: Fit) -> Fit:
 
     y[t] = y[t − 1] + s v[t]
     """
-    old, m, size = fit.structure, fit.structure.n_inputs, _step_size(problem)
+    old = fit.structure
+    m = fit.structure.n_inputs
+    size = _step_size(problem)
     lagged = (*((channel + (channel >= m), lag) for channel, lag in old.lagged), (m, 1))
-    shape, level = replace(old, lagged=lagged, latent=old.latent + 1), len(lagged)
+    shape = replace(old, lagged=lagged, latent=old.latent + 1)
+    level = len(lagged)
 
-    (layer, units), (decay, unit_decay) = old.split(fit.theta), old.split(fit.penalty)
+    layer, units = old.split(fit.theta)
+    decay, unit_decay = old.split(fit.penalty)
     layer = np.insert(np.vstack([size * layer[0], layer]), level, np.eye(shape.n_channels)[0], axis=1)
     decay = np.insert(np.vstack([decay[0] / size**2, decay]), level, np.inf, axis=1)
 

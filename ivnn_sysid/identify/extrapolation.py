@@ -31,7 +31,9 @@ class StepProbe:
 
     @classmethod
     def of(cls, data: Experiments, output: int) -> "StepProbe":
-        rows, low, high = min(int(data.lengths.max()), MOST_ROWS), data.U.min(axis=0), data.U.max(axis=0)
+        rows = min(int(data.lengths.max()), MOST_ROWS)
+        low = data.U.min(axis=0)
+        high = data.U.max(axis=0)
         levels = np.random.default_rng(0).uniform(low, high, (STEPS, len(low)))
         return cls(data, output, levels[np.arange(rows) * STEPS // rows])
 
@@ -43,7 +45,8 @@ class StepProbe:
         s is its response to the steps and e its error on the log; s₀ and e₀ are the process models'.
         v is the largest var(s − s₀) among their own typical draws: what they leave open is no doubt.
         """
-        doubts, own_errors = [], np.median(processes.errors, axis=1)
+        doubts = []
+        own_errors = np.median(processes.errors, axis=1)
         with np.errstate(all="ignore"):
             draws = np.array([self._response(processes.draws[k]) for k in processes.typical])
             own = np.median(draws, axis=0)
@@ -66,7 +69,8 @@ class StepProbe:
 
     def _response(self, model: Recursion) -> Floats:
         """Less the run under the first level held, which takes out the start."""
-        (data, column), system = self._served(model), Mixture.of(model)
+        data, column = self._served(model)
+        system = Mixture.of(model)
         U = np.array([self.steps, np.tile(self.steps[0], (len(self.steps), 1))])
         states = system.start(U[:, :1], np.tile(np.nanmedian(data.Y, axis=0), (2, 1, 1)))[1]
         stepped, held = system.run(states, U)[0][..., column]

@@ -6,14 +6,17 @@ plant is unstable, only a model that comes with a noise model and is judged one 
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
+from scipy import special
 
 from ..data.arrays import Flags, Floats, Names, describe_column
+from ..data.blocks import typical_length
 from ..data.experiments import Experiments
-from ..data.resolution import resolution
+from ..data.interpolated_rows import resolution
+from .linear_search import low_passed
 from .loop_evidence import (
     Lagged,
     disturbances_shares,
@@ -23,13 +26,14 @@ from .loop_evidence import (
     ties_within_sample,
 )
 from .problem import Problem
-from .reference import instruments_of, with_instrumented_inputs
 
 MOST_ROWS = 4_000
 # The disturbances' share of an input from which a loop matters, if it is certain and if it is suspected.
 SOME, MOST = 0.25, 0.5
 PLAINLY = 0.1  # of an input's surprises: if the outputs foretell so much, the loop is as good as certain
 EXPLOSION = 1e3  # growth over an experiment that only a controller can have prevented
+LAGS = 7  # of different time constants
+REFUTED = 0.01  # the probability below which errors count as following the reference
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,8 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
         raise ValueError(f"feedback must be 'auto', True or False, not {feedback!r}.")
     if not feedback and reference is not None:
         raise ValueError("A reference is for a log taken under feedback, but feedback=False was given.")
-    problem, stated = Problem.of(data), feedback != "auto" or reference is not None
+    problem = Problem.of(data)
+    stated = feedback != "auto" or reference is not None
     m = problem.data.U.shape[1]
     if not (feedback and m):
         return Loop(matters=not m, stated=stated)  # with no input, disturbances move everything
@@ -101,7 +106,8 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
             )
     if not table.suffices:
         return Loop(feedback != "auto", at_once=stated, stated=stated)
-    certain, predicted = np.array([law is not None for law in laws]), foretold(table)
+    certain = np.array([law is not None for law in laws])
+    predicted = foretold(table)
     suspected = predicted > 0
     at_once = np.array([law is not None and law.at_once for law in laws])
     unanswered, rougher, opposed = ties_within_sample(table)
@@ -114,7 +120,8 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
         driven = bars.min() < 1 and np.any(disturbances_shares(table, at_once) > bars)
         possible = bool(np.all(opposed & ~at_once))
         return Loop(bool(stated or driven or explodes), at_once, possible, stated=stated)
-    instruments, answering = instruments_of(reference, data), data.moving_inputs
+    instruments = instruments_of(reference, data)
+    answering = data.moving_inputs
     if m > 1 and (certain | suspected).any():
         answering[answering] = certain | suspected
     instrumented = with_instrumented_inputs(data, instruments, answering)
@@ -137,7 +144,7 @@ def warn_of_feedback(data: Experiments, feedback: Any, reference: Floats | None,
 
 def _measured_rows(data: Experiments) -> Experiments:
     """The rows with an output, as if they were consecutive samples."""
-    measured = ~np.isnan(data.Y).all(axis=1)
+    measured = data.measured
     return Experiments(data.U[measured], data.Y[measured], np.r_[0, np.cumsum(measured)][data.edges])
 
 
@@ -147,3 +154,28 @@ def _refuse(cause: str, otherwise: str = "") -> NoReturn:
         "the controller, and cannot show the plant. Record one in which the set point moves, or a test "
         f"signal is added to the input, by more than the disturbances do; or one in open loop.{otherwise}"
     )
+
+
+def instruments_of(reference: Floats, data: Experiments) -> Floats:
+    """A constant, and the reference behind lags from none to a twentieth of an experiment."""
+    signals = (reference - reference.mean(axis=0)) / reference.std(axis=0)
+    poles = 1 - 1 / np.geomspace(1, max(typical_length(data) / 20, 4), LAGS)
+    first = signals[np.arange(len(data)) - data.age]
+    lagged = [first + low_passed(data, signals - first, pole) for pole in poles]
+    return np.column_stack([np.ones(len(data)), *lagged])
+
+
+def with_instrumented_inputs(data: Experiments, instruments: Floats, answering: Flags) -> Experiments:
+    """The inputs that are `answering` the outputs, without what the disturbances did to them."""
+    known = np.hstack([instruments, data.U[:, ~answering]])
+    return replace(data, U=known @ np.linalg.lstsq(known, data.U, rcond=1e-8)[0])
+
+
+def refuted(innovations: Floats, instruments: Floats) -> Flags:
+    """For each row of `innovations`, whether the reference explains more of it than chance would."""
+    rows = ~np.isnan(innovations).any(axis=0)
+    errors = innovations[:, rows]
+    basis, singular, _ = np.linalg.svd(instruments[rows], full_matrices=False)
+    basis = basis[:, singular > 1e-6 * singular[0]]
+    explained = np.sum((errors @ basis) ** 2, axis=1) / np.mean(errors**2, axis=1)
+    return np.asarray(~(special.chdtrc(basis.shape[1], explained) > REFUTED))

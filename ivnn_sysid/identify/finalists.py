@@ -1,6 +1,6 @@
 """Weigh the process models and the candidates that finished the race, and join them in an ensemble."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -9,16 +9,15 @@ import numpy as np
 from ..data.arrays import Floats, Ints
 from ..data.experiments import Experiments
 from ..numerics.statistics import correlation_time
-from ..systems.ensemble import Ensemble, PosteriorDraws
+from ..systems.ensemble import Ensemble, PosteriorEnsemble
 from ..systems.recursion import Mixture, Recursion
 from .candidates import RECIPES
 from .extrapolation import StepProbe
+from .feedback import refuted
 from .process.family import ProcessModels
-from .race import Candidate, Race
-from .reference import refuted
+from .race import Candidate, Race, criterion
 from .settling import settled_weights
 from .stacking import stack
-from .weighting import criterion
 
 TRIMMED = 0.25  # of the kinds' weight, at each end
 FEW_SWINGS = 8
@@ -49,7 +48,8 @@ class Finalists:
         return [self._weights(output) for output in range(self.race.n_outputs)]
 
     def _weights(self, output: int) -> Weights:
-        race, finishers = self.race, self.race.finishers(self.candidates, output)
+        race = self.race
+        finishers = self.race.finishers(self.candidates, output)
         rows = np.concatenate([np.flatnonzero(race.blocks == b) for b in race.folds])
         errors = np.column_stack([self._process_errors(output, rows), *finishers.values()])
         if race.loop.instruments is not None:
@@ -107,20 +107,11 @@ class Finalists:
         race, p = self.race, self.race.n_outputs
         folds = race.folds
         shares, weights, drawn = zip(*by_output, strict=True)
-        members, rows, posterior = [], [], None
-        if used := {o: self.processes[o] for o in range(p) if shares[o]}:
+        members, rows = [], []
+        used = {o: self.processes[o] for o in range(p) if shares[o]}
+        if used:
             rows.append(list(shares))
             members += [_joined({o: own.draws[own.typical[b]] for o, own in used.items()}, p) for b in folds]
-            leader = used[int(np.argmax(shares))]
-            draws = (
-                _joined({o: own.draws[k] for o, own in used.items()}, p) for k in range(len(leader.draws))
-            )
-            drift = np.array(
-                [used[o].drift * shares[o] * self._brevity(o) if o in used else 0.0 for o in range(p)]
-            )
-            posterior = PosteriorDraws(
-                tuple(draws), np.array(drawn), leader.inputs_before, leader.at_rest, drift
-            )
         for rank in zip_longest(*([candidate for candidate in kept if candidate[0] < p] for kept in weights)):
             rows.append([kept.get(candidate, 0.0) for kept, candidate in zip(weights, rank, strict=True)])
             members += [_joined({e[0]: race.trials[e][b].recursion for e in rank if e}, p) for b in folds]
@@ -129,8 +120,21 @@ class Finalists:
         ):
             rows.append([kept.get(candidate, 0.0) for kept in weights])
             members += [Mixture.of(race.trials[candidate][b].recursion) for b in folds]
-        ensemble = Ensemble(tuple(members), np.array(rows), race.blocks, *data.output_range)
-        return replace(ensemble, trimmed=TRIMMED, posterior=posterior)
+        common = tuple(members), np.array(rows), race.blocks, *data.output_range
+        if not used:
+            return Ensemble(*common, trimmed=TRIMMED)
+        leader = used[int(np.argmax(shares))]
+        draws = (_joined({o: own.draws[k] for o, own in used.items()}, p) for k in range(len(leader.draws)))
+        drift = [used[o].drift * shares[o] * self._brevity(o) if o in used else 0.0 for o in range(p)]
+        return PosteriorEnsemble(
+            *common,
+            trimmed=TRIMMED,
+            draws=tuple(draws),
+            share=np.array(drawn),
+            inputs_before=leader.inputs_before,
+            at_rest=leader.at_rest,
+            drift=np.array(drift),
+        )
 
 
 def _joined(recursions: dict[int, Recursion], n_outputs: int) -> Mixture:

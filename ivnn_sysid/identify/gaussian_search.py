@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from ..data.arrays import Flags, Floats, Ints
+from ..data.blocks import equal_blocks
 from ..data.experiments import Experiments, fill_gaps
 from ..systems.gaussian import GaussianRecursion, GaussianSimulator
 from ..systems.gaussian_posterior import (
@@ -91,10 +92,11 @@ class Search:
         of them each output can be trained on."""
         data = self.data
         shape = self.settings.structure(choice, data.moving_inputs, data.Y.shape[1])
-        times = np.flatnonzero(~np.isnan(data.Y).all(axis=1) & (data.age >= shape.depth))
+        times = np.flatnonzero(data.measured & (data.age >= shape.depth))
         times = times[spread_evenly(len(times), MAX_ROWS)]
         signals = (np.hstack([data.U, data.Y]) - self.middle) / self.scale
-        rows, targets = signals[times[:, None] - shape.lags, shape.channels], signals[times, shape.n_inputs :]
+        rows = signals[times[:, None] - shape.lags, shape.channels]
+        targets = signals[times, shape.n_inputs :]
         return shape, times, rows, targets, ~np.isnan(rows).any(axis=1, keepdims=True) & ~np.isnan(targets)
 
     def best(self, choices: list[Choice]) -> Choice:
@@ -108,17 +110,21 @@ class Search:
 
     def _held_out_error(self, choice: Choice) -> float:
         """The log of the free-run error, plus that of the one-step error; inf with too few rows."""
-        data, (shape, times, rows, targets, usable) = self.data, self.table(choice)
+        data = self.data
+        shape, times, rows, targets, usable = self.table(choice)
         if not 0 < len(shape.lagged) <= min(MAX_COLUMNS, usable.sum(axis=0).min() / 2):
             return np.inf
-        measured = ~np.isnan(data.Y).all(axis=1)
-        blocks = np.maximum(np.cumsum(measured) - 1, 0) * FOLDS // measured.sum()
+        blocks = equal_blocks(data.measured, FOLDS)
         means, steps = [], []
         for column, used in enumerate(usable.T):
             X, y, block = rows[used], targets[used, column], blocks[times[used]]
             basis = basis_for(kernel_for(choice, X, y), X, SEARCH_POINTS)
-            features, noise = basis.features(X), basis.kernel.noise
-            gram, moment, misses, folds = features.T @ features, y @ features, np.empty(len(y)), []
+            features = basis.features(X)
+            noise = basis.kernel.noise
+            gram = features.T @ features
+            moment = y @ features
+            misses = np.empty(len(y))
+            folds = []
             for out in block == np.arange(FOLDS)[:, None]:
                 part = features[out]
                 root = precision_root(gram - part.T @ part + 1e-14 * np.diag(gram.diagonal()), noise)
@@ -161,18 +167,8 @@ def kernel_for(choice: Choice, rows: Floats, targets: Floats) -> Kernel:
 
 
 def _shortened(data: Experiments, memory: int) -> Experiments:
-    """Stretches from all over a long record, with `SEARCH_ROWS` rows besides their first `memory`."""
-    if len(data) <= SEARCH_ROWS:
-        return data
-    measured = np.flatnonzero(~np.isnan(data.Y).all(axis=1))
-    firsts = measured[np.arange(FOLDS) * len(measured) // FOLDS]
-    stops = np.minimum(firsts + memory + SEARCH_ROWS // FOLDS, np.r_[firsts[1:], len(data)])
-    pieces = [
-        slice(max(first, span.start), min(stop, span.stop))
-        for first, stop in zip(firsts, stops, strict=True)
-        for span in data.spans
-    ]
-    return data.select([piece for piece in pieces if piece.start < piece.stop])
+    """With `SEARCH_ROWS` measurements besides the first `memory` of each stretch."""
+    return data.thinned(data.measured, SEARCH_ROWS + FOLDS * memory, FOLDS)
 
 
 def _choose(search: Search) -> Choice:
@@ -192,7 +188,7 @@ def _choose(search: Search) -> Choice:
 
     best = search.best([with_lags(Choice(0, 0, kind), up_to(order), order) for order in ORDERS])
     for _ in range(ROUNDS):
-        kernels = [replace(best, kind="linear")] * (settings.kernel in ("auto", "linear"))
+        kernels = [replace(best, kind="linear")] if settings.kernel in ("auto", "linear") else []
         if kind != "linear":
             kernels += [
                 replace(best, kind=kind, length=a, strength=b) for a, b in product(LENGTHS, STRENGTHS)
@@ -213,7 +209,8 @@ def _frozen(lags: Any) -> Any:
 def identify_gaussian(settings: Settings, data: Experiments) -> GaussianSimulator:
     memory = settings.memory_needed(data.U.shape[1] - settings.n_states, data.Y.shape[1])
     signals = np.hstack([data.U, data.Y])
-    middle, scale = np.nanmean(signals, axis=0), np.nanstd(signals, axis=0)
+    middle = np.nanmean(signals, axis=0)
+    scale = np.nanstd(signals, axis=0)
     scale = np.where(scale > 1e-12 * np.abs(middle), scale, 1.0)
     search = Search(settings, _shortened(data, memory), middle, scale)
     choice = _choose(search)

@@ -13,7 +13,7 @@ from ..data.blocks import typical_length
 from ..data.experiments import Experiments, fill_gaps
 from ..numerics.statistics import correlation_time
 from ..systems.structure import Structure, window
-from .growth import linear_fit, stabilised
+from .enlargement import linear_fit, stabilised
 from .problem import Fit, Problem
 from .training import residuals, train
 
@@ -119,7 +119,8 @@ class DeadTimes(NamedTuple):
 def find_timing(problem: Problem, direct: Flags, known: DeadTimes | None = None) -> Timing:
     """A linear model is blind to an input whose sign does not matter. Where it fails, squares are tried."""
     timing = _linear_timing(problem, direct, known)
-    cost, U = _cost(problem, timing)[0], problem.data.U
+    cost = _cost(problem, timing)[0]
+    U = problem.data.U
     if not U.size or cost < 0.5:
         return timing
     squared = replace(problem, data=replace(problem.data, U=U**2 - np.mean(U**2, axis=0)))
@@ -138,7 +139,9 @@ def _linear_timing(problem: Problem, direct: Flags, known: DeadTimes | None) -> 
         return timing
     cost, samples = _cost(problem, timing)
     for channel, guesses in enumerate(_guess_delays(problem, timing)):
-        tried, best, longest = {1}, 1, longest_delay(problem)
+        tried = {1}
+        best = 1
+        longest = longest_delay(problem)
         if known is not None and known.longest[channel]:
             longest = min(known.longest[channel], typical_length(problem.data) // 4 - 1)
             guesses.insert(0, int(known.likely[channel]))
@@ -181,7 +184,8 @@ def _cost(problem: Problem, timing: Timing) -> tuple[float, float]:
 
 def _guess_delays(problem: Problem, timing: Timing) -> list[list[int]]:
     """For each input, the delays at which a one-step model, or a pair of lags, explains the output best."""
-    data, longest = problem.data, longest_delay(problem)
+    data = problem.data
+    longest = longest_delay(problem)
     shape = timing.structure(6, 2)
     y, m = data.Y[:, 0], data.U.shape[1]
     regressors = data.lagged(np.hstack([data.U, fill_gaps(data.Y, np.zeros(1))]), shape.channels, shape.lags)
@@ -197,7 +201,8 @@ def _guess_delays(problem: Problem, timing: Timing) -> list[list[int]]:
         both -= basis @ (basis.T @ both)
         gram = both.T @ both
         pairs = np.arange(longest)[:, None] + [0, 1]
-        blocks, cross = gram[pairs[:, :, None], pairs[:, None, :]] + 1e-9 * np.eye(2), gram[pairs, -1]
+        blocks = gram[pairs[:, :, None], pairs[:, None, :]] + 1e-9 * np.eye(2)
+        cross = gram[pairs, -1]
         gains = np.sum(cross * np.linalg.solve(blocks, cross[..., None])[..., 0], axis=1)
         best = 1 + int(np.argmax(gains))
         # Among several slow inputs, some delay nearly always lowers the free-run error by chance.
@@ -217,7 +222,8 @@ def acts_at_once(problem: Problem, late: Flags | bool = False) -> Flags:
     m = problem.data.U.shape[1]
     if not m:
         return np.zeros(0, dtype=bool)
-    delayed, direct = Timing((1,) * m, (False,) * m), Timing.at_once(m)
+    delayed = Timing((1,) * m, (False,) * m)
+    direct = Timing.at_once(m)
     late_fit, fit = _usual_fit(problem, delayed), _usual_fit(problem, direct)
     without = mean_square(problem, late_fit)
     one_step = linear_fit(problem, direct.structure(4))

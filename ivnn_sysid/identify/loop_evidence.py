@@ -56,7 +56,8 @@ class Lagged:
 
     def history(self, signals: Any, lags: int = MOST_LAGS) -> Floats:
         """The constant, and the past of some columns of `now`."""
-        width, column = self.now.shape[1], np.arange(self.past.shape[1]) - 1
+        width = self.now.shape[1]
+        column = np.arange(self.past.shape[1]) - 1
         return self.past[:, (column < 0) | ((column < lags * width) & np.isin(column % width, signals))]
 
     def companion(self, weights: Floats) -> Floats:
@@ -67,7 +68,8 @@ class Lagged:
 
     def open_loop_radius(self) -> float:
         """The largest pole of the outputs' autoregression, with every input held."""
-        m, size = self.n_inputs, self.past.shape[1]
+        m = self.n_inputs
+        size = self.past.shape[1]
         weights = _regress(np.hstack([self.past, self.now[:, :m]]), self.outputs)[0][:size]
         return float(np.abs(np.linalg.eigvals(self.companion(np.pad(weights, ((0, 0), (m, 0)))))).max())
 
@@ -80,7 +82,8 @@ def ties_within_sample(table: Lagged) -> tuple[Flags, Flags, Flags]:
     Last, feedback is negative, so a tie that clearly has the sign of the plant's gain is the plant's.
     Returns the inputs whose jumps go unanswered, those with a rougher output, and those that also oppose it.
     """
-    m, shocks = table.n_inputs, _regress(table.past, table.now)[1]
+    m = table.n_inputs
+    shocks = _regress(table.past, table.now)[1]
     fresh = shocks.std(axis=0) / (table.now.std(axis=0) + 1e-300)
     restless = (np.mean(table.now[:, :m] != table.past[:, 1 : 1 + m], axis=0) > 0.5) & (fresh[:m] > 0.1)
     scores = shocks / (1.48 * np.median(np.abs(shocks), axis=0) + 1e-300)
@@ -113,11 +116,13 @@ def _gain_scores(table: Lagged) -> Floats:
 
 def foretold(table: Lagged) -> Floats:
     """The share of each input's surprises that past outputs predict, or 0 if it fails Granger's test."""
-    U, own = table.now[:, : table.n_inputs], table.history(np.arange(table.n_inputs))
+    U = table.now[:, : table.n_inputs]
+    own = table.history(np.arange(table.n_inputs))
     alone, joint = (
         np.sum(_regress(design, U)[1] ** 2, axis=0) + FAINT * len(U) for design in (own, table.past)
     )
-    added, freedom = table.past.shape[1] - own.shape[1], len(U) - table.past.shape[1]
+    added = table.past.shape[1] - own.shape[1]
+    freedom = len(U) - table.past.shape[1]
     chance = special.fdtrc(added, freedom, np.maximum(alone / joint - 1, 0) * freedom / added)
     return np.where(chance < BY_CHANCE, 1 - joint / alone, 0.0)
 
@@ -155,13 +160,15 @@ def find_law(table: Lagged, channel: int, resolutions: Floats) -> Law | None:
 
     `resolutions` are the logger's, for the columns of `table.now`.
     """
-    u, fit = table.now[:, channel], _simplest_exact_regression(table, channel, resolutions[channel])
+    u = table.now[:, channel]
+    fit = _simplest_exact_regression(table, channel, resolutions[channel])
     if fit is None:
         return None
     # Each term is rounded to its signal's resolution times its weight, which adds a variance of step² / 12.
     signals = np.r_[channel, fit.signals]
     steps = np.r_[-1, fit.weights[1:]] * resolutions[signals]
-    rounding, variance = np.sum(steps**2) / 12, (fit.usual / special.ndtri(0.75)) ** 2
+    rounding = np.sum(steps**2) / 12
+    variance = (fit.usual / special.ndtri(0.75)) ** 2
     jumps = np.count_nonzero(np.abs(fit.residuals) > OFF_THE_LAW * fit.usual + np.abs(steps).sum())
     # Summed over time, the errors of one signal's terms cancel as far as its weights do.
     lasting = np.sum(np.bincount(signals, steps) ** 2) / np.sum(steps**2)
@@ -176,7 +183,8 @@ def find_law(table: Lagged, channel: int, resolutions: Floats) -> Law | None:
 
 def _simplest_exact_regression(table: Lagged, channel: int, resolution: float) -> _Regression | None:
     """Lags that a law does not need would serve to cancel the set point's moves."""
-    u, outputs = table.now[:, channel], np.arange(table.n_inputs, table.now.shape[1])
+    u = table.now[:, channel]
+    outputs = np.arange(table.n_inputs, table.now.shape[1])
     if np.mean(u == table.past[:, 1 + channel]) > 0.5:
         return None
     # The rows after a set point's jump would have most say in a plain regression, so they start with none.
@@ -272,12 +280,15 @@ def _least_squares(design: Floats, target: Floats) -> tuple[Floats, Floats]:
 
 def disturbances_shares(table: Lagged, at_once: Flags) -> Floats:
     """Of each input's variance, or of its slow part's if that is more, by a joint autoregression."""
-    m, width = table.n_inputs, table.now.shape[1]
+    m = table.n_inputs
+    width = table.now.shape[1]
     weights, shocks = _regress(table.past, table.now)
     # Within a sample the free inputs move first, then the outputs, and then the inputs that answer them.
     order = np.argsort(np.r_[2 * at_once, np.ones(width - m)], kind="stable")
     covariance = shocks[:, order].T @ shocks[:, order] / len(shocks)
-    loop, states, pulses = table.companion(weights), np.zeros((len(weights) - 1, width)), []
+    loop = table.companion(weights)
+    states = np.zeros((len(weights) - 1, width))
+    pulses = []
     states[np.ix_(order, order)] = np.linalg.cholesky(covariance + 1e-12 * np.eye(width))
     for _ in range(min(LONGEST_RESPONSE, len(shocks) // 4)):
         pulses.append(states[:m])

@@ -23,7 +23,7 @@ Complexes = NDArray[np.complex128]
 START_PENALTY = 1e-6  # on the first state, of which a short experiment shows only a part
 
 
-class Record(NamedTuple):
+class Stretches(NamedTuple):
     """One experiment. `inputs` are v, and `outputs` are NaN where there is no measurement."""
 
     inputs: Floats
@@ -61,7 +61,9 @@ class Modes:
     def real_form(self) -> tuple[Floats, Floats]:
         """The matrices as in `of`, and the first states, with x = [Re z, Im z] for each mode in turn."""
         A = block_diag(*([[pole.real, -pole.imag], [pole.imag, pole.real]] for pole in self.poles))
-        B, C, starts = _parts(self.B.T).T, _parts(self.C.conj()), _parts(self.starts)
+        B = _parts(self.B.T).T
+        C = _parts(self.C.conj())
+        starts = _parts(self.starts)
         kept = np.column_stack([np.ones_like(self.paired), self.paired]).ravel()
         return np.block([[self.D, C[:, kept]], [B[kept], A[np.ix_(kept, kept)]]]), starts[:, kept]
 
@@ -69,17 +71,17 @@ class Modes:
         """z[t-1], as (modes, time)."""
         return _respond(self.poles, self.B @ inputs.T, self.starts[experiment])
 
-    def errors(self, states: Complexes, record: Record) -> Floats:
+    def errors(self, states: Complexes, record: Stretches) -> Floats:
         return np.asarray(record.outputs - (self.C @ states).real.T - record.inputs @ self.D.T)
 
-    def cost(self, records: list[Record]) -> float:
+    def cost(self, records: list[Stretches]) -> float:
         total = START_PENALTY * np.sum(np.abs(self.starts) ** 2)
         for experiment, record in enumerate(records):
             errors = self.errors(self.states(experiment, record.inputs), record)
             total += np.sum(errors[~np.isnan(record.outputs)] ** 2)
         return float(total)
 
-    def standardised(self, records: list[Record]) -> "Modes":
+    def standardised(self, records: list[Stretches]) -> "Modes":
         """The same model, with states of mean square 1."""
         states = np.hstack([self.states(e, record.inputs) for e, record in enumerate(records)])
         sizes = np.sqrt(np.mean(np.abs(states) ** 2, axis=1) / (1 + self.paired)) + 1e-12
@@ -105,12 +107,13 @@ def _powers(poles: Complexes, count: int) -> Complexes:
     return np.exp(exponents, out=np.zeros_like(exponents), where=exponents.real > np.log(NEGLIGIBLE))
 
 
-def _gram(modes: Modes, experiment: int, record: Record) -> Floats:
+def _gram(modes: Modes, experiment: int, record: Stretches) -> Floats:
     """[J e]'[J e] of one experiment.
 
     J is by each mode's [λ, B] (complex), then each output's C (complex) and D, then the start (complex).
     """
-    inputs, (p, n) = record.inputs, modes.C.shape
+    inputs = record.inputs
+    p, n = modes.C.shape
     states = modes.states(experiment, inputs)
     errors = modes.errors(states, record)
     # dz/dλ is z filtered once more, and dz/dB is v filtered.
@@ -131,7 +134,7 @@ def _gram(modes: Modes, experiment: int, record: Record) -> Floats:
     return gram
 
 
-def _normal_equations(modes: Modes, records: list[Record]) -> tuple[Floats, Floats, Floats]:
+def _normal_equations(modes: Modes, records: list[Stretches]) -> tuple[Floats, Floats, Floats]:
     """The Gauss-Newton Hessian and gradient of the weights, without the starts.
 
     Each experiment's start is eliminated by its Schur complement, so that many cost little. The third
@@ -139,7 +142,8 @@ def _normal_equations(modes: Modes, records: list[Record]) -> tuple[Floats, Floa
     """
     n = 2 * len(modes.poles)
     weights, start = slice(-n - 1), slice(-n - 1, -1)
-    reduced, eliminated = np.zeros(()), []
+    reduced = np.zeros(())
+    eliminated = []
     for experiment, record in enumerate(records):
         gram = _gram(modes, experiment, record)
         gram[start, -1] -= START_PENALTY * _parts(modes.starts[experiment])
@@ -175,7 +179,7 @@ def _stepped(modes: Modes, change: Floats, shifts: Floats) -> Modes:
     )
 
 
-def fit_gains(modes: Modes, records: list[Record]) -> Modes:
+def fit_gains(modes: Modes, records: list[Stretches]) -> Modes:
     """The B, D and starts with the least squared error of the free run, which is linear in them.
 
     This takes out the drift of a slow pole that belongs to the disturbances, and not to the plant.
@@ -184,12 +188,13 @@ def fit_gains(modes: Modes, records: list[Record]) -> Modes:
     p, n = modes.C.shape
     is_B = np.tile(np.arange(2 + 2 * modes.B.shape[1]) >= 2, n)
     is_D = np.tile(np.arange(2 * n + modes.D.shape[1]) >= 2 * n, p)
-    free, change = np.r_[is_B, is_D], np.zeros(len(gradient))
+    free = np.r_[is_B, is_D]
+    change = np.zeros(len(gradient))
     change[free] = _damped_solve(hessian[np.ix_(free, free)], gradient[free], 0.0)
     return _stepped(modes, change, eliminated @ np.r_[-change, 1])
 
 
-def fit_modes(modes: Modes, records: list[Record], iterations: int) -> Modes:
+def fit_modes(modes: Modes, records: list[Stretches], iterations: int) -> Modes:
     """Lower the squared error of the free run in all weights, by Levenberg-Marquardt."""
 
     def linearise(modes: Modes, _: int) -> Linearised[Modes]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..data.arrays import Flags, Floats, Ints
-from ..data.experiments import Experiments, fill_gaps, middle_and_extent, split_into_experiments
+from ..data.experiments import Experiments, fill_gaps, middle_and_extent
 from ..systems.recursion import no_limits
 from ..systems.structure import Structure
 
@@ -31,7 +31,8 @@ class Problem:
     def of(cls, data: Experiments, in_loop: bool = False) -> "Problem":
         """With a mean of 0 and a deviation of 1."""
         signals = np.hstack([data.U[:, data.moving_inputs], data.Y])
-        offset, scale = np.nanmean(signals, axis=0), np.nanstd(signals, axis=0)
+        offset = np.nanmean(signals, axis=0)
+        scale = np.nanstd(signals, axis=0)
         scale = np.where(scale > 1e-14 * np.abs(offset), scale, np.where(offset == 0, 1.0, np.abs(offset)))
         return replace(cls._scaled(data, offset, scale), in_loop=in_loop)
 
@@ -54,15 +55,12 @@ class Problem:
         return np.ascontiguousarray((U[:, self.source[:m]] - self.offset[:m]) / self.scale[:m])
 
     def without(self, rows: Flags) -> "Problem":
-        """Cut `rows` out. If the run went on through them, the outputs after them would show how they end."""
-        data = self.data
-        labels = np.repeat(np.arange(len(data.lengths)), data.lengths) + len(data) * rows
-        return replace(self, data=split_into_experiments(data.U, data.masked(rows).Y, labels))
+        return replace(self, data=self.data.without(rows))
 
     def thinned(self, most: int) -> "Problem":
         """About so many measurements at most, in stretches from all over the data."""
-        rank, stretches = np.cumsum(~np.isnan(self.data.Y).all(axis=1)), int(np.clip(most // 1000, 3, 10))
-        return self if rank[-1] <= most else self.without((rank - 1) * stretches % rank[-1] >= most)
+        data = self.data.thinned(self.data.measured, most, int(np.clip(most // 1000, 3, 10)))
+        return self if data is self.data else replace(self, data=data)
 
     def regressors(self, structure: Structure) -> Floats:
         """The measured values of the structure's lagged channels."""

@@ -12,10 +12,10 @@ import numpy as np
 
 from ..data.arrays import Floats, Ints
 from ..numerics.parallel import Workers
+from ..numerics.statistics import correlation_time
 from .effort import Effort
 from .feedback import Loop
 from .trials import FoldFitter, Kind, Trial
-from .weighting import criterion
 
 MARGIN = 0.2  # in the logarithm of the error, by which a candidate may trail in the race
 DOUBT = 2.0  # and so much more over the root of the independent errors behind the comparison
@@ -23,6 +23,7 @@ ASTRAY = 1.4  # times the error of the second best fold
 DIVERGED = 1e3  # stands for the logarithm of an infinite error
 
 Candidate = tuple[int, Kind]  # a group of outputs, and a kind of model for them
+LUCK = 0.3  # what a model with e times the weights gains by chance on one independent error
 
 
 class _Task(NamedTuple):
@@ -130,7 +131,8 @@ class Race:
         for (group, kind), fold in astray:
             fitter = self.fitters[group][fold]
             tasks.append((replace(fitter, seed=(*fitter.seed, attempt)), kind))
-        results, replaced = self.pool.map(FoldFitter.attempt, tasks, compiled=True), False
+        results = self.pool.map(FoldFitter.attempt, tasks, compiled=True)
+        replaced = False
         for (candidate, fold), trial in zip(astray, results, strict=True):
             if trial is not None and trial.rerun < self.trials[candidate][fold].rerun:
                 self.trials[candidate][fold] = trial
@@ -159,7 +161,8 @@ class Race:
 
         Otherwise it would remember the rows that this fold holds out.
         """
-        (group, kind), first = candidate, self._first_trial(candidate)
+        group, kind = candidate
+        first = self._first_trial(candidate)
         if first.well_determined:
             return _Task(group, fold, [kind], first)
         if first.fit.structure.hidden:
@@ -215,7 +218,8 @@ class Race:
         """Held out, shaped (candidates, rows of those folds)."""
         errors = []
         for candidate in candidates:
-            trials, column = self.trials[candidate], self._column(candidate, output)
+            trials = self.trials[candidate]
+            column = self._column(candidate, output)
             errors.append(np.concatenate([trials[fold].errors[:, column] for fold in folds]))
         return np.array(errors)
 
@@ -230,3 +234,38 @@ class Race:
 def _largest_first(candidates: list[Candidate]) -> list[Candidate]:
     """They are listed by size. If the longest task starts first, no worker waits long at the end."""
     return candidates[::-1]
+
+
+def criterion(
+    errors: Floats, blocks: Ints, sizes: Sequence[float] | Floats, one_step: bool
+) -> tuple[Floats, float]:
+    """The logarithm of each candidate's held-out error, plus what its `sizes` weights may gain by luck.
+
+    Row k of `errors` is candidate k's, and inf if it diverged. The result has a row for the errors and one
+    for their changes, to be averaged. Also returns how many independent errors the best candidate has.
+
+    Blocks are joined by their geometric mean: the centre takes the median over folds, so a candidate that
+    goes astray in one of them is not as bad as its mean error.
+    """
+    sound = ~np.isinf(errors).any(axis=1)
+    losses = np.full((2, len(errors)), np.inf)
+    known = ~np.isnan(errors[sound]).any(axis=0)
+    if not (sound.any() and known.any()):
+        return np.where(sound, 0.0, losses), 1.0
+    errors, blocks = errors[sound][:, known], blocks[known]
+    slowness = correlation_time(errors[np.argmin(np.abs(errors).mean(axis=1))])
+    views = [(errors, blocks)]
+    independent = len(blocks) / slowness
+    # A free run's slow errors are few and say little, so their changes over a shorter time count as well.
+    step = int(np.clip(slowness // 4, 1, len(blocks) // 20 + 1))
+    within = blocks[step:] == blocks[:-step]
+    if within.any() and not one_step:
+        views.append(((errors[:, step:] - errors[:, :-step])[:, within], blocks[step:][within]))
+    losses[:, sound] = [_log_size(*view) for view in views]
+    return losses + LUCK * np.log(sizes) / np.sqrt(independent), independent
+
+
+def _log_size(errors: Floats, blocks: Ints) -> Floats:
+    sums = np.add.reduceat(np.abs(errors), np.flatnonzero(np.diff(blocks, prepend=-1)), axis=1)
+    sums += 0.05 * sums.mean(axis=1).min() + 1e-300  # a flat block is no feat
+    return np.asarray(np.log(sums).mean(axis=1))

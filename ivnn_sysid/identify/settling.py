@@ -22,7 +22,8 @@ def settled_weights(
 
     `losses` are their `criterion`: a row for the errors, and one for their changes.
     """
-    weights, best = weights.copy(), np.argmin(np.where(linear, losses.mean(axis=0), np.inf))
+    weights = weights.copy()
+    best = np.argmin(np.where(linear, losses.mean(axis=0), np.inf))
     if weights[spans > PLAINLY_SETTLES].sum() > (0.5 if one_step else DRIFTING_ODDS):
         weights[spans < DRIFTS] = 0
     elif not one_step and spans[best] < DRIFTS and spans[0] < SEEN_TO_SETTLE:

@@ -26,7 +26,8 @@ def stack(errors: Floats, favour: float, doubts: Floats | float = 0.0) -> tuple[
     For the favoured share, the ridge spares the first candidate, and also charges the others for their sum.
     They then get only what they clearly earn. The centre's ridge lies `favour` of the way to that one.
     """
-    sound, weights = np.flatnonzero(~np.isinf(errors).any(axis=0)), np.zeros(errors.shape[1])
+    sound = np.flatnonzero(~np.isinf(errors).any(axis=0))
+    weights = np.zeros(errors.shape[1])
     errors = errors[:, sound][~np.isnan(errors[:, sound]).any(axis=1)]
     if not errors.any(axis=0).all():  # an exact fit, or nothing to judge by
         weights[sound[np.argmin(errors.any(axis=0))]] = 1
@@ -38,7 +39,8 @@ def stack(errors: Floats, favour: float, doubts: Floats | float = 0.0) -> tuple[
     correlation, sizes = gram / np.outer(sizes, sizes), sizes / sizes.min()
 
     others = 1.0 * (sound > 0)
-    even, favouring = np.eye(len(sound)), np.diag(others) + np.outer(others, others)
+    even = np.eye(len(sound))
+    favouring = np.diag(others) + np.outer(others, others)
     mix = _sparse_mix(correlation + ridge * (even + favour * (favouring - even)), sizes)
     favoured = _sparse_mix(correlation + ridge * favouring, sizes)
 
@@ -51,7 +53,8 @@ def stack(errors: Floats, favour: float, doubts: Floats | float = 0.0) -> tuple[
 
 def _sparse_mix(correlation: Floats, sizes: Floats) -> Floats:
     """`_least_mix`, dropping the lightest candidate while there are too many, or it is too light."""
-    kept, weights = np.arange(len(sizes)), np.zeros(len(sizes))
+    kept = np.arange(len(sizes))
+    weights = np.zeros(len(sizes))
     while True:
         own = _least_mix(correlation[np.ix_(kept, kept)], sizes[kept])
         kept, own = kept[own > 0], own[own > 0]

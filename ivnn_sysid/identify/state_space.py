@@ -14,8 +14,8 @@ from ..data.experiments import Experiments
 from ..systems.ensemble import free_run_errors
 from ..systems.recursion import Mixture
 from ..systems.structure import Structure, window
-from .growth import LINEAR_PENALTY, as_blocks, with_more_units, with_network
-from .modal import Modes, Record, fit_gains, fit_modes
+from .enlargement import LINEAR_PENALTY, as_blocks, with_more_units, with_network
+from .modal import Modes, Stretches, fit_gains, fit_modes
 from .problem import Fit, Problem
 from .subspace import Subspace, best_past, checked_delays, usual_past
 from .training import MOST_WEIGHTS, ROBUST, finish, residuals, train
@@ -50,7 +50,9 @@ class StateSpaces:
     """
 
     def __init__(self, problem: Problem, delays: Ints, seed: tuple[int, ...]) -> None:
-        self.problem, self.delays, self.seed = problem, checked_delays(problem.data, delays, CLEARLY), seed
+        self.problem = problem
+        self.delays = checked_delays(problem.data, delays, CLEARLY)
+        self.seed = seed
         self._built: dict[Form, Fit] = {}
 
     @cached_property
@@ -65,7 +67,8 @@ class StateSpaces:
         return Subspace.of(self.problem.data, self.delays, usual_past(self.problem.data))
 
     def structure(self, form: Form) -> Structure:
-        m, p = len(self.delays), self.problem.data.Y.shape[1]
+        m = len(self.delays)
+        p = self.problem.data.Y.shape[1]
         lagged = window([[delay] for delay in self.delays] + [[]] * p + [[1]] * form.order)
         return Structure(
             m, p, lagged, hidden=form.hidden, seen=len(lagged) * bool(form.hidden), latent=form.order
@@ -87,7 +90,8 @@ class StateSpaces:
 
     def high_orders(self) -> list[int]:
         """The `HIGH_ORDERS` within the subspace, and the one after which its singular values fall most."""
-        values, first = self.subspace.singular_values, LOW_ORDERS[-1] + 1
+        values = self.subspace.singular_values
+        first = LOW_ORDERS[-1] + 1
         if len(values) < first:
             return []
         orders = {min(order, len(values)) for order in HIGH_ORDERS}
@@ -124,7 +128,7 @@ class StateSpaces:
         return train(self.problem, start, 15 if order <= LOW_ORDERS[-1] else 5)
 
     @cached_property
-    def _records(self) -> dict[int, Record]:
+    def _records(self) -> dict[int, Stretches]:
         """The experiments that hold measurements, by their number."""
         data = self.problem.data
         inputs = data.lagged(data.U, np.arange(len(self.delays)), self.delays)
@@ -132,11 +136,12 @@ class StateSpaces:
         outputs = data.masked(data.age < self.delays.max(initial=0)).Y
         first = data.U[np.arange(len(data)) - data.age]
         inputs = np.column_stack([np.ones(len(data)), np.where(np.isnan(inputs), first, inputs)])
-        records = (Record(inputs[span], outputs[span]) for span in data.spans)
+        records = (Stretches(inputs[span], outputs[span]) for span in data.spans)
         return {e: record for e, record in enumerate(records) if not np.isnan(record.outputs).all()}
 
     def _modal(self, order: int, iterations: int) -> Fit:
-        start, records = self._start(order)[0], list(self._records.values())
+        start = self._start(order)[0]
+        records = list(self._records.values())
         modes = fit_gains(Modes.of(start.structure.split(start.theta)[0], order, len(records)), records)
         matrices, starts = fit_modes(modes, records, iterations).standardised(records).real_form()
         histories = start.histories.copy()
@@ -144,7 +149,8 @@ class StateSpaces:
         return replace(start, theta=matrices.ravel(), histories=histories)
 
     def _with_network(self, form: Form) -> Fit:
-        problem, rng = self.problem, np.random.default_rng([*self.seed, *form])
+        problem = self.problem
+        rng = np.random.default_rng([*self.seed, *form])
 
         def with_units(linear: Fit) -> Fit:
             return with_network(problem, linear, form.hidden, linear.structure.lagged, 1.0, rng)

@@ -11,7 +11,7 @@ from scipy.ndimage import maximum_filter1d
 
 from ..data.arrays import Floats, Ints
 from ..data.blocks import typical_length
-from ..data.experiments import Experiments, fill_gaps
+from ..data.experiments import Experiments, evenly_spaced, fill_gaps
 
 USUAL_PAST, LONGEST_PAST = 40, 200
 MOST_REGRESSORS = 400
@@ -37,13 +37,16 @@ class Subspace:
     @classmethod
     def of(cls, data: Experiments, delays: Ints, past: int) -> "Subspace":
         """From standardised data and an autoregression on `past` lags. Input c acts from `delays[c]` on."""
-        m, p, signals = data.U.shape[1], data.Y.shape[1], _signals(data, delays)
+        m = data.U.shape[1]
+        p = data.Y.shape[1]
+        signals = _signals(data, delays)
         width = m + p
         history = data.history(signals, 1 + np.arange(past))
         rows = np.flatnonzero(~np.isnan(history).any(axis=1) & ~np.isnan(signals).any(axis=1))
         if len(rows) <= 2 * width:
             return cls(np.zeros((0, 0)), signals[:0], rows[:0], m, np.zeros(0))
-        history, signals = history[rows] - history[rows].mean(axis=0), signals[rows]
+        history = history[rows] - history[rows].mean(axis=0)
+        signals = signals[rows]
         weights = _ridge(np.hstack([history, signals[:, :m] - signals[:, :m].mean(axis=0)]), signals[:, m:])
         # Block j is what the past still adds to the prediction j rows later.
         carried = np.zeros((past, p, past * width))
@@ -61,7 +64,8 @@ class Subspace:
 
     def matrices(self, order: int) -> tuple[Floats, Floats]:
         """[y; next x] as a function of [1, u, x], with no unstable pole; and the Kalman gain."""
-        states, (inputs, outputs) = self.states[:, :order], np.hsplit(self.signals, [self.n_inputs])
+        states = self.states[:, :order]
+        inputs, outputs = np.hsplit(self.signals, [self.n_inputs])
         design = np.column_stack([np.ones(len(states)), inputs, states])
         observation = np.linalg.lstsq(design, outputs, rcond=1e-8)[0]
         # Without the innovations among the regressors, a controller's response to them would bias B.
@@ -94,9 +98,12 @@ def best_past(data: Experiments, delays: Ints) -> int:
     BIC = N log(residual sum of squares) + k log N for k regressors on N rows, averaged over the outputs.
     Every length is judged, since with many modes the error hardly falls over the first lags.
     """
-    signals, usual = _signals(data, delays), usual_past(data)
-    m, width = len(delays), signals.shape[1]
-    complete, index = ~np.isnan(signals).any(axis=1), np.arange(len(data))
+    signals = _signals(data, delays)
+    usual = usual_past(data)
+    m = len(delays)
+    width = signals.shape[1]
+    complete = ~np.isnan(signals).any(axis=1)
+    index = np.arange(len(data))
     last_gap = np.maximum.accumulate(np.where(complete, -1, index))
     # How many complete rows of its own experiment each row has before it; -1 in a gap.
     lags_known = np.minimum(data.age, index - last_gap - 1)
@@ -126,7 +133,8 @@ def checked_delays(data: Experiments, delays: Ints, clearly: float) -> Ints:
     """
     delays, m = delays.copy(), len(delays)
     for channel in np.flatnonzero(delays > 1):
-        signals, earlier = _signals(data, delays), np.arange(delays[channel] - 1, 0, -1)
+        signals = _signals(data, delays)
+        earlier = np.arange(delays[channel] - 1, 0, -1)
         known = np.hstack([signals[:, :m], data.history(signals, 1 + np.arange(usual_past(data)))])
         design = np.hstack([known, data.lagged(data.U, np.full(len(earlier), channel), earlier)])
         rows = _spread(np.flatnonzero(~np.isnan(np.hstack([design, data.Y])).any(axis=1)))
@@ -141,7 +149,7 @@ def checked_delays(data: Experiments, delays: Ints, clearly: float) -> Ints:
 
 
 def _spread(rows: Ints) -> Ints:
-    return rows[np.linspace(0, len(rows) - 1, min(len(rows), ROWS_FOR_BIC)).astype(int)]
+    return evenly_spaced(rows, min(len(rows), ROWS_FOR_BIC))
 
 
 def _nested_residuals(design: Floats, targets: Floats) -> Floats:
@@ -158,7 +166,8 @@ def _ridge(design: Floats, targets: Floats) -> Floats:
     """Ridge regression of centred columns, with the penalty that generalised cross-validation prefers."""
     targets = targets - targets.mean(axis=0)
     powers, directions = np.linalg.eigh(design.T @ design)
-    powers, along = np.maximum(powers, 0), directions.T @ (design.T @ targets)
+    powers = np.maximum(powers, 0)
+    along = directions.T @ (design.T @ targets)
 
     def weights(penalty: float) -> Floats:
         return np.asarray(directions @ (along / (powers + penalty)[:, None]))

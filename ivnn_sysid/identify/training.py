@@ -33,7 +33,9 @@ NOISE_FLOOR = 1e-18  # variance in standardised units; keeps exact data from div
 
 
 def _evaluate(problem: Problem, fit: Fit) -> tuple[Floats, Floats]:
-    data, shape, noise = problem.data, fit.structure, () if fit.noise is None else fit.noise.ravel()
+    data = problem.data
+    shape = fit.structure
+    noise = () if fit.noise is None else fit.noise.ravel()
     loss = fit.open_loop, np.inf, _trusts(fit, fit.noise), np.zeros((0, shape.n_outputs)), 1
     return kernels.evaluate(
         shape.layout, np.r_[fit.theta, noise], fit.limits, data.U, _targets(problem, shape), data.edges,
@@ -58,7 +60,8 @@ def innovations(problem: Problem, fit: Fit) -> Floats:
     Training scales an error down to that of one step, by the fit's own opinion of how errors grow in a gap.
     That is no measure by which to compare fits.
     """
-    trusts, left = _trusts(fit, fit.noise), residuals(problem, fit)
+    trusts = _trusts(fit, fit.noise)
+    left = residuals(problem, fit)
     for o, measured in enumerate(~np.isnan(problem.data.Y.T)):
         gap = int(np.median(np.diff(np.flatnonzero(measured)))) if measured.sum() > 1 else 1
         left[:, o] /= trusts[o, min(gap, trusts.shape[1] - 1)]
@@ -105,17 +108,23 @@ def train(
     whitens the errors as an AR(1) series. Errors beyond `robust` standard deviations count linearly. An
     `observer` gain feeds each error back to the hidden states, which keeps a poor model near the data.
     """
-    data, shape, targets = problem.data, fit.structure, _targets(problem, fit.structure)
+    data = problem.data
+    shape = fit.structure
+    targets = _targets(problem, fit.structure)
     n, p = shape.n_weights, shape.n_outputs
     noise = np.tile([rho, 0, 0, 0], p if rho else 0) if fit.noise is None else fit.noise.ravel()
     penalty = np.r_[fit.penalty, np.full(len(noise), np.inf if fit.noise is None else NOISE_PENALTY)]
-    free, anchor = np.flatnonzero(np.isfinite(penalty)), fit.histories
+    free = np.flatnonzero(np.isfinite(penalty))
+    anchor = fit.histories
     count = max(int(np.count_nonzero(~np.isnan(targets))), 1)
     young = bool(shape.hidden) and not shape.split(fit.theta)[0][:, -1].any()
     care = max(problem.patience, 1)
     sketch = max(int(count / (care * ROWS_A_WEIGHT * n)), 1) if n > SMALL else 1
     gain = np.zeros((0, p)) if observer is None else np.ascontiguousarray(observer)
-    radius, worth, scale, trusts = max(pole_radius(shape, fit.theta), 1.0), 1.0, np.inf, np.ones((p, 1))
+    radius = max(pole_radius(shape, fit.theta), 1.0)
+    worth = 1.0
+    scale = np.inf
+    trusts = np.ones((p, 1))
 
     def linearise(point: tuple[Floats, Floats], iteration: int) -> Linearised[tuple[Floats, Floats]] | None:
         nonlocal worth, scale, trusts
@@ -144,7 +153,8 @@ def train(
             worth = correlation_time(left)
         # Early errors are large, and at full strength the decay would erase a young network.
         strength = min(1.0, 2.0 ** (iteration - WARM_ITERATIONS)) if young else 1.0
-        variance, scale = worth * (total / count + NOISE_FLOOR), robust * np.sqrt(total / count + NOISE_FLOOR)
+        variance = worth * (total / count + NOISE_FLOOR)
+        scale = robust * np.sqrt(total / count + NOISE_FLOOR)
         decay = strength * penalty[free] * variance
         pull = HISTORY_PENALTY * variance
         system = _NormalEquations(gram, own, free, decay, theta[free], histories - anchor, pull)
@@ -185,7 +195,8 @@ def train(
 
 def moved(problem: Problem, fit: Fit) -> Fit:
     """The same model on other experiments, each with the history that its first rows show."""
-    data, fresh = problem.data, Fit.begin(problem, fit.structure, fit.theta, np.full(len(fit.theta), np.inf))
+    data = problem.data
+    fresh = Fit.begin(problem, fit.structure, fit.theta, np.full(len(fit.theta), np.inf))
     firsts = data.select([slice(span.start, min(span.stop, span.start + START_ROWS)) for span in data.spans])
     fixed = replace(fresh, limits=fit.limits, noise=None, open_loop=fit.open_loop)
     return replace(fit, histories=train(replace(problem, data=firsts), fixed, 6).histories)
@@ -266,5 +277,6 @@ def finish(problem: Problem, fit: Fit) -> Recursion:
     noise = _noise_in_warm_up(errors(problem, fit), np.asarray(rows), data.age)
     prior = StartPrior.of(history[rows], present[rows], noise + NOISE_FLOOR, unseen=1e-6)
     padding = (0, shape.latent)
-    offset, scale = np.pad(problem.offset, padding), np.pad(problem.scale, padding, constant_values=1)
+    offset = np.pad(problem.offset, padding)
+    scale = np.pad(problem.scale, padding, constant_values=1)
     return Recursion(shape, fit.theta, np.pad(problem.source, padding), offset, scale, fit.limits, prior)

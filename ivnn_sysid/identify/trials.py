@@ -7,14 +7,14 @@ import numpy as np
 
 from ..data.arrays import Flags, Floats
 from ..data.blocks import typical_length
-from ..data.experiments import Experiments
+from ..data.experiments import Experiments, evenly_spaced
 from ..numerics.statistics import correlation_time
-from ..systems.ensemble import Ensemble, free_run_errors
+from ..systems.ensemble import RefittedModel, free_run_errors
 from ..systems.recursion import Mixture, Recursion
-from ..systems.steady_state import creeps, response_time
+from ..systems.stability import creeps, response_time
 from .candidates import RECIPES, Builder
 from .effort import Effort
-from .growth import with_more_units
+from .enlargement import with_more_units
 from .linear_search import Timing
 from .problem import Fit, Problem
 from .state_space import CLEARLY, HIDDEN, ITERATIONS, LOW_ORDERS, Form, Route, StateSpaces, search
@@ -82,7 +82,7 @@ class FoldFitter:
 
     def _rows(self, final: bool) -> int:
         """The work grows with the outputs that share a model, and so does what each row tells of it."""
-        there = np.count_nonzero(~self.held_out & ~np.isnan(self.data.Y).all(axis=1))
+        there = np.count_nonzero(~self.held_out & self.data.measured)
         most = int((self.effort.training if final else self.effort.screening) / self.data.Y.shape[1] ** 0.5)
         return int(there) if there < 1.25 * most else most
 
@@ -152,7 +152,8 @@ class FoldFitter:
     def refine(self, trial: Trial) -> Trial:
         """Train a well-determined network on, and add units while they clearly lower its held-out error."""
         patient = replace(self, whole=replace(self.whole, patience=self.effort.refining))
-        rng, best = np.random.default_rng(self.seed), patient._go_on(trial, 2 * REFITTING)
+        rng = np.random.default_rng(self.seed)
+        best = patient._go_on(trial, 2 * REFITTING)
         with np.errstate(all="ignore"):
             while best.fit.structure.hidden + HIDDEN <= self.effort.units:
                 fit = with_more_units(best.fit, HIDDEN, rng)
@@ -178,22 +179,16 @@ class FoldFitter:
         return bool(count > slowness * weights)
 
     def _judge(self, fit: Fit) -> Trial:
-        data, recursion, length = (
-            self.data,
-            finish(self.problem, fit),
-            min(typical_length(self.data), LONGEST_RESPONSE),
-        )
+        data = self.data
+        recursion = finish(self.problem, fit)
+        length = min(typical_length(self.data), LONGEST_RESPONSE)
         model = Mixture.of(recursion)
         errors = new_run_errors(data, self.whole, fit, recursion)
-        alone = Ensemble.alone(model, data)
+        alone = RefittedModel.alone(model, data)
         time = response_time(alone, data.usual_inputs, length)
         # A slow mode can hardly show in a start, and yet take the steady state anywhere.
         if min(pole_radius(fit.structure, fit.theta), 1) ** length > 0.01 and time < length:
-            time = (
-                length
-                if creeps(alone, data.U[np.linspace(0, len(data) - 1, 3).astype(int)], length)
-                else time
-            )
+            time = length if creeps(alone, evenly_spaced(data.U, 3), length) else time
         left = residuals(self.problem, fit if self.whole.in_loop else replace(fit, noise=None))
         return Trial(
             fit,

@@ -11,7 +11,7 @@ import numpy as np
 from ..data.arrays import Floats
 from ..data.blocks import typical_length
 from ..data.experiments import Experiments
-from .growth import as_blocks, linear_fit, with_network
+from .enlargement import as_blocks, linear_fit, with_network
 from .linear_search import Timing, acts_at_once, find_timing
 from .problem import Fit, Problem
 from .state_space import ITERATIONS, Form, StateSpaces
@@ -56,7 +56,8 @@ def _unfold(data: Experiments) -> tuple[Floats, Floats]:
     responses = np.tile(responses, 2)
     for _ in range(ROUNDS):
         responses = basis @ (basis.T @ np.copysign(sizes, responses))
-    best, signed = np.argmin(np.sum((np.abs(responses) - sizes) ** 2, axis=0)), np.full(data.Y.shape, np.nan)
+    best = np.argmin(np.sum((np.abs(responses) - sizes) ** 2, axis=0))
+    signed = np.full(data.Y.shape, np.nan)
     signed[rows, 0] = responses[:, best] / (responses[:, best].std() + 1e-300)
     return signed, data.Y - np.nanmin(y) if 2 * best < responses.shape[1] else np.nanmax(y) - data.Y
 
@@ -67,7 +68,8 @@ def _with_fold(problem: Problem, fit: Fit, rng: np.random.Generator) -> Fit:
     rows = np.isfinite(signed + y)
     fit = as_blocks(with_network(problem, fit, UNITS, fit.structure.lagged, 1.0, rng), curved=[])
     layer, units = fit.structure.split(fit.theta)
-    knots, linear = np.quantile(signed[rows], np.linspace(0.1, 0.9, UNITS)), layer[0, :-UNITS].copy()
+    knots = np.quantile(signed[rows], np.linspace(0.1, 0.9, UNITS))
+    linear = layer[0, :-UNITS].copy()
     steepness = 1 / (np.diff(knots).mean() + 1e-9)
     units[:] = steepness * np.column_stack([np.tile(linear[1:], (UNITS, 1)), linear[0] - knots])
     design = np.column_stack([np.ones(len(y)), signed, np.tanh(steepness * (signed[:, None] - knots))])

@@ -147,7 +147,8 @@ class Interval:
     def intersect(self, other: Operand) -> Interval:
         """Return the points that are also in `other`. Raise where there are none."""
         other = as_interval(other)
-        lower, upper = np.maximum(self._lower, other.lower), np.minimum(self._upper, other.upper)
+        lower = np.maximum(self._lower, other.lower)
+        upper = np.minimum(self._upper, other.upper)
         if (lower > upper).any():
             raise ValueError(f"The intervals do not overlap{_place(lower > upper)}.")
         return Interval.unchecked(lower, upper)

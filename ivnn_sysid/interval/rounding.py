@@ -75,7 +75,8 @@ def inflate(values: Floats) -> Floats:
 
 def midpoint(lower: Floats, upper: Floats) -> Floats:
     """Return a finite point of each interval, at its middle where it has one."""
-    lower, upper = np.maximum(lower, -LARGEST), np.minimum(upper, LARGEST)
+    lower = np.maximum(lower, -LARGEST)
+    upper = np.minimum(upper, LARGEST)
     with np.errstate(under="ignore"):
         return np.asarray(np.clip(0.5 * lower + 0.5 * upper, lower, upper))
 

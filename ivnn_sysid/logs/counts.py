@@ -17,7 +17,8 @@ _LOGGING_STEPS = np.array([1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600])  # secon
 
 def written_unit(table: Table, column: int) -> str | None:
     """The unit in a time column's name or below it. One that is not understood is ``"?"``."""
-    name, stated = split_unit(table.names[column])[0], table.unit(column)
+    name = split_unit(table.names[column])[0]
+    stated = table.unit(column)
     # Only the last word can be a unit: "d.t" is a field of a struct, and "time of day" is not in days.
     words = [word for word in words_of(name) if word not in QUALIFIERS | {"elapsed"}]
     suffix = [] if words[-2:-1] == ["of"] else words[-1:]
@@ -106,7 +107,8 @@ def _packed_unit(table: Table, column: int, values: Floats) -> str | None:
     if len(values) < 3 or np.isnan(_unpacked(some)).any():
         return None
     clock = _unpacked(values)
-    plain, ticks = np.diff(values), np.diff(clock) % DAY
+    plain = np.diff(values)
+    ticks = np.diff(clock) % DAY
     if np.isnan(clock).any() or np.allclose(plain, ticks):
         return None
     regular, regular_as_clock = (

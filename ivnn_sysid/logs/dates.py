@@ -31,7 +31,8 @@ _SUMMER_TO_WINTER |= {f"{area}DT": f"{area}ST" for area in ("A", "E", "C", "M", 
 def read_dates(table: Table, column: int, options: Options) -> Stamps:
     import pandas as pd
 
-    cells, first = table.columns[column], table.first(column)
+    cells = table.columns[column]
+    first = table.first(column)
     if cells.dtype.kind == "m":
         return Stamps(cells.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan), "durations")
     if cells.dtype.kind == "M":
@@ -50,7 +51,8 @@ def read_dates(table: Table, column: int, options: Options) -> Stamps:
         text = text.str.replace(_WITHOUT_COLONS, r"\1\2:\3:\4\5\6", regex=True)
     parts = text.str.extract(_PARTS).fillna("")
     if not CLOCK.fullmatch(first):
-        clock, days = _time_of_day(parts, dated=True), parts["day"] + parts["year"]
+        clock = _time_of_day(parts, dated=True)
+        days = parts["day"] + parts["year"]
         stamps = _on_days(days, clock, _zone_shift(table, column, parts), options)
     elif (beside := day_column(table, column)) is not None:
         stamps = with_day_column(
@@ -153,7 +155,8 @@ def _fraction(parts: Any) -> Floats:
 
 def _time_of_day(parts: Any, dated: bool) -> Floats:
     hours, minutes, seconds = (_number(parts[name]) for name in ("hours", "minutes", "seconds"))
-    fraction, halved = _fraction(parts), ~_is(parts["half"], "")
+    fraction = _fraction(parts)
+    halved = ~_is(parts["half"], "")
     wrong = (minutes > 59) | (seconds > 60) | (halved & (hours > 12)) | (dated & (hours > 24))
     wrong |= _is(parts["seconds"], "") & ~_is(parts["fraction"], "")
     wrong |= _is(parts["hours"], "") & _is(parts["day"], "")
@@ -171,7 +174,8 @@ def _on_days(text: Any, clock: Floats, shift: Floats | None, options: Options) -
 def _undated(table: Table, column: int, parts: Any, options: Options) -> Stamps:
     whole_days = parts["day"].str.replace(r"^(\d+) ?d(?:ays?)?$", r"\1", regex=True)
     stray = ~whole_days.str.fullmatch(r"\d*").to_numpy(bool) | _is(parts["hours"], "")
-    first, unit = table.first(column), options.time_unit or table.unit(column).lower()
+    first = table.first(column)
+    unit = options.time_unit or table.unit(column).lower()
     if first.count(":") == 1 and _is(parts["half"], "").all():
         in_hours = SECONDS_IN.get(unit) == HOUR or unit.replace(":", "") == "hhmm"
         if not (in_hours or options.time_unit or unit == "mm:ss" or re.search("[.,]", first)):

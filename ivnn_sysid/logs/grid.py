@@ -7,8 +7,8 @@ import numpy as np
 from ..data.arrays import Floats, Ints
 from ..data.record import counted
 from .merge import differ, last_known, merged
-from .order import steps_within
 from .pace import LONG_GAP, Pace, find_gaps, find_pace, in_samples, thinned
+from .stamps import steps_within
 
 MAX_CELLS = 10**8
 
@@ -101,12 +101,17 @@ def _place(
         return Grid(values, uniform, np.zeros(len(stamps), int), runs, rate, done)
 
     # From here on a row is a distinct stamp, with the values that it had `before` and has `after`.
-    rows, before, after = len(stamps), values, values
-    steps, stepped = steps_within(stamps, runs), np.empty(0, int)
+    rows = len(stamps)
+    before = values
+    after = values
+    steps = steps_within(stamps, runs)
+    stepped = np.empty(0, int)
     if not steps.all():
         last = np.flatnonzero(np.r_[steps > 0, True])
         first, stamps, runs = np.r_[0, last[:-1] + 1], stamps[last], runs[last]
-        steps, before, after = steps_within(stamps, runs), values[first], last_known(values, first, last)
+        steps = steps_within(stamps, runs)
+        before = values[first]
+        after = last_known(values, first, last)
         stepped = np.flatnonzero(differ(before[:, :n_inputs], after[:, :n_inputs]))
     gaps = find_gaps(steps, after[:-1], before[1:], n_inputs, pace, final)
     starts, ends = np.r_[0, gaps + 1], np.r_[gaps, len(steps)]
@@ -115,9 +120,11 @@ def _place(
             f"At {rate:g} s a sample, the grid would pass the limit of {MAX_CELLS:,} values. "
             "Check the time column for a wrong stamp, or read a shorter log."
         )
-    slots, jitter = np.empty(len(stamps), int), False
+    slots = np.empty(len(stamps), int)
+    jitter = False
     lead = np.isin(starts, stepped)  # a step at the start adds a sample before it
-    offsets, total = np.empty(len(starts), int), 0
+    offsets = np.empty(len(starts), int)
+    total = 0
     for index, (start, end) in enumerate(zip(starts, ends + 1, strict=True)):
         position = in_samples(stamps[start:end] - stamps[start], rate)
         own = np.rint(position).astype(int) if pace.uneven else _slots(position)

@@ -1,18 +1,19 @@
-"""Lines such as ``Duty: 20%, Speed: 160``, as a microcontroller prints them."""
+"""Lines as a microcontroller prints them, such as ``Duty: 20%, Speed: 160``, and a terminal's stamps."""
 
 import re
 from collections import Counter
 
 from ..data.record import counted
 from .numbers import decimal_mark
+from .spellings import CLOCK, is_date, is_value
 from .table import Table
-from .terminal import split_stamp
 
 _PAIR = re.compile(
     r"([^\W\d][\w .()\[\]/%°-]*?)\s*[:=]\s*([-+]?(?:\d+(?:[.,]\d+)*|\.\d+)(?:e[-+]?\d+)?|nan)"
     r"(?: ?([^\s\d,;|:=.][^\s,;|:=]*)(?=\s*(?:[,;|]|$)|\s+[^\s:=]+\s*[:=]))?(?:\s*[,;|]\s*|\s+|$)",
     re.IGNORECASE,
 )
+_PREFIX = re.compile(r"\[([^\]]+)\]\s*|(.+?)\s*->\s*")
 
 
 def read_labelled(data: bytes, head: list[str]) -> Table | None:
@@ -36,8 +37,9 @@ def read_labelled(data: bytes, head: list[str]) -> Table | None:
         elif line.strip():
             others.append(number)
             title += [] if rows else [[line]]
-    done = [f"{counted(len(others), 'line')} without the usual labels left out"] * bool(others)
-    done += ["an unfinished last row dropped"] * bool(unfinished.strip())
+    done = [f"{counted(len(others), 'line')} without the usual labels left out"] if others else []
+    if unfinished.strip():
+        done.append("an unfinished last row dropped")
     frame = pd.DataFrame.from_dict(rows, orient="index")
     return Table(
         [name for name, _ in usual],
@@ -53,7 +55,9 @@ def read_labelled(data: bytes, head: list[str]) -> Table | None:
 def _fields(line: str) -> tuple[tuple[tuple[str, str], ...], list[str]]:
     """The labels with their units, and the values. Both are empty unless the whole line is such pairs."""
     stamp, line = split_stamp(line.strip())
-    at, form, cells = 0, [("timestamp", "")] * bool(stamp), [stamp] * bool(stamp)
+    at = 0
+    form = [("timestamp", "")] if stamp else []
+    cells = [stamp] if stamp else []
     while at < len(line):
         pair = _PAIR.match(line, at)
         if pair is None:
@@ -62,3 +66,28 @@ def _fields(line: str) -> tuple[tuple[tuple[str, str], ...], list[str]]:
         cells.append(pair[2])
         at = pair.end()
     return tuple(form), cells
+
+
+def split_stamp(line: str) -> tuple[str, str]:
+    """The stamp, which may be empty, and the rest."""
+    if (prefix := _PREFIX.match(line)) and (
+        is_date(stamp := prefix[1] or prefix[2]) or CLOCK.fullmatch(stamp)
+    ):
+        return stamp, line[prefix.end() :]
+    return "", line
+
+
+def is_stamped(head: list[str]) -> bool:
+    later = [line for line in head[len(head) // 2 :] if line.strip()][-20:]
+    return 2 * sum(bool(split_stamp(line)[0]) for line in later) > len(later)
+
+
+def stamps_as_column(data: bytes, delimiter: str) -> bytes:
+    """Its name is not one of time, so that a device's own time comes first."""
+    lines = []
+    for stamp, rest in map(split_stamp, data.decode().split("\n")):
+        if rest.strip() and not rest.startswith("#"):
+            is_data = any(is_value(cell.strip()) for cell in rest.split(delimiter))
+            rest = f'"{stamp if is_data else "received"}"{delimiter}{rest}'
+        lines.append(rest)
+    return "\n".join(lines).encode()

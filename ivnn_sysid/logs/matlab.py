@@ -76,7 +76,8 @@ def _signals(value: Any, path: str, sort: bool, name: str = "", unit: str = "") 
 def _fields(struct: dict[str, Any], path: str, sort: bool) -> Iterator[_Signal]:
     """pymatreader gives a struct array as one struct whose fields are lists."""
     for field in sorted(struct) if sort else struct:
-        value, within = struct[field], f"{path}.{field}" if path else field
+        value = struct[field]
+        within = f"{path}.{field}" if path else field
         if not path or field.lower() not in _DATA_FIELDS:
             yield from _signals(value, within, sort)
         elif isinstance(value, list) and not all(isinstance(each, Real) for each in value):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data.arrays import Flags, Floats, Ints
-from .order import steps_within
+from .stamps import steps_within
 
 
 def aligned(stamps: Floats, leading: Flags, runs: Ints) -> Floats:
@@ -35,7 +35,8 @@ def merged(stamps: Floats, values: Floats, runs: Ints) -> tuple[Floats, Floats, 
     if new.all():
         return stamps, values, runs
     starts = np.flatnonzero(new)
-    lowest, highest = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
+    lowest = np.fmin.reduceat(values, starts)
+    highest = np.fmax.reduceat(values, starts)
     agreed = ~np.asarray((lowest < highest).any(axis=1))
     values = values.copy()
     values[starts[agreed]] = lowest[agreed]

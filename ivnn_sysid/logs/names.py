@@ -52,7 +52,8 @@ def choose_names(rows: list[list[str]], last: int, numeric: set[int], timed: set
     names[0] = names[0].removeprefix("# ").removeprefix("% ").strip()
     units_at = _units_row(rows, top, block, numeric)
     width = max(len(names), max(numeric) + 1 if len(block) > 1 else 0)
-    names, units = _padded(names, width), _padded([] if units_at is None else rows[units_at], width)
+    names = _padded(names, width)
+    units = _padded([] if units_at is None else rows[units_at], width)
     if _UNITS_KEY.fullmatch(units[0]):
         units[0] = ""
     others = {at: _padded(rows[at], width) for at in block if at not in (top, units_at)}
@@ -70,7 +71,8 @@ def _block(rows: list[list[str]], last: int, numeric: set[int]) -> list[int]:
     timed = _time_names(rows[last], numeric)
     numeric = {column for column in numeric if column >= timed}
     for at in reversed(range(last)):
-        row, found = rows[at], any(_may_name(rows[below]) for below in block[: -1 if timed else None])
+        row = rows[at]
+        found = any(_may_name(rows[below]) for below in block[: -1 if timed else None])
         if not any(row) and not found:
             continue
         cells = [cell for column, cell in enumerate(row) if column in numeric and cell]

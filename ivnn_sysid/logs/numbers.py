@@ -24,7 +24,8 @@ def is_missing(cell: str) -> bool:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark of the cells that can be read in one way only, if they agree."""
-    marks, forms = set(), [(mark, re.compile(form, re.IGNORECASE)) for mark, form in _SPELLED_WITH.items()]
+    marks = set()
+    forms = [(mark, re.compile(form, re.IGNORECASE)) for mark, form in _SPELLED_WITH.items()]
     for cell in cells:
         fitting = [mark for mark, form in forms if form.fullmatch(cell)]
         if len(fitting) == 1:

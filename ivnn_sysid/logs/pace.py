@@ -6,7 +6,6 @@ import numpy as np
 
 from ..data.arrays import Flags, Floats, Ints
 from .merge import differ
-from .rate import estimate_rate
 
 LONG_GAP = 10  # samples
 LONG_GAP_IF_INPUT_MOVED = 5  # holding the input would invent the time of its change
@@ -16,6 +15,9 @@ _PAIRED = 6  # slow steps beside another that show logging on change
 _LONGEST_REST = 100  # times the rest of the log; a longer silence is a gap whatever the values
 # The slower of two rates is chosen if it has this share of the time, and keeps this share of the rows.
 _SHARE = 0.1
+# How far a rate is rounded, so that the logs of one rig agree.
+MAX_DRIFT = 0.005  # of a clock, where the jitter hides it from step to step
+MAX_OVERSLEEP = 0.009  # of a loop that sleeps for a round time
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ def find_pace(steps: Floats) -> Pace:
     jitter = float(np.median(np.abs(np.diff(steps[:100_000])))) / typical
     apart = _APART + jitter
     shortest, longest = _wandering_range(steps, typical, apart)
-    faster, slower = _sustained(steps < shortest / apart), _sustained(steps > longest * apart)
+    faster = _sustained(steps < shortest / apart)
+    slower = _sustained(steps > longest * apart)
     main = steps[~(faster | slower)]
     uneven = len(steps) >= _SUSTAINED and not _is_steady(main, 0.25, 0.5)
     rate, doubt = estimate_rate(main)
@@ -88,14 +91,16 @@ def find_gaps(steps: Floats, before: Floats, after: Floats, n_inputs: int, pace:
 
     `before` and `after` are the rows at the two ends of each step.
     """
-    wide, moved = np.flatnonzero(steps > 2 * pace.rate), np.zeros(len(steps), bool)
+    wide = np.flatnonzero(steps > 2 * pace.rate)
+    moved = np.zeros(len(steps), bool)
     moved[wide] = differ(before[wide, :n_inputs], after[wide, :n_inputs])
     limit = np.where(moved, LONG_GAP_IF_INPUT_MOVED + 0.5, LONG_GAP + 0.5)
     gaps = steps > np.maximum(limit * pace.rate, 1.05 * dt)
     finite = np.where(np.isfinite(steps), steps, 0)
     if not (gaps & (finite > 0)).any():
         return np.flatnonzero(gaps)
-    some, quiet = slice(None, None, 1 + len(steps) // 10_000), np.zeros(len(steps), bool)
+    some = slice(None, None, 1 + len(steps) // 10_000)
+    quiet = np.zeros(len(steps), bool)
     changes = np.abs(after[some] - before[some])
     change = np.abs(after[wide] - before[wide])[:, n_inputs:]
     quiet[wide] = ~(change > 2 * np.quantile(np.nan_to_num(changes[:, n_inputs:]), 0.9, axis=0)).any(axis=1)
@@ -104,7 +109,8 @@ def find_gaps(steps: Floats, before: Floats, after: Floats, n_inputs: int, pace:
     rested &= (np.r_[0, finite][wide] > 1.5 * pace.rate) | ~change.any(axis=1)
     gaps[wide[rested & (steps[wide] <= _LONGEST_REST * finite[~gaps].sum())]] = False
     # A logger that has slowed takes several long steps together. One that stopped takes one.
-    slow, long = finite > 1.5 * pace.rate, finite > (LONG_GAP_IF_INPUT_MOVED + 0.5) * pace.rate
+    slow = finite > 1.5 * pace.rate
+    long = finite > (LONG_GAP_IF_INPUT_MOVED + 0.5) * pace.rate
     paired = slow & (np.r_[False, slow[:-1]] | np.r_[slow[1:], False])
     if pace.rates[-1] > pace.rate:
         gaps &= ~paired | (steps > limit * pace.rates[-1])
@@ -147,3 +153,60 @@ def thinned(stamps: Floats, steps: Floats, rate: float, fastest: float) -> Flags
     new = anchored | np.r_[True, slot[1:] != slot[:-1]]
     least = np.minimum.reduceat(miss, np.flatnonzero(new))[np.cumsum(new) - 1]
     return np.asarray((miss == least) & (miss <= 0.75 * fastest / rate))
+
+
+def estimate_rate(steps: Floats) -> tuple[float, float]:
+    """The roundest sample time that the positive `steps` allow, and the relative doubt in it."""
+    typical = np.quantile(steps, 0.5, method="lower")
+    usable = np.abs(steps - typical) < 0.9 * typical  # no skipped samples
+    halves = np.flatnonzero(steps[1:] + steps[:-1] < 1.1 * typical)  # and no extra row between two samples
+    if 4 * len(halves) < len(steps):
+        usable[halves] = usable[halves + 1] = False
+    regular = steps[usable] if usable.any() else steps
+    mean = float(regular.mean())
+    jitter = float(regular.std()) / mean
+    # The correlation of each step with the next is −½ for a timer, which makes up for a late stamp,
+    # 0 for a loop that sleeps, and near 1 for a loop whose period wanders.
+    errors = regular - mean
+    correlation = errors[1:] @ errors[:-1] / (errors @ errors) if len(errors) > 30 and jitter > 3e-4 else -0.5
+    if correlation > 0.5 and jitter > 4 * MAX_OVERSLEEP:  # the next log will have another mean
+        periods = [_rounded(mean, digits) for digits in (1, 2, 3)]
+        return next(period for period in periods if abs(period / mean - 1) <= jitter / 4), jitter / 2
+    # Where samples are skipped amid much jitter, some have passed for late ones.
+    if jitter > 0.05 and ((short := steps[steps < 4.5 * typical]) > 1.9 * typical).mean() > 0.03:
+        for _ in range(4):
+            mean = float(short.sum() / np.rint(short / mean).sum())
+    # Jitter in the stamps cancels along the log, all but the ends of each unbroken stretch.
+    error = max(3 * jitter * np.sqrt(1 + len(steps) - len(regular)) / len(regular), 1e-6)
+    slack = MAX_OVERSLEEP if correlation > -0.25 else min(jitter, MAX_DRIFT)
+    doubt = max(error, slack, min(jitter, 0.02))
+    for period in _settings(mean):
+        if abs(period / mean - 1) <= max(error, slack):
+            return period, doubt
+    for digits in range(1, 8):
+        periods = [_rounded(mean, digits), *([60 * _rounded(mean / 60, digits)] if mean > 59 else [])]
+        # A round frequency has to fit more closely, or 11 ms would become 90 Hz.
+        frequency = _rounded(1 / mean, digits)
+        if abs(frequency * mean - 1) <= min(max(error, jitter if digits == 1 else 0), 2e-3):
+            if digits == 1:
+                return 1 / frequency, doubt
+            periods += [1 / frequency] if frequency.is_integer() else []
+        period = min(periods, key=lambda period: round(abs(period / mean - 1), 12))
+        if abs(period / mean - 1) <= error:
+            return period, doubt
+    return mean, doubt
+
+
+def _settings(mean: float) -> list[float]:
+    """The nearest sample times that a person would set: one digit, 15 or 25, in minutes or seconds."""
+    settings = []
+    for unit in (60, 1) if mean > 59 else (1,):
+        two = _rounded(mean / unit, 2)
+        settings.append(unit * _rounded(mean / unit, 1))
+        if f"{two:e}"[:3] in ("1.5", "2.5"):
+            settings.append(unit * two)
+    return settings
+
+
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")

@@ -17,7 +17,8 @@ _OPC_GOOD, _OPC_UNCERTAIN, _OPC_UA_BAD = 192, 64, 2**31
 
 def bad_quality(table: Table) -> tuple[Flags, list[str]]:
     """The rows that the historian itself marks as bad, and what the note should say."""
-    bad, doubts = np.zeros(len(table.columns[0]), bool), []
+    bad = np.zeros(len(table.columns[0]), bool)
+    doubts = []
     for column in find_named(table, QUALITY):
         marked, others = _marked(table, column)
         if marked.any():

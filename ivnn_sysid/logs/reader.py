@@ -14,10 +14,10 @@ from ..data.record import Record, counted
 from .columns import require_column
 from .formats import read_table
 from .grid import Grid, put_on_grid
+from .labels import label_experiments, read_runs
 from .options import Options, missing_codes
 from .quality import quality_notes
 from .rows import Rows, read_rows
-from .runs import label_experiments, read_runs
 from .stated_rate import stated_sample_time
 from .tag_layout import find_layout, listed_names, refuse_mixed_rows
 from .tags import read_tags
@@ -89,9 +89,11 @@ def read_log(
     ...     read_log(path, inputs=["valve"], outputs=["level"])
     Record(3 samples, 1 input (Valve), 1 output (Level), dt=0.5)
     """
-    path, dt = Path(path).expanduser(), None if dt is None else check_sample_time(dt)
+    path = Path(path).expanduser()
+    dt = None if dt is None else check_sample_time(dt)
     options = Options(time, time_unit, decimal, dayfirst, missing_codes(missing))
-    m, outs = len(_listed(inputs)), _listed(outputs)
+    m = len(_listed(inputs))
+    outs = _listed(outputs)
     ins = _listed(inputs) + _listed(reference)  # a set point is held between its moves, as an input is
     with _naming(path):
         table = read_table(path, decimal, encoding, sheet)

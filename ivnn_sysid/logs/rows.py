@@ -11,11 +11,10 @@ from ..data.arrays import Floats, Ints
 from ..data.record import counted
 from .clock import read_stamps
 from .columns import require_column
+from .labels import Runs
 from .numbers import read_numbers
 from .options import Options
-from .order import in_order, steps_within
-from .runs import Runs
-from .stamps import unwound
+from .stamps import in_order, steps_within, unwound
 from .table import Table
 from .time_column import find_time, own_time
 from .units import words_of
@@ -52,7 +51,8 @@ def read_rows(
     if not any(lengths.values()):
         raise ValueError("There are no rows of data.")
     values = np.array([read_numbers(table, column, options.decimal, options.missing) for column in chosen]).T
-    names, units = [table.names[at] for at in chosen], [table.unit(at) for at in chosen]
+    names = [table.names[at] for at in chosen]
+    units = [table.unit(at) for at in chosen]
     number = np.zeros(len(values), int) if runs is None else runs.number
     labels = None if runs is None else runs.labels
     empty = missing_note(values, options)
@@ -66,7 +66,8 @@ def read_rows(
         if options.time is None and runs is None and (counter := _row_counter(table, chosen)) is not None:
             jumps = np.r_[0, np.cumsum(np.diff(table.columns[counter]) != 1)]
             stretch = stretch + jumps
-            done += [f"{counted(int(jumps[-1]), 'jump')} in {table.names[counter]!r}"] * bool(jumps[-1])
+            if jumps[-1]:
+                done.append(f"{counted(int(jumps[-1]), 'jump')} in {table.names[counter]!r}")
         number, stretch = number[order], stretch[order]
         starts = np.r_[True, (np.diff(number) != 0) | (np.diff(stretch) != 0)]
         labels = None if labels is None else [labels[run] for run in number[starts]]

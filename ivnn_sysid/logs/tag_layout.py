@@ -67,7 +67,8 @@ def find_layout(
         return None
     asked = [each for each in wanted if isinstance(each, str) and find_column(table.names, each) is None]
     dates = find_dates(table, [])  # they outrank a count beside them
-    named, found = find_named(table, _TAG), []
+    named = find_named(table, _TAG)
+    found = []
     for column in labels:
         if column in (time, value):
             continue
@@ -128,11 +129,13 @@ def _label_columns(table: Table, grouping: int | None) -> list[int]:
     if len({len(cells) for cells in table.columns}) > 1:
         return []
     others = {grouping, *(at for kind in (_RUN, UNIT, QUALITY) for at in find_named(table, kind))}
-    named, found = find_named(table, _TAG), []
+    named = find_named(table, _TAG)
+    found = []
     for column in set(range(len(table.names))) - others:
         first = table.first(column)
         if table.is_numeric(column):
-            cells, last = table.columns[column].head(_HEAD), "".join(words_of(table.names[column])[-1:])
+            cells = table.columns[column].head(_HEAD)
+            last = "".join(words_of(table.names[column])[-1:])
             numbered = last in ("id", "index", "no", "nr", "tag", "channel")
             # "Signal" and "Sensor" are as often measurements, and "ID" the number of the row.
             is_label = (column in named or last in _OWNERS) and not (cells % 1).any()

@@ -9,15 +9,14 @@ from ..data.arrays import Floats, Ints
 from ..data.record import counted
 from .clock import read_stamps
 from .columns import find_column, folded, listed
+from .labels import Runs
 from .merge import aligned
 from .numbers import as_text, read_numbers
 from .options import Options
-from .order import in_order, steps_within
 from .pace import LONG_GAP
 from .quality import bad_quality
 from .rows import Rows, check_choice, choose_time, missing_note, require_advance
-from .runs import Runs
-from .stamps import Stamps, unwound
+from .stamps import Stamps, in_order, steps_within, unwound
 from .table import Table
 from .tag_layout import UNIT, WHOLE_VALUE, Layout, find_named, listed_names
 from .units import split_unit
@@ -40,10 +39,12 @@ def read_tags(
     # Tags that were not asked for may hold words, and keep other hours.
     mine = np.flatnonzero(np.isin(layout.codes, chosen))
     signal = np.argmax(layout.codes[mine, None] == chosen, axis=1)
-    number, labels = np.zeros(len(mine), int), None
+    number = np.zeros(len(mine), int)
+    labels = None
     if runs is not None:
         codes, distinct = pd.factorize(pd.Series(runs.labels))
-        number, labels = codes[runs.number[mine]], list(distinct)
+        number = codes[runs.number[mine]]
+        labels = list(distinct)
     done = [f"one tag a row, from {table.names[layout.tag]!r} and {table.names[layout.value]!r}"]
     done += _label_notes(layout, chosen)
     table = table.take(mine)
@@ -63,14 +64,17 @@ def read_tags(
         seconds[rows], values[rows], signal[rows], number[rows], len(names), n_inputs
     )
     require_advance(table.names[clock], seconds, number)
-    done += ["inputs held between their rows"] * (n_inputs > 0)
+    if n_inputs > 0:
+        done.append("inputs held between their rows")
     return Rows(names, units, wide, seconds, number, labels, done)
 
 
 def _choose(table: Table, layout: Layout, wanted: Sequence[str | int]) -> tuple[list[int], list[str]]:
     """Positions among the tags, and the names that the record is to have."""
     names = listed_names(table, layout)
-    lead, chosen, asked = len(names) - len(layout.tags), [], []
+    lead = len(names) - len(layout.tags)
+    chosen = []
+    asked = []
     for each in wanted:
         # Tags may be numbers, so digits are never a position here.
         at = find_column(names, each)
@@ -96,7 +100,7 @@ def _label_notes(layout: Layout, chosen: list[int]) -> list[str]:
         if other != tag and folded(other) == folded(tag)
     ]
     untagged = int((layout.codes < 0).sum())
-    return notes + [f"{counted(untagged, 'row')} with no tag dropped"] * (untagged > 0)
+    return [*notes, f"{counted(untagged, 'row')} with no tag dropped"] if untagged > 0 else notes
 
 
 def _unit(table: Table, layout: Layout, name: str) -> str:
@@ -115,7 +119,9 @@ def _times(
     """Each row's time, the rows that have one, and how it was understood."""
     if stamps.period is not None and np.count_nonzero(np.diff(signal)) >= len(names):
         stamps = replace(unwound(stamps), period=None)  # tags that take turns pass midnight together
-    seconds, kept, changes = stamps.seconds.copy(), [], set()
+    seconds = stamps.seconds.copy()
+    kept = []
+    changes = set()
     for at, name in enumerate(names):
         rows = np.flatnonzero(signal == at)
         own = unwound(replace(stamps, seconds=stamps.seconds[rows]))
@@ -142,8 +148,11 @@ def _pivot(
     # Tags that are polled in turn have stamps a moment apart. The busiest sets the pace.
     seconds = aligned(seconds, signal == np.argmax(np.bincount(signal)), runs)
     new = np.r_[True, steps_within(seconds, runs) > 0]
-    row, seconds, runs = np.cumsum(new) - 1, seconds[new], runs[new]
-    wide, started = np.full((len(seconds), width), np.nan), np.ones(len(seconds), bool)
+    row = np.cumsum(new) - 1
+    seconds = seconds[new]
+    runs = runs[new]
+    wide = np.full((len(seconds), width), np.nan)
+    started = np.ones(len(seconds), bool)
     for at in range(width):
         own = np.flatnonzero(signal == at)
         own = own[np.r_[np.diff(row[own]) > 0, True]]  # of values that share a row, the last

@@ -14,11 +14,10 @@ import numpy as np
 
 from ..data.record import counted
 from .header import HEAD_ROWS, Header, find_header
-from .labelled import read_labelled
+from .labelled import is_stamped, read_labelled, split_stamp, stamps_as_column
 from .numbers import AMBIGUOUS, decimal_mark, is_missing
 from .spellings import DURATION, filled_width, is_value
 from .table import Table
-from .terminal import is_stamped, split_stamp, stamps_as_column
 
 _DELIMITERS = ["\t", ";", ",", "|", " "]
 _COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A)")  # not a spreadsheet's #DIV/0!
@@ -210,7 +209,8 @@ def _drop_non_data(
     lines = data.rstrip(b"\n").split(b"\n")
     if delimiter != " ":  # an empty last cell is common, and needs no closer look if its row is whole
         rows = np.flatnonzero(open_ended & frame[0].notna().to_numpy())
-        mark, least = delimiter.encode(), 0 if short_is_usual else count - 1
+        mark = delimiter.encode()
+        least = 0 if short_is_usual else count - 1
         whole = [line.count(mark) >= least for line in lines[header.start :]]
         open_ended = open_ended.copy()
         open_ended[rows] = ~np.array(whole)[rows]

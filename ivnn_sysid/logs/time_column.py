@@ -35,7 +35,8 @@ _DURATIONS = {"dead", "delay", "lag", "residence", "rise", "settling", "response
 
 def is_time_name(name: str, unit: str = "") -> bool:
     signal, own = split_unit(name)
-    signal, unit = signal.split(".")[-1], own or unit
+    signal = signal.split(".")[-1]
+    unit = own or unit
     words = set(words_of(signal)) - QUALIFIERS
     if words - SECONDS_IN.keys() == {"t"}:  # a capital T with no unit of time is a temperature
         return unit.lower() in SECONDS_IN or (signal.startswith("t") and not unit)
@@ -50,7 +51,8 @@ def find_time(table: Table, taken: Collection[int]) -> int | None:
     ]
     # A day that is named as the time may still have a clock beside it.
     named = [at for at in named if not is_day(table, at)]
-    dated, rising = find_dates(table, taken), [at for at in free if _may_be_time(table, at)]
+    dated = find_dates(table, taken)
+    rising = [at for at in free if _may_be_time(table, at)]
     # A cycler has the time within each step beside that of the whole test.
     rising.sort(key=lambda at: _restarts(table, at))
     if named:
@@ -100,7 +102,8 @@ def _free(table: Table, taken: Collection[int]) -> list[int]:
     free = [at for at in range(len(table.names)) if at not in taken and table.columns[at].notna().any()]
     if taken and len({len(cells) for cells in table.columns}) + len(table.aliases) > 1:
         # A workspace may hold several recordings, each with its own time.
-        signal, paths = next(iter(taken)), (table.aliases or [table.names])[0]
+        signal = next(iter(taken))
+        paths = (table.aliases or [table.names])[0]
         free = [at for at in free if len(table.columns[at]) == len(table.columns[signal])] or free
         free.sort(key=lambda at: -_shared_parents(paths[at], paths[signal]))
     return free

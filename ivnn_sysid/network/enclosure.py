@@ -71,7 +71,8 @@ class Enclosure:
 
     def verify(self, offsets: Floats) -> Floats:
         """Check the budget in interval arithmetic, and widen b2 where tolerance or rounding broke it."""
-        offsets, biases = offsets.copy(), output_biases(self.network)
+        offsets = offsets.copy()
+        biases = output_biases(self.network)
         for attempt in range(64):
             missing = self.shortfall(self.evaluate(offsets)[0])
             if (missing <= 0).all():

@@ -27,6 +27,7 @@ def enclose_errors(
     ).any(axis=1)
     mean = train_network(Q[rows], errors[rows], MEAN_UNITS, "tanh", rng)
     size = train_network(Q[rows], np.abs(errors[rows] - mean(Q[rows])), SIZE_UNITS, "tanh", rng)
-    W1, b1 = np.vstack([mean.W1, size.W1, size.W1]), np.r_[mean.b1, size.b1, size.b1]
+    W1 = np.vstack([mean.W1, size.W1, size.W1])
+    b1 = np.r_[mean.b1, size.b1, size.b1]
     point = Network(W1, b1, np.hstack([mean.W2, size.W2, -size.W2]), mean.b2)
     return point, widen(point, Q, errors, rng, coverage=coverage, starts=STARTS)

@@ -71,11 +71,12 @@ def interval_hidden(Q: Floats, weights: Floats, hidden: Floats) -> bool:
                 center[row] += mid * value
                 radius[row] += slack * abs(value)
         for row in range(rows):
-            middle, reach = center[row], radius[row] + dot_error(radius[row], inputs + 1)
-            bounded = abs(middle) + reach < np.inf
+            middle = center[row]
+            spread = radius[row] + dot_error(radius[row], inputs + 1)
+            bounded = abs(middle) + spread < np.inf
             finite &= bounded
-            center[row] = middle - reach if bounded else -np.inf
-            radius[row] = middle + reach if bounded else np.inf
+            center[row] = middle - spread if bounded else -np.inf
+            radius[row] = middle + spread if bounded else np.inf
     return finite
 
 

@@ -43,10 +43,8 @@ def offsets_of(network: Network, widened: IntervalNetwork) -> Floats:
     def row(W1: Floats, b1: Floats, W2: Floats, b2: Floats) -> Floats:
         return np.append(np.column_stack([W1, b1]), np.column_stack([W2, b2]))
 
-    point, weights = (
-        row(network.W1, network.b1, network.W2, network.b2),
-        (widened.W1, widened.b1, widened.W2, widened.b2),
-    )
+    point = row(network.W1, network.b1, network.W2, network.b2)
+    weights = (widened.W1, widened.b1, widened.W2, widened.b2)
     return np.array([point - row(*(w.lower for w in weights)), row(*(w.upper for w in weights)) - point])
 
 
@@ -65,7 +63,8 @@ def edge_slopes(network: Network, offsets: Floats, Q: Floats, side: int, output:
     # The lower bound is minus the upper bound of the network with its output weights negated.
     ends = second[:, output, :-1]
     least, most = ends if side == UPPER else -ends[::-1]
-    weight_at_low, weight_at_high = np.where(low < 0, least, most), np.where(high < 0, least, most)
+    weight_at_low = np.where(low < 0, least, most)
+    weight_at_high = np.where(high < 0, least, most)
     tie = low == high
     uses_high = np.where(tie, weight_at_high > 0, weight_at_high * high >= weight_at_low * low)
     value = np.where(uses_high, high, low)
@@ -73,7 +72,8 @@ def edge_slopes(network: Network, offsets: Floats, Q: Floats, side: int, output:
     by_low = np.where(uses_high, 0.0, np.maximum(-weight_at_low, 0.0) * low_slope)[:, :, None]
 
     slopes = np.zeros((rows, *offsets.shape))
-    split, bias = hidden_layer_size(network), output_biases(network)[output]
+    split = hidden_layer_size(network)
+    bias = output_biases(network)[output]
     positive, negative = positive[:, None], negative[:, None]
     slopes[:, UPPER, :split] = (by_high * positive + by_low * negative).reshape(rows, split)
     slopes[:, LOWER, :split] = (by_high * negative + by_low * positive).reshape(rows, split)
@@ -85,8 +85,10 @@ def edge_slopes(network: Network, offsets: Floats, Q: Floats, side: int, output:
 
 def _endpoints(network: Network, offsets: Floats) -> tuple[Floats, Floats]:
     """Return the lower and upper endpoints of each layer, with the biases as a last column."""
-    signed, split = offsets * [[-1.0], [1.0]], hidden_layer_size(network)
-    first, second = np.column_stack([network.W1, network.b1]), np.column_stack([network.W2, network.b2])
+    signed = offsets * [[-1.0], [1.0]]
+    split = hidden_layer_size(network)
+    first = np.column_stack([network.W1, network.b1])
+    second = np.column_stack([network.W2, network.b2])
     return (
         first + signed[:, :split].reshape(2, *first.shape),
         second + signed[:, split:].reshape(2, *second.shape),

@@ -34,11 +34,14 @@ def random_start(problem: Enclosure, width: float, rng: np.random.Generator) -> 
     A saturated or inactive unit has no slope at zero offsets, so a search from there never tries it.
     """
     network = problem.network
-    hidden, split = len(network.b1), hidden_layer_size(network)
+    hidden = len(network.b1)
+    split = hidden_layer_size(network)
     # The change in every pre-activation that could move the output by `width`.
-    reach = width / max(np.sum(np.abs(network.W2) / problem.unit[:, None]), width)
+    hidden_width = width / max(np.sum(np.abs(network.W2) / problem.unit[:, None]), width)
     chosen = rng.permutation(hidden) <= hidden // 4
-    per_weight = np.repeat(chosen * reach * 10 ** rng.uniform(0.5, 2.0), split // hidden) * hidden / split
+    per_weight = (
+        np.repeat(chosen * hidden_width * 10 ** rng.uniform(0.5, 2.0), split // hidden) * hidden / split
+    )
     offsets = zero_offsets(network)
     draws = rng.exponential(size=(1 if problem.symmetric else 2, split))
     offsets[:, :split] = draws * per_weight / input_sizes(problem)
@@ -129,7 +132,9 @@ def _solve_linearised(
             blocks.append(slopes(problem.Q[chosen], side, output))
             needs.append(beyond[chosen])
             prices.append(np.full(chosen.sum(), price[output]))
-    rows, need, limit = np.vstack(blocks), np.concatenate(needs), np.concatenate(prices)
+    rows = np.vstack(blocks)
+    need = np.concatenate(needs)
+    limit = np.concatenate(prices)
 
     # Scaled so that the solver's absolute tolerances mean the same for every offset, in any units.
     scale = np.maximum(rows.max(axis=0, initial=0.0), width_slope)
@@ -142,11 +147,14 @@ def _solve_linearised(
     least = np.maximum(now - trust, 0.0)[free] * scale
     # The cap on the output layer is never reached by a useful step. It keeps the program bounded.
     most = np.minimum((now + trust)[free] * scale, now[free] * scale + 10 * len(problem.Q))
-    rows, slope = rows[:, free] / scale, (width_slope - outside_slope)[free] / scale
+    rows = rows[:, free] / scale
+    slope = (width_slope - outside_slope)[free] / scale
     current = now[free] * scale
     target = need + rows @ current
     reachable = target > rows @ least  # The others hold for any offsets, since no slope is negative.
-    rows, target, count = rows[reachable], target[reachable], int(reachable.sum())
+    rows = rows[reachable]
+    target = target[reachable]
+    count = int(reachable.sum())
     result = linprog(
         np.concatenate([slope, limit[reachable]]),
         A_ub=-np.hstack([rows, np.eye(count)]),

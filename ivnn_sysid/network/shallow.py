@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from ..data.arrays import Floats
 from ..interval.arithmetic import Interval, as_interval
 from ..interval.rounding import midpoint_and_slack, require_round_to_nearest
+from ..numerics.symbols import Symbols, sparse_product
 from . import kernels
 
 ACTIVATIONS = ("tanh", "relu")
@@ -39,10 +41,10 @@ class Network:
            [3.]])
     """
 
-    W1: Floats
-    b1: Floats
-    W2: Floats
-    b2: Floats
+    W1: Annotated[Floats, "hidden, inputs"]
+    b1: Annotated[Floats, "hidden"]
+    W2: Annotated[Floats, "outputs, hidden"]
+    b2: Annotated[Floats, "outputs"]
     activation: str = "tanh"
 
     def __post_init__(self) -> None:
@@ -59,6 +61,8 @@ class Network:
 
     def __call__(self, Q: ArrayLike) -> Floats:
         """Evaluate rows of inputs (n, inputs), giving (n, outputs)."""
+        if isinstance(Q, Symbols) and self.activation == "tanh":
+            return self._on_symbols(Q)
         Q = np.asarray(Q, dtype=np.float64)
         first, second = self._layers
         _check_inputs(Q.shape, first.shape[1] - 1)
@@ -72,6 +76,10 @@ class Network:
                 np.tanh(hidden, hidden)
             kernels.point_output(hidden, relu, second, out[start : start + _BLOCK])
         return out
+
+    def _on_symbols(self, Q: Floats) -> Floats:
+        hidden = (np.tanh(sparse_product(self.W1, row) + self.b1) for row in Q)
+        return np.stack([sparse_product(self.W2, row) + self.b2 for row in hidden])
 
     def to_intervals(self) -> IntervalNetwork:
         """Return the same network with each weight as a point interval."""
@@ -108,7 +116,7 @@ class IntervalNetwork:
     W2: Interval
     b2: Interval
     activation: str = "tanh"
-    offset: Floats | None = None
+    offset: Annotated[Floats, "inputs"] | None = None
 
     def __post_init__(self) -> None:
         for name in _WEIGHTS:
@@ -145,7 +153,8 @@ class IntervalNetwork:
 
     def _enclose_block(self, Q: Floats | Interval, start: int) -> Floats:
         first, first_for_points, second = self._layers
-        rows, units = len(Q), first.shape[1]
+        rows = len(Q)
+        units = first.shape[1]
         if isinstance(Q, Interval):
             by_row = np.empty((2, rows, units))
             kernels.interval_layer(np.array([Q.lower.T, Q.upper.T], order="C"), -np.inf, False, first, by_row)

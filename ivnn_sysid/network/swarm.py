@@ -25,11 +25,14 @@ def penalised_width(problem: Enclosure, offsets: Floats, hull_width: float) -> f
 
 def swarm_width(problem: Enclosure, start: Floats, hull_width: float, rng: np.random.Generator) -> Floats:
     """Return the best offsets that the swarm finds. One particle begins at `start`, and the rest round it."""
-    sides, split = 1 if problem.symmetric else 2, hidden_layer_size(problem.network)
+    sides = 1 if problem.symmetric else 2
+    split = hidden_layer_size(problem.network)
     hidden = len(problem.network.b1)
     # About the change in each offset that moves a bound by the hull's width.
-    reach = hull_width / max(np.sum(np.abs(problem.network.W2) / problem.unit[:, None]), hull_width)
-    scale = np.append(reach / input_sizes(problem), np.repeat(hull_width * problem.unit / hidden, hidden + 1))
+    hidden_width = hull_width / max(np.sum(np.abs(problem.network.W2) / problem.unit[:, None]), hull_width)
+    scale = np.append(
+        hidden_width / input_sizes(problem), np.repeat(hull_width * problem.unit / hidden, hidden + 1)
+    )
     shape = (_PARTICLES, sides, len(scale))
     spread = 10 ** rng.uniform(-2, 1, shape)
     spread[..., :split] *= 10 ** rng.uniform(0, 1, (_PARTICLES, 1, 1))
@@ -40,7 +43,9 @@ def swarm_width(problem: Enclosure, start: Floats, hull_width: float, rng: np.ra
     def costs(swarm: Floats) -> Floats:
         return np.array([penalised_width(problem, np.resize(one, start.shape), hull_width) for one in swarm])
 
-    velocity, best, lowest = np.zeros(shape), position.copy(), costs(position)
+    velocity = np.zeros(shape)
+    best = position.copy()
+    lowest = costs(position)
     history = [lowest.mean()]
     for _ in range(_GENERATIONS):
         own, social = _PULL * rng.random((2, *shape))

@@ -79,7 +79,9 @@ def train_network(
     if missing.all(axis=0).any():
         raise ValueError(f"Output {missing.all(axis=0).argmax()} has no measurement to train on.")
     used = ~missing.all(axis=1)
-    Q, Y, measured = Q[used], Y[used], ~missing[used]
+    Q = Q[used]
+    Y = Y[used]
+    measured = ~missing[used]
 
     q_mean, q_scale = location_and_scale(Q)
     y_mean, y_scale = location_and_scale(Y)
@@ -152,7 +154,8 @@ class _Problem:
     def normal_equations(self, weights: Floats, errors: Floats, precision: Floats) -> tuple[Floats, Floats]:
         """Return J'J and J'e, with each output's rows of the Jacobian J weighted by its precision."""
         first, second = self.layers(weights)
-        split, outputs = first.size, len(second)
+        split = first.size
+        outputs = len(second)
         size = split + self.hidden + 1
         # The outputs' Jacobians differ only by column factors, so one Gram matrix serves those with no gaps.
         complete = self.measured.all(axis=1)
@@ -173,7 +176,8 @@ class _Problem:
                 masked = basis * self.measured[output, rows]
                 gram += masked @ masked.T
 
-        curvature, gradient = np.zeros((weights.size, weights.size)), np.zeros(weights.size)
+        curvature = np.zeros((weights.size, weights.size))
+        gradient = np.zeros(weights.size)
         for output in range(outputs):
             factor = np.ones(size)
             factor[:split] = np.repeat(second[output, :-1], first.shape[1])
@@ -181,7 +185,8 @@ class _Problem:
             pull = precision[output] * factor * moments[:, output]
             last = slice(split + output * (self.hidden + 1), split + (output + 1) * (self.hidden + 1))
             curvature[:split, :split] += block[:split, :split]
-            curvature[:split, last], curvature[last, :split] = block[:split, split:], block[split:, :split]
+            curvature[:split, last] = block[:split, split:]
+            curvature[last, :split] = block[split:, :split]
             curvature[last, last] = block[split:, split:]
             gradient[:split] += pull[:split]
             gradient[last] = pull[split:]
@@ -193,14 +198,17 @@ def _descend(problem: _Problem, weights: Floats, max_iter: int, tolerance: float
     counts = problem.measured.sum(axis=1)
     independent = counts / problem.run_length
     precision = np.full(len(counts), 10.0 / problem.run_length)
-    decay, determined, curvature = 0.1, 0.0, np.zeros((0, 0))
+    decay = 0.1
+    determined = 0.0
+    curvature = np.zeros((0, 0))
 
     def cost_of(weights: Floats, errors: Floats) -> float:
         return float(precision @ np.sum(errors**2, axis=1) + decay * weights @ weights)
 
     def linearise(point: tuple[Floats, Floats], iteration: int) -> Linearised[tuple[Floats, Floats]]:
         nonlocal precision, decay, determined, curvature
-        (weights, errors), previous_decay = point, decay
+        weights, errors = point
+        previous_decay = decay
         if iteration > _WARM_UP:
             factor = _cholesky(curvature, decay)
             if factor is not None:
@@ -219,7 +227,8 @@ def _descend(problem: _Problem, weights: Floats, max_iter: int, tolerance: float
             trial_errors = problem.errors(trial)
             return (trial, trial_errors), cost_of(trial, trial_errors)
 
-        cost, settled = cost_of(weights, errors), iteration > _WARM_UP and decay < 1.2 * previous_decay
+        cost = cost_of(weights, errors)
+        settled = iteration > _WARM_UP and decay < 1.2 * previous_decay
         return Linearised(cost, step, tolerance * cost if settled else 0.0)
 
     start = weights, problem.errors(weights)

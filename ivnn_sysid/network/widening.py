@@ -59,7 +59,8 @@ def widen(
     """
     check_solver(solver)
     check_coverage(coverage)
-    Q, Y = np.ascontiguousarray(Q, dtype=np.float64), np.asarray(Y, dtype=np.float64)
+    Q = np.ascontiguousarray(Q, dtype=np.float64)
+    Y = np.asarray(Y, dtype=np.float64)
     center = network(Q)
     if Y.shape != center.shape:
         raise ValueError(f"Y must be shaped {center.shape}, not {Y.shape}.")

@@ -1,7 +1,10 @@
 """The hyperbolic tangent of many values."""
 
+import numpy as np
+
 from ..data.arrays import Floats
 from .compiling import compiled
+from .symbols import Symbols
 
 
 @compiled
@@ -17,3 +20,11 @@ def tanh_in_place(units: Floats) -> None:
         for _ in range(4):
             above, below = 2 * above * below, below * below + above * above
         units[h] = above / below
+
+
+def tanh(values: Floats) -> Floats:
+    """Of a C-ordered array, which it may overwrite; or of symbols."""
+    if values.dtype.hasobject:
+        return np.tanh(values.view(Symbols))
+    tanh_in_place(values.reshape(-1))
+    return values

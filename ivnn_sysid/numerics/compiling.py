@@ -18,7 +18,7 @@ MARK = "__build_"
 RECURSIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
 
 
-class Kernel(CPUDispatcher):
+class CompiledFunction(CPUDispatcher):
     """A compiled function in which Ctrl-C raises `KeyboardInterrupt`."""
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
@@ -79,7 +79,7 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
         return function
     if dispatcher.stats.cache_path is not None:
         _remove_old_builds(Path(dispatcher.stats.cache_path), function, name)
-    dispatcher.__class__ = Kernel  # njit has no option for the class
+    dispatcher.__class__ = CompiledFunction  # njit has no option for the class
     return dispatcher
 
 

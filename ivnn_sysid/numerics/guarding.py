@@ -21,7 +21,8 @@ def replay_guarded(program: Program, inputs: Sequence[Any]) -> list[Any]:
 
     A root has the slope 0 at zero, so that sqrt(maximum(x, 0)) has it for all x ≤ 0.
     """
-    steps, branches = program.steps(), _branches(program)
+    steps = program.steps()
+    branches = _branches(program)
     plain = program.replay_registers(inputs, apply)  # for the conditions, which have no slope
     guarded = plain[: len(plain) - len(steps)]
     for name, registers in steps:

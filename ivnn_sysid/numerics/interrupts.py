@@ -14,7 +14,8 @@ def interruptible(*, wait: bool = False) -> Iterator[Callable[[], None]]:
     With `wait`, the block is not disturbed: the error comes at its end, or where it calls the function that
     it is given.
     """
-    handler, raised = signal.getsignal(signal.SIGINT), list[BaseException]()
+    handler = signal.getsignal(signal.SIGINT)
+    raised = list[BaseException]()
 
     def stop_if_asked() -> None:
         if raised and _in_main_thread():

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
 from ..data.arrays import Flags, Floats, Ints
+from .branch_free import TINY, also_on_symbols, entry, flushed, select
 from .compiling import compiled, inlined
 
-RESTART = -1
-LEAST_COAST, MOST_COAST = 100, 10_000  # rows with no measurement that are predicted at once
-TINY = 1e-140  # fading values are cut off here, since subnormal numbers are very slow
+FEWEST_AT_ONCE, MOST_AT_ONCE = 100, 10_000  # rows with no measurement that are predicted at once
 
 
 @dataclass(slots=True)
@@ -28,13 +28,13 @@ class StateSpace:
     v has the variance `R`. w has the covariance `Q`, plus `early[t] * Q_early` while `early` lasts.
     """
 
-    A: Floats
-    C: Floats
-    Q: Floats
+    A: Annotated[Floats, "states, states"]
+    C: Annotated[Floats, "states"]
+    Q: Annotated[Floats, "states, states"]
     R: float
-    initial: Floats
-    Q_early: Floats
-    early: Floats
+    initial: Annotated[Floats, "states, states"]
+    Q_early: Annotated[Floats, "states, states"]
+    early: Annotated[Floats, "rows"]
 
     @cached_property
     def _entries(self) -> tuple[Ints, Ints, Floats]:
@@ -50,18 +50,18 @@ class StateSpace:
         return Belief(np.zeros((len(self.C), series)), self.initial.copy())
 
     def filter(
-        self, belief: Belief, Y: Floats, measured: Flags, ages: Ints, lead: int = 1
+        self, belief: Belief, Y: Floats, measured: Flags, ages: Ints, lead: int = 1, restart: bool = False
     ) -> tuple[Floats, Floats]:
         """Take in the `measured` rows of `Y` (time, series), and advance `belief` in place.
 
         Row t of the results is the mean and the variance of row t + lead - 1, given the rows before t.
-        `ages` is each row's t, or RESTART for a first row, at which the filter goes back to the prior.
+        `ages` is each row's t. With `restart`, the filter goes back to the prior wherever that is 0.
         """
-        if LEAST_COAST <= len(ages) <= MOST_COAST and lead == 1 and ages.min() >= 0 and not measured.any():
+        if FEWEST_AT_ONCE <= len(ages) <= MOST_AT_ONCE and lead == 1 and not restart and not measured.any():
             early = int(np.searchsorted(ages, len(self.early)))
             if early < len(ages):
                 first = self.filter(belief, Y[:early], measured[:early], ages[:early])
-                later = self._coast(belief, len(ages) - early)
+                later = self._predict(belief, len(ages) - early)
                 return np.concatenate([first[0], later[0]]), np.concatenate([first[1], later[1]])
         if lead not in self._leads:
             if len(self._leads) > 64:
@@ -69,7 +69,7 @@ class StateSpace:
             self._leads[lead] = _ahead(self.A, self.C, self.Q, self.Q_early, lead)
         return _filter(
             *self._entries, self.C, self.Q, self.R, self.initial, self.Q_early, self.early,
-            *self._leads[lead], belief.means, belief.covariance, Y, measured, ages,
+            *self._leads[lead], belief.means, belief.covariance, Y, measured, ages, restart,
         )  # fmt: skip
 
     def strided(self, stride: int) -> "StateSpace":
@@ -82,24 +82,29 @@ class StateSpace:
         return replace(self, A=A, Q=Q)
 
     @cached_property
-    def _coasts(self) -> dict[int, tuple[Floats, Floats, "StateSpace"]]:
+    def _predictors(self) -> dict[int, tuple[Floats, Floats, "StateSpace"]]:
         return {}
 
-    def _coast(self, belief: Belief, rows: int) -> tuple[Floats, Floats]:
+    def _predict(self, belief: Belief, rows: int) -> tuple[Floats, Floats]:
         """`filter` with no measurement, in closed form: row t is C A^t times the state."""
         with np.errstate(all="ignore"):
-            if rows not in self._coasts:
-                gains, power = self.C[None], self.A
+            if rows not in self._predictors:
+                gains = self.C[None]
+                power = self.A
                 while len(gains) < rows:
-                    gains, power = np.vstack([gains, _flushed(gains @ power)])[:rows], _flushed(power @ power)
+                    gains = np.vstack([gains, _flushed(gains @ power)])[:rows]
+                    power = _flushed(power @ power)
                 added = np.r_[0, np.cumsum(np.einsum("ti,ti->t", gains @ self.Q, gains))[:-1]]
-                if len(self._coasts) > 8:
-                    self._coasts.clear()
-                self._coasts[rows] = gains, added + self.R, self.strided(rows)
-            (gains, added, whole), means, P = self._coasts[rows], belief.means, belief.covariance
+                if len(self._predictors) > 8:
+                    self._predictors.clear()
+                self._predictors[rows] = gains, added + self.R, self.strided(rows)
+            gains, added, whole = self._predictors[rows]
+            means = belief.means
+            P = belief.covariance
             result = gains @ means, np.maximum(np.einsum("ti,ti->t", gains @ P, gains), 0) + added
             P = whole.A @ P @ whole.A.T + whole.Q
-            means[:], belief.covariance[:] = _flushed(whole.A @ means, TINY), (P + P.T) / 2
+            means[:] = _flushed(whole.A @ means, TINY)
+            belief.covariance[:] = (P + P.T) / 2
         return result
 
     def deviations(self, states: Floats, ages: Ints, rng: np.random.Generator) -> Floats:
@@ -129,7 +134,9 @@ def square_root(covariance: Floats) -> Floats:
 def _ahead(A: Floats, C: Floats, Q: Floats, Q_early: Floats, lead: int) -> tuple[Floats, float, Floats]:
     """C A^(lead - 1), the variance that Q adds on the way, and what Q_early would add at each step."""
     n = len(C)
-    gain, added, added_early = C.copy(), 0.0, np.zeros(lead - 1)
+    gain = C.copy()
+    added = 0.0
+    added_early = np.zeros(lead - 1)
     for step in range(lead - 2, -1, -1):
         following = np.zeros(n)
         for i in range(n):
@@ -147,38 +154,44 @@ def _multiply(rows: Ints, columns: Ints, values: Floats, matrix: Floats, product
     for i in range(len(product)):
         for j in range(width):
             product[i, j] = 0.0
-    for entry in range(len(values)):
-        row, column, value = np.uint64(rows[entry]), np.uint64(columns[entry]), values[entry]
+    for k in range(len(values)):
+        row = np.uint64(rows[k])
+        column = np.uint64(columns[k])
+        value = values[k]
         for j in range(width):
             product[row, j] += value * matrix[column, j]
 
 
 @inlined
-def _project(P: Floats, direction: Floats, pull: Floats) -> float:
-    """The variance along `direction`. `pull` gets the states' covariance with it."""
+def _project(P: Floats, direction: Floats, cross_covariance: Floats) -> float:
+    """The variance along `direction`. `cross_covariance` gets the states' covariance with it."""
     variance = 0.0
-    for i in range(len(pull)):
+    for i in range(len(cross_covariance)):
         total = 0.0
-        for j in range(len(pull)):
+        for j in range(len(cross_covariance)):
             total += P[i, j] * direction[j]
-        pull[i] = total
+        cross_covariance[i] = total
         variance += total * direction[i]
     return max(variance, 0.0)
 
 
+@also_on_symbols
 @compiled
 def _filter(
     rows: Ints, columns: Ints, values: Floats, C: Floats, Q: Floats, R: float, initial: Floats,
     Q_early: Floats, early: Floats, gain: Floats, added: float, added_early: Floats, means: Floats,
-    P: Floats, Y: Floats, measured: Flags, ages: Ints,
+    P: Floats, Y: Floats, measured: Flags, ages: Ints, restart: bool,
 ) -> tuple[Floats, Floats]:  # fmt: skip
-    (n, series), length = means.shape, len(ages)
-    predicted, variances = np.zeros((length, series)), np.empty(length)
-    pull, innovations = np.empty(n), np.empty(series)
-    moved, half, turned = np.empty((n, series)), np.empty((n, n)), np.empty((n, n))
+    n, series = means.shape
+    length = len(ages)
+    predicted = np.zeros((length, series))
+    variances = np.empty(length)
+    cross_covariance, innovations = np.empty(n), np.empty(series)
+    moved = np.empty((n, series))
+    half = np.empty((n, n))
+    turned = np.empty((n, n))
     for t in range(length):
-        age = max(ages[t], 0)
-        if ages[t] == RESTART:
+        if restart and ages[t] == 0:
             for i in range(n):
                 for k in range(series):
                     means[i, k] = 0.0
@@ -187,37 +200,37 @@ def _filter(
         for i in range(n):
             for k in range(series):
                 predicted[t, k] += gain[i] * means[i, k]
-        variance = _project(P, gain, pull) + R
+        variance = _project(P, gain, cross_covariance) + R
         variances[t] = variance + added
-        for step in range(min(len(early) - age, len(added_early))):
-            variances[t] += early[age + step] * added_early[step]
-        if measured[t]:
+        for step in range(min(len(early), len(added_early))):
+            variances[t] += entry(early, ages[t] + step) * added_early[step]
+        if measured[t]:  # x += P C' (y − C x) / s and P −= P C' C P / s, with s = C P C' + R
             if len(added_early):
-                variance = _project(P, C, pull) + R
+                variance = _project(P, C, cross_covariance) + R
             for k in range(series):
                 innovations[k] = Y[t, k]
             for i in range(n):
                 for k in range(series):
                     innovations[k] -= C[i] * means[i, k]
             for k in range(series):
-                innovations[k] = innovations[k] if abs(innovations[k]) < 1e150 else 0.0
+                innovations[k] = select(abs(innovations[k]) < 1e150, innovations[k], 0.0)
             for i in range(n):
-                weight = pull[i] / variance
+                weight = cross_covariance[i] / variance
                 for k in range(series):
                     means[i, k] += weight * innovations[k]
                 for j in range(n):
-                    P[i, j] -= weight * pull[j]
+                    P[i, j] -= weight * cross_covariance[j]
+        # x = A x and P = A P A' + Q
         _multiply(rows, columns, values, means, moved)
         _multiply(rows, columns, values, P, half)
         for i in range(n):
             for j in range(n):
                 turned[i, j] = half[j, i]
         _multiply(rows, columns, values, turned, half)
-        share = early[age] if age < len(early) else 0.0
+        share = entry(early, ages[t])
         for i in range(n):
             for k in range(series):
-                means[i, k] = moved[i, k] if abs(moved[i, k]) > TINY else 0.0
+                means[i, k] = flushed(moved[i, k])
             for j in range(i + 1):
-                value = half[i, j] + Q[i, j] + share * Q_early[i, j]
-                P[i, j] = P[j, i] = value if abs(value) > TINY else 0.0
+                P[i, j] = P[j, i] = flushed(half[i, j] + Q[i, j] + share * Q_early[i, j])
     return predicted, variances

@@ -44,7 +44,8 @@ def levenberg_marquardt(
             damping *= 5
         else:
             break
-        point, damping = trial, max(damping / 6, 1e-14)
+        point = trial
+        damping = max(damping / 6, 1e-14)
         slow_steps = slow_steps + 1 if local.cost - cost < local.negligible else 0
         if slow_steps == patience:
             break

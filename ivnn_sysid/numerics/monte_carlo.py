@@ -24,11 +24,14 @@ def posterior_draws(
     resampled, and given some Metropolis `moves` (Del Moral, Doucet and Jasra, 2006).
     """
     points = rng.random((FIRST_DRAWS * particles, dimensions))
-    values, reached = log_likelihood(points), 0.0
+    values = log_likelihood(points)
+    reached = 0.0
     while reached < 1:
         step = _next_step(values, 1 - reached, KEPT_SHARE * particles)
         chosen = _resampled(np.exp(step * (values - values.max())), particles, rng)
-        points, values, reached = points[chosen], values[chosen], reached + step + 1e-12
+        points = points[chosen]
+        values = values[chosen]
+        reached = reached + step + 1e-12
         for _ in range(moves):
             proposed, log_hastings = _proposals(points, rng)
             found = log_likelihood(proposed)
@@ -80,7 +83,8 @@ def _gaussian_proposals(points: Floats, rng: np.random.Generator) -> tuple[Float
         w′ = √(1 − a²) w + a N(0, I),    log Hastings ratio = (|w′|² − |w|² − |z′|² + |z|²) / 2
     """
     scores = ndtri(points.clip(INSIDE, 1 - INSIDE))
-    mean, covariance = scores.mean(axis=0), np.atleast_2d(np.cov(scores.T))
+    mean = scores.mean(axis=0)
+    covariance = np.atleast_2d(np.cov(scores.T))
     root = np.linalg.cholesky(covariance + np.diag(2e-4 * np.diag(covariance) + 1e-14))
     white = np.linalg.solve(root, (scores - mean).T).T
     renewed = np.exp(rng.uniform(np.log(0.1), 0, (len(points), 1)))

@@ -88,7 +88,9 @@ def _function(operation: int, a: float, b: float) -> float:
 def execute(code: Any, registers: Floats) -> None:
     first = np.uint64(len(registers) - len(code))
     for row in range(np.uint64(len(code))):
-        operation, a, b = code[row, 0], registers[code[row, 1]], registers[code[row, 2]]
+        operation = code[row, 0]
+        a = registers[code[row, 1]]
+        b = registers[code[row, 2]]
         # These three share a branch: they make most of a program, in an order that no processor predicts.
         if operation <= MULTIPLY:
             term = b if operation == ADD else -b

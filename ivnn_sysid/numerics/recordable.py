@@ -103,13 +103,15 @@ BUILTINS = vars(builtins) | {
 
 def recordable(function: Any, seen: dict[int, Any] | None = None) -> Any:
     """The functions of its own module that it calls are copied too."""
-    seen, function = {} if seen is None else seen, getattr(function, "py_func", function)
+    seen = {} if seen is None else seen
+    function = getattr(function, "py_func", function)
     if isinstance(function, partial):
         return partial(recordable(function.func, seen), *function.args, **function.keywords)
     if not isinstance(function, FunctionType):
         return function
     if id(function) not in seen:
-        names, cells = {"__builtins__": BUILTINS}, tuple(CellType() for _ in function.__closure__ or ())
+        names = {"__builtins__": BUILTINS}
+        cells = tuple(CellType() for _ in function.__closure__ or ())
         copy = seen[id(function)] = FunctionType(function.__code__, names, None, function.__defaults__, cells)
         copy.__kwdefaults__ = function.__kwdefaults__
 

@@ -18,6 +18,10 @@ class Undecided(BaseException):
     """An `if` has met a symbol. It is no `Exception`, so that the code being recorded cannot catch it."""
 
 
+class UnrecordableError(TypeError):
+    """Its text completes "The model cannot be exported: "."""
+
+
 class Recording:
     """`nodes` are (operation, *operands), where an operand is an earlier node or a constant."""
 
@@ -39,7 +43,8 @@ class Recording:
 
     def program(self, n_inputs: int, outputs: Sequence[Any]) -> Program:
         """Without what no output needs."""
-        wanted, nodes = [self.operand(value) for value in outputs], list(self.nodes)
+        wanted = [self.operand(value) for value in outputs]
+        nodes = list(self.nodes)
         needed = set(wanted)
         for index in range(len(nodes) - 1, n_inputs - 1, -1):
             if index in needed and nodes[index][0] != "constant":
@@ -60,7 +65,8 @@ class Recording:
 
 def record(function: Callable[..., Any], *sizes: int) -> Program:
     """`function` of vectors of these `sizes`. Where it branches, both ways are recorded."""
-    recording, paths = Recording(), iter(range(MOST_PATHS))
+    recording = Recording()
+    paths = iter(range(MOST_PATHS))
     inputs = [recording.node("input", index) for index in range(sum(sizes))]
 
     def explore(assumed: dict[int, bool]) -> Any:
@@ -83,6 +89,8 @@ def apply(name: str, *operands: Any) -> Any:
     first, last = operands[0], operands[-1]
     if name == "where" and not isinstance(first, Symbol):
         return operands[1] if first else last
+    if name in ("minimum", "maximum") and first is last:
+        return first
     if recording is None:
         return float(getattr(np, name)(*map(float, operands)))
     for constant, other, is_last in ((first, last, False), (last, first, True)):
@@ -219,7 +227,7 @@ class Symbols(_Recorded, np.ndarray):
 
     def __setitem__(self, key: Any, values: Any) -> None:
         """The array stands for one of floats, so a boolean becomes a number."""
-        super().__setitem__(key, _bare(as_numbers(values))[()])
+        super().__setitem__(key, values if type(values) in (Symbol, float) else _bare(as_numbers(values))[()])
 
     def astype(self, dtype: Any, *options: Any, **named: Any) -> Any:
         return _converted(self, dtype)
@@ -331,6 +339,12 @@ def symbols(values: Any) -> Any:
 
 def is_symbolic(*values: Any) -> bool:
     return any(np.asarray(value).dtype == object for value in values)
+
+
+def sparse_product(weights: Any, values: Any) -> Any:
+    """weights @ values for a vector of symbols, with no time spent on zeros."""
+    rows = np.atleast_2d(weights).tolist()
+    return symbols([sum(w * value for w, value in zip(row, values.flat, strict=True) if w) for row in rows])
 
 
 def _bare(value: Any) -> Any:

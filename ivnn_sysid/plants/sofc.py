@@ -105,7 +105,8 @@ def sofc_steady_state(inputs: Any, params: Params | None = None) -> tuple[Floats
         raise ValueError(f"inputs must be one finite number for each of {list(INPUTS)}.")
     if unknown := sorted(set(params or ()) - set(PARAMS)):
         raise ValueError(f"The stack has no parameter {unknown[0]!r}. It has {list(PARAMS)}.")
-    u, params = values.tolist(), {**PARAMS, **(params or {})}
+    u = values.tolist()
+    params = {**PARAMS, **(params or {})}
     x = [u[1], 0.0, 0.0, 0.0, u[4]]
     for _ in range(30):  # only the self-heating feeds back, and weakly
         x = _targets(x, u, params)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data.arrays import Floats, check_sample_time
+from ..systems.control_stepping import runge_kutta_step
 
 if TYPE_CHECKING:
     from control import NonlinearIOSystem
@@ -65,13 +66,8 @@ def _rates(t: float, x: Floats, u: Floats, params: Params) -> Floats:
 def _next_levels(dt: float, t: float, x: Floats, u: Floats, params: Params) -> Floats:
     """Runge–Kutta with fixed steps, which keeps the map smooth for linearisers and optimisers."""
     steps = math.ceil(dt / MAX_STEP)
-    h = dt / steps
     for _ in range(steps):
-        k1 = _rates(t, x, u, params)
-        k2 = _rates(t, x + h / 2 * k1, u, params)
-        k3 = _rates(t, x + h / 2 * k2, u, params)
-        k4 = _rates(t, x + h * k3, u, params)
-        x = np.maximum(x + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4), 0)
+        x = np.maximum(runge_kutta_step(lambda levels: _rates(t, levels, u, params), x, dt / steps), 0)
     return x
 
 

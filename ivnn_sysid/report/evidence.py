@@ -8,8 +8,8 @@ from ..data.arrays import Flags, Floats, Ints
 from ..data.blocks import NO_BLOCK
 from ..numerics.parallel import Workers
 from ..uncertainty.band_model import BandModel
-from ..uncertainty.envelope import Envelope, reach
 from ..uncertainty.held_out import Errors, HeldOut
+from ..uncertainty.width import WidthModel
 
 MOST_PARTS = 6  # each costs one calibration, so with a larger cv neighbouring blocks are joined
 MOST_LEADS = 7
@@ -17,7 +17,7 @@ RATES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 @dataclass(frozen=True)
-class Trial:
+class BandCheck:
     """Errors (rows, outputs) with the edges that they should lie between; NaN where there is none."""
 
     error: Floats
@@ -41,12 +41,12 @@ class Trial:
     def coverage(self) -> Floats:
         return self.mean(self.inside)
 
-    def __getitem__(self, rows: Flags | Ints) -> "Trial":
-        return Trial(self.error[rows], self.lower[rows], self.upper[rows])
+    def __getitem__(self, rows: Flags | Ints) -> "BandCheck":
+        return BandCheck(self.error[rows], self.lower[rows], self.upper[rows])
 
 
 @dataclass(frozen=True)
-class Curve:
+class CoverageCurve:
     """Coverage (points, outputs): `checked` by the other blocks' band, and by the model's `own`."""
 
     points: Floats
@@ -61,53 +61,54 @@ class Evidence:
     rows: Ints
     parts: Ints
     center: Floats
-    free_run: Trial
+    free_run: BandCheck
     own_coverage: Floats
     one_step: Floats
-    by_horizon: Curve
-    by_rate: Curve
+    by_horizon: CoverageCurve
+    by_rate: CoverageCurve
 
 
 def gather_evidence(model: BandModel, coverage: float, pool: Workers) -> Evidence:
     held = HeldOut.of(model.forecaster, model.data, model.corrections)
     parts = _parts(held.blocks)
     labels = np.unique(parts[parts != NO_BLOCK])
-    envelopes = pool.map(Envelope.of, [(held, parts == label) for label in labels], compiled=True)
-    others = [(parts == label, envelope) for label, envelope in zip(labels, envelopes, strict=True)]
-    own = [(parts != NO_BLOCK, model.envelope)]
+    width_models = pool.map(WidthModel.of, [(held, parts == label) for label in labels], compiled=True)
+    others = [(parts == label, width_model) for label, width_model in zip(labels, width_models, strict=True)]
+    own = [(parts != NO_BLOCK, model.width_model)]
 
     def compare(errors: Errors, rate: float) -> tuple[Floats, Floats]:
-        return _try(model, held, errors, others, rate).coverage, _try(model, held, errors, own, rate).coverage
+        return _try(model, errors, others, rate).coverage, _try(model, errors, own, rate).coverage
 
-    def curve(points: Floats, pairs: list[tuple[Floats, Floats]]) -> Curve:
-        return Curve(points, *np.swapaxes(pairs, 0, 1))
+    def curve(points: Floats, pairs: list[tuple[Floats, Floats]]) -> CoverageCurve:
+        return CoverageCurve(points, *np.swapaxes(pairs, 0, 1))
 
     free = held.at_lead(len(model.data))
-    trial = _try(model, held, free, others, coverage)
-    leads = np.unique(np.rint(np.geomspace(1, model.envelope.lead, MOST_LEADS)))
+    trial = _try(model, free, others, coverage)
+    leads = np.unique(np.rint(np.geomspace(1, model.width_model.lead, MOST_LEADS)))
     rates = np.union1d(RATES, [coverage])
     return Evidence(
         rows=held.rows,
         parts=parts,
         # The errors also leave out what a correction network learnt of the row. The prediction does not.
-        center=np.where(np.isnan(free.error), free.predicted, held.data.Y[held.rows] - trial.error),
+        center=np.where(np.isnan(free.error), free.conditions.middle, held.data.Y[held.rows] - trial.error),
         free_run=trial,
-        own_coverage=_try(model, held, free, own, coverage).coverage,
+        own_coverage=_try(model, free, own, coverage).coverage,
         one_step=held.at_lead(1).error,
         by_horizon=curve(leads, [compare(held.at_lead(int(lead)), coverage) for lead in leads]),
         by_rate=curve(rates, [compare(free, float(rate)) for rate in rates]),
     )
 
 
-def on_updates(model: BandModel, coverage: float) -> Trial | None:
+def on_updates(model: BandModel, coverage: float) -> BandCheck | None:
     """Free runs of the updates that no calibration has seen, in the band as it was before they steered it."""
-    kind = model.forecaster.warmup, None, coverage
-    runs = [model.judge_update(update, kind) for update in model.updates[model.absorbed :]]
+    runs = [
+        model.judge_update(update, model.free_run(coverage)) for update in model.updates[model.absorbed :]
+    ]
     pieces = [
         np.array([Y, edges.lower, edges.upper]) - edges.center
         for edges, Y in ((model.limited(e), Y) for e, Y in runs)
     ]
-    return Trial(*np.concatenate(pieces, axis=1)) if pieces else None
+    return BandCheck(*np.concatenate(pieces, axis=1)) if pieces else None
 
 
 def _parts(blocks: Ints) -> Ints:
@@ -116,25 +117,25 @@ def _parts(blocks: Ints) -> Ints:
     return np.where(blocks == NO_BLOCK, NO_BLOCK, joined)
 
 
-def _try(
-    model: BandModel, held: HeldOut, errors: Errors, judges: list[tuple[Flags, Envelope]], rate: float
-) -> Trial:
-    """Each envelope gives the edges of its own rows."""
+def _try(model: BandModel, errors: Errors, judges: list[tuple[Flags, WidthModel]], rate: float) -> BandCheck:
+    """Each width model gives the edges of its own rows."""
     lower, upper = np.full((2, *errors.error.shape), np.nan)
-    given = held.conditions(errors)
-    for rows, envelope in judges:
+    for rows, width_model in judges:
         if rows.any():
-            terms = envelope.terms(*(values[rows] for values in given))[0]
-            below, upper[rows] = reach(terms, envelope.at(rate)[:, None])
+            below, upper[rows] = width_model.distances_for(errors.conditions[rows], rate)
             lower[rows] = -below
-    return _within_limits(model, errors.predicted, Trial(errors.error, lower, upper))
+    return _within_limits(model, errors.conditions.middle, BandCheck(errors.error, lower, upper))
 
 
-def _within_limits(model: BandModel, center: Floats, trial: Trial) -> Trial:
+def _within_limits(model: BandModel, center: Floats, trial: BandCheck) -> BandCheck:
     if model.limits is None:
         return trial
     # A measurement on a limit is clipped too, so that rounding cannot put it outside.
-    y, lower, upper = center + trial.error, center + trial.lower, center + trial.upper
+    y = center + trial.error
+    lower = center + trial.lower
+    upper = center + trial.upper
     near = np.abs(y - np.clip(y, *model.limits)) < 1e-12 * model.forecaster.ensemble.extent
     clipped = np.clip([y, lower, upper, center], *model.limits)
-    return Trial(np.where(near, clipped[0], y) - clipped[3], clipped[1] - clipped[3], clipped[2] - clipped[3])
+    return BandCheck(
+        np.where(near, clipped[0], y) - clipped[3], clipped[1] - clipped[3], clipped[2] - clipped[3]
+    )

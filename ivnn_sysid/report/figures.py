@@ -15,7 +15,7 @@ from ..data.experiments import Experiments
 from ..data.signals import Signals
 from ..design.plant import UncertainPlant
 from ..plotting import BAND_COLOR, MISS_COLOR, extreme_rows, legend_of_names
-from .evidence import Curve, Evidence
+from .evidence import CoverageCurve, Evidence
 from .statistics import Share, correlation
 
 WIDTH, DPI = 10, 150
@@ -33,13 +33,15 @@ def held_out_band(
     center[evidence.rows] = evidence.center[:, output]
     lower[evidence.rows] = center[evidence.rows] + evidence.free_run.lower[:, output]
     upper[evidence.rows] = center[evidence.rows] + evidence.free_run.upper[:, output]
-    warmup, dt = np.ones(len(data), dtype=bool), channels.dt or 1.0
+    warmup = np.ones(len(data), dtype=bool)
+    dt = channels.dt or 1.0
     warmup[evidence.rows] = False
     views = [slice(None)]
     if len(data) > 5 * CLOSE_UP_ROWS:
         views.append(slice(len(data) // 2, len(data) // 2 + CLOSE_UP_ROWS))
     figure = Figure(figsize=(WIDTH, 3.4 * len(views)), layout="constrained")
-    axes, names = figure.subplots(len(views), squeeze=False)[:, 0], [Signals.of(channels)[0].labels[output]]
+    axes = figure.subplots(len(views), squeeze=False)[:, 0]
+    names = [Signals.of(channels)[0].labels[output]]
     for axis, rows in zip(axes, views, strict=True):
         flags = np.zeros_like(warmup[rows]), warmup[rows]
         band = Band(center[rows], lower[rows], upper[rows], *flags, coverage, names, channels.dt)
@@ -83,8 +85,10 @@ def coverages(evidence: Evidence, levels: list[tuple[float, Share]], output: int
 
 
 def correlations(evidence: Evidence, data: Experiments, channels: Channels, output: int) -> str:
-    error, rows = evidence.one_step[:, output], evidence.rows
-    experiment, lags = np.searchsorted(data.edges, rows, side="right"), min(MOST_LAGS, len(rows) // 4 + 1)
+    error = evidence.one_step[:, output]
+    rows = evidence.rows
+    experiment = np.searchsorted(data.edges, rows, side="right")
+    lags = min(MOST_LAGS, len(rows) // 4 + 1)
     chance = 1.96 / np.sqrt(np.isfinite(error).sum().clip(1))
 
     # In a step test the input may move only in the warm-up, and a flat line would look like a good result.
@@ -138,7 +142,7 @@ def responses(plant: UncertainPlant, output: int) -> str:
     return _as_uri(figure)
 
 
-def _draw_curve(axis: Axes, curve: Curve, output: int) -> None:
+def _draw_curve(axis: Axes, curve: CoverageCurve, output: int) -> None:
     axis.plot(curve.points, curve.own[:, output], ".--", color="0.55", label="band fitted to these errors")
     axis.plot(curve.points, curve.checked[:, output], "o-", c=BAND_COLOR, label="band from the other blocks")
 

@@ -64,7 +64,8 @@ def write_report(model: IntervalPredictor, path: str | os.PathLike[str]) -> None
     )
     with written_whole(path) as draft, workers(None, model.verbose, "Checking") as pool:
         fitted, ensemble, channels = model.band_model_, model.forecaster_.ensemble, model.channels_
-        evidence, U = gather_evidence(fitted, model.coverage, pool), fitted.data.U
+        evidence = gather_evidence(fitted, model.coverage, pool)
+        U = fitted.data.U
         plant = usual_plant(fitted, channels, model.coverage) if channels.n_inputs else ""
         units = Signals.all_of(channels)[1].units
         page = pages.get_template("page.html").render(
@@ -89,10 +90,14 @@ def write_report(model: IntervalPredictor, path: str | os.PathLike[str]) -> None
 def _section(
     model: IntervalPredictor, evidence: Evidence, plant: UncertainPlant | str, output: int
 ) -> dict[str, Any]:
-    data, channels, rate, run = model.band_model_.data, model.channels_, model.coverage, evidence.free_run
-    independent = model.band_model_.envelope.independent[output]
+    data = model.band_model_.data
+    channels = model.channels_
+    rate = model.coverage
+    run = evidence.free_run
+    independent = model.band_model_.width_model.independent[output]
     worth = independent / max(np.count_nonzero(run.judged[:, output]), 1)
-    share, levels = Share.of(run, output, worth), by_level(run, evidence.center, output, worth)
+    share = Share.of(run, output, worth)
+    levels = by_level(run, evidence.center, output, worth)
     parts = np.unique(evidence.parts[evidence.parts != NO_BLOCK])
     updates = on_updates(model.band_model_, rate)
     later = None if updates is None else Share.of(updates, output, worth)
@@ -125,7 +130,8 @@ def _section(
 def _warnings(share: Share, later: Share | None, levels: list[Share], rate: float) -> list[str]:
     # With coverage=1.0 a new error is now and then the largest so far, which is no fault.
     misses = 2 / (share.independent + 2) if rate == 1 else 1 - rate
-    least, warnings = 1 - TOLERATED_MISSES * misses, []
+    least = 1 - TOLERATED_MISSES * misses
+    warnings = []
     if share.limits[1] < least:
         warnings.append("The band held clearly less than was asked for. Do not set margins from it.")
     elif share.value < 1 - 2 * misses:  # a block unlike the rest also lowers the independent samples

@@ -7,7 +7,7 @@ from scipy import signal, special
 
 from ..data.arrays import Floats, Ints
 from ..numerics.statistics import correlation_time
-from .evidence import Trial
+from .evidence import BandCheck
 
 LEVELS = 5
 CONFIDENCE = 0.95
@@ -22,7 +22,7 @@ class Share:
     independent: float
 
     @classmethod
-    def of(cls, trial: Trial, output: int, worth: float) -> "Share":
+    def of(cls, trial: BandCheck, output: int, worth: float) -> "Share":
         """`worth` is that of one sample. Misses that come in long runs lower it further."""
         inside = trial.inside[trial.judged[:, output], output]
         if not len(inside):
@@ -41,7 +41,7 @@ class Share:
         return float(np.clip(low, 0, self.value)), float(np.clip(high, self.value, 1))
 
 
-def by_level(trial: Trial, center: Floats, output: int, worth: float) -> list[tuple[float, Share]]:
+def by_level(trial: BandCheck, center: Floats, output: int, worth: float) -> list[tuple[float, Share]]:
     """The coverage in bins of equal count, each with its median level.
 
     The level is the prediction's. Sorted by the measurement, large errors would gather in the outer bins.

@@ -81,7 +81,8 @@ def _manifest(archive: zipfile.ZipFile, size: int) -> dict[str, Any]:
 
 
 def _arrays(archive: zipfile.ZipFile, table: list[dict[str, Any]], size: int) -> list[np.ndarray]:
-    member, lengths = archive.getinfo(ARRAYS), []
+    member = archive.getinfo(ARRAYS)
+    lengths = []
     require(_is_plain(member, size), "its arrays are compressed, or claim to be larger than the file")
     for entry in table:
         shape = entry["shape"]

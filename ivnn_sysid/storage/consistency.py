@@ -1,7 +1,7 @@
 """Checks that the parts of a loaded model fit together.
 
-The compiled kernels check no bounds, so every size and index that they rely on is checked here. The types
-of the fields, and their shapes within a record, have been checked already.
+The compiled kernels check no bounds, so every size and index that they rely on is checked here. These are the
+relations between records: the types and shapes within one are those that its class annotates.
 `m` counts inputs, `p` outputs and `n` states.
 """
 
@@ -61,7 +61,8 @@ def _structure(shape: Any) -> None:
 
 def _recursion(part: Any) -> None:
     shape = part.structure
-    width, history = shape.n_inputs + shape.n_channels, shape.order * shape.n_channels
+    width = shape.n_inputs + shape.n_channels
+    history = shape.order * shape.n_channels
     _shapes(part, theta=(shape.n_weights,), source=(width,))
     if part.prior is None:
         require(not shape.latent, "latent states have no prior")
@@ -71,7 +72,8 @@ def _recursion(part: Any) -> None:
 
 
 def _gaussian(part: Any) -> None:
-    shape, terms = part.shape, len(part.shape.lagged)
+    shape = part.shape
+    terms = len(part.shape.lagged)
     require(
         terms and not shape.latent and len(part.posteriors) == shape.n_outputs,
         "a Gaussian process has the wrong size",
@@ -85,10 +87,7 @@ def _gaussian(part: Any) -> None:
 
 def _stepper(part: Any) -> None:
     _within(part.substeps, 1, MOST_SUBSTEPS, "stepper.substeps")
-    require(
-        part.method in ("rk4", "euler") and len(part.batched) == 2 and not part.run_params,
-        "a stepper has wrong settings",
-    )
+    require(not part.run_params, "a stepper has wrong settings")
 
 
 def _compiled_stepper(part: Any) -> None:
@@ -118,12 +117,12 @@ def _system(part: Any, m: int, p: int) -> None:
             )
         case "started":
             dynamics = part.dynamics
-            if kind_of(dynamics) != "linear":
-                stepped = kind_of(dynamics) == "equations" and kind_of(dynamics.stepper)
-                require(stepped in ("stepper", "compiled_stepper"), "a system has no stepper")
+            require(kind_of(dynamics) and hasattr(dynamics, "run"), "a system has no dynamics")
+            if kind_of(dynamics) == "equations":
                 system = dynamics.stepper.copy.system
                 require((system.ninputs, system.noutputs) == (m, p), "a system has the wrong size")
-            _shapes(dynamics, u0=(m,), y0=(p,))
+            if kind_of(dynamics) in ("linear", "equations"):
+                _shapes(dynamics, u0=(m,), y0=(p,))
             _shapes(part, usual=(p,))
             _shapes(part.prior, regression=(1 + m + p, part.n_states), noise=(p,))
         case "white":
@@ -143,9 +142,9 @@ def _system(part: Any, m: int, p: int) -> None:
 
 def _ensemble(part: Any) -> None:
     require(len(part.members) == part.folds * len(part.weights), "an ensemble has the wrong size")
-    require(part.nominal is not None or part.members, "an ensemble is empty")
+    require(part.systems, "an ensemble is empty")
     _within(part.weights, 0, 1 + 1e-9, "ensemble.weights")
-    require(part.optimism is None or len(part.optimism) == part.folds, "a copy has no optimism")
+    require(kind_of(part) != "kept_model" or len(part.optimism) == part.folds, "a copy has no optimism")
     _within(part.trimmed, 0, 0.45, "ensemble.trimmed")
     _within(part.blocks, -1, 2**40, "ensemble.blocks")
     _finite(part, "middle", "extent")
@@ -158,19 +157,20 @@ def _supports(support: Any, signals: int, columns: int) -> None:
 
 def _forecaster(part: Any) -> None:
     window = part.window
-    m, p = len(window.direct), part.ensemble.n_outputs
+    m = len(window.direct)
+    p = part.ensemble.n_outputs
     _within([p, part.warmup, window.lags * (m + p)], 1, MOST_STATES, "the warm-up or the window")
     require(len(part.processes) == window.n_outputs == p, "there is not one error process for each output")
     _within(part.time, 1, 2**40, "the response time")
-    _within(part.growth, 0, 1e3, "the growth rate")
+    _within(part.stability.log_pole, -1, 1e3, "the growth rate")
     _supports(part.support, m, 2 * p + 1)
     for system in part.ensemble.systems:
         _system(system, m, p)
-    if (posterior := part.ensemble.posterior) is not None:
-        require(posterior.systems and part.ensemble.members, "a posterior has no draws")
-        _shapes(posterior, share=(p,), drift=(p,), inputs_before=(len(posterior.inputs_before), m))
+    if kind_of(posterior := part.ensemble) == "posterior_ensemble":
+        require(posterior.draws, "a posterior has no draws")
+        _shapes(posterior, inputs_before=(len(posterior.inputs_before), m))
         _within(posterior.share, 0, 1 + 1e-9, "the draws' share")
-        for system in posterior.systems:
+        for system in posterior.draws:
             _system(system, m, p)
     if part.correction is not None:
         _maps(part.correction, window.size, p)
@@ -186,19 +186,21 @@ def _experiments(part: Any) -> None:
 
 
 def _band(part: Any) -> None:
-    envelope, window, p = part.envelope, part.forecaster.window, part.forecaster.ensemble.n_outputs
+    width_model = part.width_model
+    window = part.forecaster.window
+    p = part.forecaster.ensemble.n_outputs
     _shapes(part, errors=part.data.Y.shape)
-    if (posterior := part.forecaster.ensemble.posterior) is not None:
+    if kind_of(posterior := part.forecaster.ensemble) == "posterior_ensemble":
         _within(len(posterior.inputs_before), 1, len(part.data.lengths), "the number of experiments")
     require(part.forecaster.correction is not None or not part.corrections, "a correction is missing")
     for network in part.corrections:
         _maps(network, window.size, p)
-    _within(envelope.growth, 0, np.inf, "envelope.growth")
-    _shapes(envelope, usual=(2 * p,), correlation=(p, p))
-    _shapes(envelope.calibration, floor=(2 * p,))
-    _within(envelope.lead, 1, len(part.data), "envelope.lead")
-    _maps(envelope.network, window.size, 2 * p)
-    _supports(envelope.levels, p, p)
+    _within(width_model.excess_gain, 0, np.inf, "the band's growth")
+    _shapes(width_model, usual=(2 * p,), correlation=(p, p))
+    _shapes(width_model.calibration, floor=(2 * p,))
+    _within(width_model.lead, 1, len(part.data), "the long lead")
+    _maps(width_model.network, window.size, 2 * p)
+    _supports(width_model.levels, p, p)
     if part.paper is not None:
         _maps(part.paper.network, window.size, p)
         require(part.paper.budget.excess.shape[2] == p, "a budget has the wrong size")
@@ -220,7 +222,11 @@ def _columns(count: int, names: Any, units: Any, seen: Any) -> None:
 
 def _point_model(model: Any) -> None:
     _dynamic(model)
-    require(kind_of(model.forecaster_.ensemble.nominal) not in (None, "omitted"), "a model has no system")
+    ensemble = model.forecaster_.ensemble
+    require(
+        kind_of(ensemble) == "refitted_model" and kind_of(ensemble.nominal) != "omitted",
+        "a model has no system",
+    )
 
 
 def _interval_predictor(model: Any) -> None:
@@ -263,12 +269,17 @@ CHECKS: dict[str, Callable[[Any], None]] = {
     "forecaster": _forecaster,
     "calibration": _calibration,
     "experiments": _experiments,
-    "ensemble": _ensemble,
+    **dict.fromkeys(("ensemble", "posterior_ensemble", "refitted_model", "kept_model"), _ensemble),
     "band": _band,
     "static_band": _static_band,
     "interval_predictor": _interval_predictor,
     "interval_network_regressor": _interval_network_regressor,
-    **dict.fromkeys(
-        ("neural_narx", "state_space_model", "gaussian_process_narx", "white_box", "grey_box"), _point_model
-    ),
 }
+
+
+def check(name: str, part: Any) -> None:
+    """For a `part` of the kind `name`, which is fitted if it is an estimator."""
+    if name in CHECKS:
+        CHECKS[name](part)
+    elif hasattr(part, "_forecaster"):
+        _point_model(part)

@@ -14,8 +14,8 @@ from ..data.arrays import Floats
 from ..numerics.parallel import workers
 from ..uncertainty.static.adaptation import recalibrated, replayed
 from .building import build
-from .kinds import KINDS
-from .uncalibrated import Fields, Uncalibrated, predictor_with
+from .kinds import fitted_fields, given_fields
+from .uncalibrated import Fields, Uncalibrated, ensemble_of, predictor_with, stability_of
 
 PLAIN = (
     "banding", "calibration", "committee", "cross_fit", "envelope", "forecaster", "levels", "quantiles",
@@ -42,13 +42,7 @@ def convert(name: str, fields: Fields) -> Any:
         return _dynamic(name, fields)
     if name in CONVERTERS:
         return CONVERTERS[name](fields)
-    return _renamed(name, fields)
-
-
-def _renamed(name: str, fields: Fields) -> Any:
-    """Format 1 named each field as its attribute."""
-    names = {attribute: field for field, attribute in KINDS[name].attributes.items()} if name in KINDS else {}
-    return build(name, {names.get(field, field): value for field, value in fields.items()})
+    return build(name, fields)
 
 
 def _start_prior(old: Fields) -> Any:
@@ -57,13 +51,19 @@ def _start_prior(old: Fields) -> Any:
 
 
 def _started(dynamics: Any, old: Fields) -> Any:
-    prior, m, p, seen = old["prior"], len(old["u0"]), len(old["y0"]), old.get("seen_states", ())
+    prior = old["prior"]
+    m = len(old["u0"])
+    p = len(old["y0"])
+    seen = old.get("seen_states", ())
     if prior is None:
-        regression, precision, noise = np.zeros((1 + m + p, 0)), np.eye(0), np.ones(p)
+        regression = np.zeros((1 + m + p, 0))
+        precision = np.eye(0)
+        noise = np.ones(p)
     else:
         first = prior.offset - old["u0"] @ prior.gain
         regression = np.vstack([first, prior.gain, np.zeros((p, len(first)))])
-        precision, noise = np.linalg.inv(prior.covariance), prior.noise
+        precision = np.linalg.inv(prior.covariance)
+        noise = prior.noise
     tried = seen[:: 1 + len(seen) // 8] if len(seen) else None
     fields = {
         "regression": regression,
@@ -76,7 +76,7 @@ def _started(dynamics: Any, old: Fields) -> Any:
 
 
 def _part(name: str, old: Fields) -> Any:
-    return build(name, {field: old[field] for field in KINDS[name].types})
+    return build(name, {field: old[field] for field in given_fields(name) | fitted_fields(name)})
 
 
 def _error_process(weights: Floats) -> Any:
@@ -97,20 +97,21 @@ def _error_process(weights: Floats) -> Any:
 
 def _ensemble(forecaster: Any, fit: Any) -> Any:
     committee, window = forecaster.committee, forecaster.window
-    m, p = len(window.direct), committee.weights.shape[1]
+    m = len(window.direct)
+    p = committee.weights.shape[1]
     nominal, members, weights = None, committee.members, committee.weights
     if committee.edges[1] == 1:
         nominal, members = members[0], members[1:]
         weights = np.ones((min(len(members), 1), p))
-    judged, optimism = fit is not None and fit.judges is not None, None
+    judged = fit is not None and fit.judges is not None
+    optimism = None
     if fit is not None and fit.kept:
         optimism = np.zeros((len(members), p))  # `calibrate_again` finds it
-    ensemble = build("ensemble", {
+    ensemble = ensemble_of({
         "members": members, "weights": weights,
         "blocks": np.zeros(0, np.int64) if fit is None else fit.blocks,
         "middle": window.low[m:] + window.extent[m:] / 2, "extent": window.extent[m:], "nominal": nominal,
         "optimism": optimism, "notes": () if fit is None else fit.notes, "trimmed": 0.0,
-        "posterior": None,
     })  # fmt: skip
     return ensemble if judged else ensemble.in_sample()
 
@@ -123,16 +124,14 @@ def _dynamic(name: str, fields: Fields) -> Any:
         "ensemble": _ensemble(old, fields.get("cross_fit_")),
         "processes": tuple(map(_error_process, old.filter.coefficients)),
         "window": build("window", {"lags": 1, "direct": old.window.direct, "n_outputs": p}),
-        "support": build("support", nowhere), "warmup": old.warmup, "response_time": old.window.response_time,
-        "settles": fields["settles_"], "own_free_run": old.own_start, "correction": None, "growth": 0.0,
-        "corrects_center": True,
+        "support": build("support", nowhere), "warmup": old.warmup, "time": old.window.response_time,
+        "stability": stability_of(fields["settles_"], old.window.response_time, 0.0),
+        "free_run": "corrected model" if old.own_start else "middle", "correction": None,
     })  # fmt: skip
     if name != "interval_predictor":
-        wanted = KINDS[name].attributes.values()
-        return _renamed(
-            name, {k: v for k, v in (fields | {"_forecaster": forecaster}).items() if k in wanted}
-        )
-    banding, corrected = fields["banding_"], old.correction is not None
+        return _part(name, fields | {"_forecaster": forecaster})
+    banding = fields["banding_"]
+    corrected = old.correction is not None
     band = Uncalibrated(forecaster, banding.data, banding.updates, banding.absorbed, corrected)
     return predictor_with(band, fields, fields["channels_"], fields["model_"], fields["_recipe"])
 
@@ -160,16 +159,17 @@ def _regressor(fields: Fields) -> Any:
     parts = {key: getattr(old, key) for key in ("network", "interval_network", "samples", "settings")}
     parts |= {"calibration": None, "budget": budget, "supports": tuple(map(_support, old.supports))}
     with workers(None):
-        held_out, rng = old.scalings[0].held_out is not None, np.random.default_rng(0)
+        held_out = old.scalings[0].held_out is not None
+        rng = np.random.default_rng(0)
         model = recalibrated(build("static_band", parts), old.interval_network, held_out, rng)
     given = fields | {"model_": model, "_adaptation": replayed(model, fields["_adaptation"])}
-    return _renamed(name, {attribute: given.get(attribute) for attribute in KINDS[name].attributes.values()})
+    return _part(name, dict.fromkeys(fitted_fields(name)) | given)
 
 
 def _white(old: Fields) -> Any:
     """It had no typical values of the states."""
     limits = np.pad(old["state_limits"], ((0, 1), (0, 0)), constant_values=np.nan)
-    return _renamed("white", old | {"state_limits": limits})
+    return build("white", old | {"state_limits": limits})
 
 
 CONVERTERS: dict[str, Callable[[Fields], Any]] = {

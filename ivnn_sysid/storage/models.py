@@ -9,18 +9,15 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from ..adapters.omitted import Omitted
-from ..adapters.source import Context
 from ..data.experiments import Experiments
 from ..data.files import written_whole
-from ..numerics.parallel import workers
 from . import format_1, format_2
 from .archive import RefusedError, read_archive, require, write_archive
 from .building import build
-from .decoding import Decoder
-from .encoding import Encoder, HoldsCodeError
-from .kinds import KINDS, kind_of
+from .encoding import Decoder, Encoder, HoldsCodeError
+from .kinds import fitted_fields, kind_of
 from .probes import Probe
+from .stand_ins import Omitted
 from .uncalibrated import Uncalibrated, calibrate_again
 
 BEYOND_TRAINING = 2.0  # equations are probed outside the training range too, where a band is still given
@@ -40,7 +37,8 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
         ) from None
     own_system, probes = encoder.own_system, []
     if own_system is not None or any(record["kind"] == "omitted" for record in encoder.objects):
-        data, stretch = _training_data(dynamic), 1.0 if own_system is None else BEYOND_TRAINING
+        data = _training_data(dynamic)
+        stretch = 1.0 if own_system is None else BEYOND_TRAINING
         probes = [Probe.of(member, data, stretch) for member in dynamic.forecaster_.ensemble.systems]
     contents = {"root": root, "probes": encoder.encode(tuple(probes)), "objects": encoder.objects}
     with written_whole(path) as draft:
@@ -129,9 +127,10 @@ def _read(path: str | os.PathLike[str], model: Any) -> tuple[Any, tuple[Probe, .
     manifest, arrays = read_archive(path)
     builder = {1: format_1.convert, 2: format_2.convert}.get(manifest["version"], build)
     decoder = Decoder(manifest["objects"], arrays, model, builder)
-    estimator, probes = decoder.decode(manifest["root"]), decoder.decode(manifest["probes"])
+    estimator = decoder.decode(manifest["root"])
+    probes = decoder.decode(manifest["probes"])
     kind = kind_of(estimator)
-    require(kind and KINDS[kind].fitted and all(isinstance(p, Probe) for p in probes), "it holds no model")
+    require(kind and fitted_fields(kind) and all(isinstance(p, Probe) for p in probes), "it holds no model")
     check_is_fitted(estimator)
     check_is_fitted(_dynamic_part(estimator))
     return estimator, probes, decoder.took_system, manifest["version"]
@@ -212,15 +211,12 @@ def _check(dynamic: Any, members: tuple[Any, ...], probes: tuple[Probe, ...], ad
 
 def _fit_again(predictor: Any, model: Any, probes: tuple[Probe, ...]) -> None:
     """Repeat the fits that `fit` made, and use them if they repeat the probes."""
-    recipe, forecaster = predictor._recipe, predictor.forecaster_
+    forecaster = predictor.forecaster_
     require(len(probes) == len(forecaster.ensemble.systems), "probes are missing")
     advice = (
         "Give it with the same settings and seed, and fitted only if it was then; or fit the predictor again."
     )
-    context = Context(predictor.channels_, _training_data(predictor), recipe.origin, recipe.input_dtypes)
-    again = type(predictor)(model, coverage=predictor.coverage, cv=recipe.cv)
-    with workers(None) as pool:
-        fit, _, exposed = again._cross_fit(context, None, recipe.seed, pool)
+    fit, exposed = predictor._fit_again(model, _training_data(predictor))
     if len(fit.systems) != len(probes):
         raise RefusedError(
             f"the model does not give the refitted copies that it gave when it was saved. {advice}"

@@ -1,7 +1,7 @@
 """Short recorded runs, by which `load` knows that the user's code still behaves as it did."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -18,10 +18,10 @@ TOLERANCE = 1e-7  # of a signal's range
 class Probe:
     """What a simulator gave from `states` and inputs `U`: its `outputs`, and the states `after`."""
 
-    states: Floats
-    U: Floats
-    outputs: Floats
-    after: Floats
+    states: Annotated[Floats, "runs, states"]
+    U: Annotated[Floats, "runs, rows, inputs"]
+    outputs: Annotated[Floats, "runs, rows, outputs"]
+    after: Annotated[Floats, "runs, states"]
 
     @classmethod
     def of(cls, simulator: Any, data: Experiments, stretch: float) -> Self:
@@ -30,7 +30,8 @@ class Probe:
         rows = (
             np.linspace(0, len(data), RUNS, endpoint=False, dtype=int)[:, None] + np.arange(warmup + STEPS)
         ) % len(data)
-        U, Y = data.U[rows], np.where(np.isnan(data.Y), np.nanmean(data.Y, axis=0), data.Y)[rows]
+        U = data.U[rows]
+        Y = np.where(np.isnan(data.Y), np.nanmean(data.Y, axis=0), data.Y)[rows]
         states = simulator.start(U[:, :warmup].copy(), Y[:, :warmup].copy())[1]
         U = U[:, warmup:].copy()
         U[::2] += (stretch - 1) * (U[::2] - data.U.mean(axis=0))

@@ -8,13 +8,13 @@ import numpy as np
 from ..data.arrays import Floats
 from ..identify.effort import read_effort
 from ..numerics.parallel import workers
-from ..systems.ensemble import free_run_errors
+from ..systems.ensemble import KeptModel, free_run_errors
 from ..uncertainty.band_model import BandModel
 from ..uncertainty.cross_fit import optimism_shares
 from .archive import require
 from .building import build
-from .consistency import CHECKS
-from .kinds import KINDS, kind_of
+from .consistency import check
+from .kinds import given_fields, kind_of
 
 Fields = dict[str, Any]
 
@@ -31,14 +31,27 @@ class Uncalibrated:
     limits: Floats | None = None
 
 
+def ensemble_of(old: Fields) -> Any:
+    """Earlier formats had one kind of ensemble, whose `nominal` and `optimism` could be None."""
+    if old["nominal"] is None:
+        kind = "ensemble"
+    else:
+        kind = "refitted_model" if old["optimism"] is None else "kept_model"
+    return build(kind, {field: old[field] for field in given_fields(kind)})
+
+
+def stability_of(settles: bool, time: float, growth: float) -> Any:
+    return build("stability", {"log_pole": -1 / time if settles else growth})
+
+
 def predictor_with(band: Uncalibrated, settings: Fields, channels: Any, model: Any, recipe: Any) -> Any:
     """`settings` hold the constructor's arguments, and perhaps more."""
     name = "interval_predictor"
-    predictor = build(name, {field: settings[field] for field in KINDS[name].arguments})
+    predictor = build(name, {field: settings[field] for field in given_fields(name)})
     predictor.band_model_, predictor.model_, predictor._recipe = band, model, recipe
     predictor._remember(channels)
     require(kind_of(band.data) == "experiments" and kind_of(recipe) == "recipe", "it has no data")
-    CHECKS[name](predictor)
+    check(name, predictor)
     return predictor
 
 
@@ -46,9 +59,10 @@ def calibrate_again(predictor: Any) -> None:
     """Give a converted predictor its band."""
     old, recipe = predictor.band_model_, predictor._recipe
     ensemble, data = old.forecaster.ensemble, old.data
-    paper, rows = predictor.coverage if recipe.cv is None else None, read_effort(predictor.effort).errors
+    paper = predictor.coverage if recipe.cv is None else None
+    rows = read_effort(predictor.effort).errors
     with workers(None):
-        if ensemble.kept and ensemble.members:
+        if isinstance(ensemble, KeptModel) and ensemble.members:
             copies = np.stack([free_run_errors(member, data) for member in ensemble.members], axis=1)
             optimism = optimism_shares(free_run_errors(ensemble.nominal, data), copies, ensemble.blocks)
             ensemble = replace(ensemble, optimism=optimism)

@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from ..data.arrays import Floats, Ints
 from ..numerics.compiling import compiled
+from ..numerics.symbols import sparse_product, symbols
 
 # Those that predict `rows @ coef_.T + intercept_`. Some others, such as PoissonRegressor, have a link.
 LINEAR_MODELS = (
@@ -47,7 +48,8 @@ def affine_of(estimators: tuple[Any, ...]) -> Affine | None:
     from sklearn import linear_model
     from sklearn.preprocessing import StandardScaler
 
-    linear, parts = [getattr(linear_model, name) for name in LINEAR_MODELS], []
+    linear = [getattr(linear_model, name) for name in LINEAR_MODELS]
+    parts = []
     for estimator in estimators:
         *before, model = pipeline_steps(estimator)
         # Exact types, since a subclass may predict otherwise.
@@ -60,6 +62,24 @@ def affine_of(estimators: tuple[Any, ...]) -> Affine | None:
             weights /= scaler.scale_ if scaler.with_std else 1.0
         parts.append((middle, weights, np.zeros(len(weights)) + model.intercept_))
     return Affine(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def polynomial_at(estimator: Any, row: Any) -> Any:
+    """The prediction, on symbols, of a linear model behind scalers and powers; None for any other."""
+    from sklearn.preprocessing import MinMaxScaler, PolynomialFeatures, StandardScaler
+
+    *before, last = pipeline_steps(estimator)
+    for part in before:
+        if type(part) is StandardScaler:
+            row = (row - (part.mean_ if part.with_mean else 0)) / (part.scale_ if part.with_std else 1)
+        elif type(part) is MinMaxScaler and not part.clip:
+            row = row * part.scale_ + part.min_
+        elif type(part) is PolynomialFeatures:
+            row = symbols([np.prod(np.repeat(row, powers), initial=1.0) for powers in part.powers_])
+        else:
+            return None
+    affine = affine_of((last,))
+    return None if affine is None else sparse_product(affine.weights, row) + affine.offset
 
 
 def pipeline_steps(estimator: Any) -> list[Any]:

@@ -44,6 +44,11 @@ class CompiledStepper(Stepper):
     def with_batches(self, X: Floats, U: Floats) -> Stepper:
         return self
 
+    @property
+    def _trusts_recording(self) -> bool:
+        """The export's own check compares it with the compiled loop."""
+        return True
+
     def _recordable(self, which: int) -> Equation:
         if which == OUTPUT:
             return super()._recordable(which)
@@ -54,7 +59,9 @@ class CompiledStepper(Stepper):
 
     def _simulate(self, X: Floats, U: Floats, substeps: int) -> tuple[Floats, Floats]:
         assert self.dt is not None
-        X, U, step = np.ascontiguousarray(X), np.ascontiguousarray(U), self.dt / self.substeps
+        X = np.ascontiguousarray(X)
+        U = np.ascontiguousarray(U)
+        step = self.dt / self.substeps
         return self.copy.system.updfcn.simulate(self._rows, X, U, step, substeps, self.method == "rk4")
 
     @cached_property

@@ -42,7 +42,8 @@ def _interconnected(
     fed = external = system.input_map @ U
     for _ in range(len(parts) + 1):  # each pass carries the signals through one more feedthrough
         outputs = of_parts(OUTPUT, fed)
-        before, fed = fed, system.connect_map @ outputs + external
+        before = fed
+        fed = system.connect_map @ outputs + external
         if (before == fed).all():
             break
     else:

@@ -12,7 +12,7 @@ import numpy as np
 from ..data.arrays import Floats
 from ..numerics.program import Program
 from ..numerics.recordable import recordable
-from ..numerics.symbols import apply, record, symbols
+from ..numerics.symbols import UnrecordableError, apply, record, symbols
 from .control_batches import OUTPUT, UPDATE, evaluate_batch
 from .control_copies import SystemCopy
 from .recorded_equations import RecordedEquations
@@ -25,6 +25,15 @@ MAX_SUBSTEPS = 256
 ACCURATE = 1e-6  # of each state's range, in one sample
 ACCEPTABLE = 1e-4  # where kinks in the equations make convergence slow
 MANY_SUBSTEPS = 4
+
+
+def runge_kutta_step(rates: Callable[[Any], Any], x: Any, h: Any) -> Any:
+    """The classical method of fourth order, for x′ = rates(x)."""
+    k1 = rates(x)
+    k2 = rates(x + h / 2 * k1)
+    k3 = rates(x + h / 2 * k2)
+    k4 = rates(x + h * k3)
+    return x + h * ((k1 + 2 * (k2 + k3) + k4) / 6)
 
 
 class TimeVaryingError(ValueError):
@@ -76,24 +85,17 @@ class Stepper:
 
     def _advanced(self, update: Callable[[Any], Any], X: Any, h: Any) -> Any:
         with np.errstate(all="ignore"):
-            slope = update(X)
             if self.dt is None or not self.n_states:
-                return slope
-            if self.method == "rk4":
-                second = update(X + h / 2 * slope)
-                third = update(X + h / 2 * second)
-                slope = (slope + 2 * (second + third) + update(X + h * third)) / 6
-            return X + h * slope
+                return update(X)
+            return runge_kutta_step(update, X, h) if self.method == "rk4" else X + h * update(X)
 
     def simulate(self, X: Floats, U: Floats) -> tuple[Floats, Floats]:
         """The outputs for inputs (runs, time, m), and the states (runs, time + 1, n) from `X` on."""
         if self._is_compiled:
             return cast(RecordedEquations, self.recording).simulate(X, U, self.settings, self.substeps)
         runs, length = U.shape[:2]
-        outputs, states = (
-            np.empty((runs, length, self.n_outputs)),
-            np.empty((runs, length + 1, self.n_states)),
-        )
+        outputs = np.empty((runs, length, self.n_outputs))
+        states = np.empty((runs, length + 1, self.n_states))
         states[:, 0] = X
         for t in range(length):
             outputs[:, t] = self.output(states[:, t], U[:, t])
@@ -172,6 +174,22 @@ class Stepper:
                 self.copy.recordings[key] = str(error)
         return cast(RecordedEquations | str, self.copy.recordings[key])
 
+    def accepted_recording(self) -> RecordedEquations:
+        """For an export. The fit, or `with_verdict`, has compared it with the user's own functions."""
+        if self.vectorized is False:
+            reason = "vectorized is False"
+        elif isinstance(self.recording, str):
+            reason = self.recording
+        elif not self._trusts_recording:
+            reason = "the fit did not find that the recording gives what the equations do"
+        else:
+            return self.recording
+        raise UnrecordableError(f"the arithmetic of its python-control system cannot be recorded ({reason})")
+
+    @property
+    def _trusts_recording(self) -> bool:
+        return self.recorded
+
     def _record(self, shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> RecordedEquations:
         sizes = self.n_states, self.copy.system.ninputs, 1, *(math.prod(shape) for _, shape in shapes)
 
@@ -243,7 +261,8 @@ class Stepper:
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:
-                together, alone = self._together(which, X, U), self._one_by_one(which, X, U)
+                together = self._together(which, X, U)
+                alone = self._one_by_one(which, X, U)
             except Exception:  # code written for one point can fail on a batch in any way
                 return False
         return _alike(together, alone, 1e-10)
@@ -279,7 +298,9 @@ class Stepper:
         return evaluate_batch(self.copy.system, which, self.time, X.T, U.T, params).T
 
     def _one_by_one(self, which: int, X: Floats, U: Floats) -> Floats:
-        equation, params, varied = self._equation(which), self._shared_params, self.run_params
+        equation = self._equation(which)
+        params = self._shared_params
+        varied = self.run_params
         results = np.empty((len(X), self._width(which)))
         # Copies, because a function may write into its arguments.
         for run, (x, u) in enumerate(zip(X.copy(), U.copy(), strict=True)):

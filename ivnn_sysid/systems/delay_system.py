@@ -40,23 +40,26 @@ class DelaySystem:
         previous = dict(zip(targets[shifts].tolist(), sources[shifts].tolist(), strict=True))
         lasts = np.setdiff1d(np.arange(len(A)), sources[shifts])
 
-        firsts, factors, lags = lasts.copy(), np.ones((len(lasts), 1)), np.ones(len(lasts), dtype=np.int64)
+        firsts = lasts.copy()
+        factors = np.ones((len(lasts), 1))
+        lags = np.ones(len(lasts), dtype=np.int64)
         for k in np.flatnonzero(np.isin(lasts, targets[shifts])):
             register = [int(lasts[k])]
             while register[-1] in previous:
                 register.append(previous[register[-1]])
-            firsts[k], factors[k], lags[k] = (
-                register[-1],
-                A[register[:-1], register[1:]].prod(),
-                len(register),
-            )
+            firsts[k] = register[-1]
+            factors[k] = A[register[:-1], register[1:]].prod()
+            lags[k] = len(register)
         return cls(factors * A[np.ix_(firsts, lasts)], factors * B[firsts], C[:, lasts], D, lags)
 
     def state_space(self) -> tuple[Floats, Floats, Floats, Floats]:
         """A, B, C and D with each register written out."""
-        n, lasts = self.lags.sum(), np.cumsum(self.lags) - 1
+        n = self.lags.sum()
+        lasts = np.cumsum(self.lags) - 1
         firsts = lasts - self.lags + 1
-        A, B, C = np.eye(n, k=-1), np.zeros((n, self.B.shape[1])), np.zeros((len(self.C), n))
+        A = np.eye(n, k=-1)
+        B = np.zeros((n, self.B.shape[1]))
+        C = np.zeros((len(self.C), n))
         A[firsts] = 0
         A[np.ix_(firsts, lasts)], B[firsts], C[:, lasts] = self.A, self.B, self.C
         return A, B, C, self.D
@@ -185,8 +188,10 @@ def _rows(matrix: csr_array) -> tuple[Ints, Ints, Floats]:
 def _simulate(
     starts: Ints, columns: Ints, values: Floats, lags: Ints, registers: Floats, U: Floats, outputs: Floats
 ) -> None:
-    (runs, length, m), n = U.shape, len(lags)
-    ends, signals = np.cumsum(lags), np.empty(n + m)
+    runs, length, m = U.shape
+    n = len(lags)
+    ends = np.cumsum(lags)
+    signals = np.empty(n + m)
     for b in range(runs):
         places = ends - lags
         for t in range(length):
@@ -212,8 +217,10 @@ def _substitute(
     responses: Complexes,
 ) -> None:  # fmt: skip
     """Forward substitution: x_i = (what feeds it) / (z^lag − pole), at each frequency for each input."""
-    n, m = len(poles), responses.shape[2]
-    gains, signals = np.empty(n, dtype=np.complex128), np.zeros(n + m, dtype=np.complex128)
+    n = len(poles)
+    m = responses.shape[2]
+    gains = np.empty(n, dtype=np.complex128)
+    signals = np.zeros(n + m, dtype=np.complex128)
     for f in range(len(omega)):
         z = np.exp(1j * omega[f])
         for i in range(n):

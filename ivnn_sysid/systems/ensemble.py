@@ -1,73 +1,53 @@
-"""The plausible plants: systems that run side by side, and the rows that each has not seen."""
+"""Systems that run side by side: their centre, their spread, and the rows that each has not seen.
 
+Ensemble               the automatic choice: several kinds of model, each fitted once for each fold
+├─ PosteriorEnsemble   the same, where the first kind is drawn from a posterior
+└─ RefittedModel       a model that the user named, with a copy for each fold
+   └─ KeptModel        the same, for a model that came fitted
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated, Self
 
 import numpy as np
 
 from ..data.arrays import Floats, Ints
 from ..data.blocks import NO_BLOCK, typical_length, warmup_length
 from ..data.experiments import Experiments, fill_gaps
-from ..numerics.compiling import compiled
-from .protocol import System
+from ..numerics.symbols import symbols
+from .protocol import System, steps_of
 from .recursion import Mixture
+from .robust import medians, trimmed_means, typical_distances
 
 RUNAWAY = 10  # output ranges from the data: a copy that goes there in training is left out
 DIVERGED = 1e6  # output ranges from the data: a prediction that goes there is refused
 OVERFLOW = 1e60
-AS_MEAN_DISTANCE = 4 / 3  # for a normal scatter, the mean distance over its power mean of order 1/4
-
-
-@dataclass(frozen=True)
-class PosteriorDraws:
-    """Draws from a posterior, which make up each output's `share` of the plausible plants in a design.
-
-    `inputs_before` are the likely inputs before each training experiment, which may begin with a step.
-    `at_rest` says whether the plant had likely settled under them. `drift` is the variance that slow
-    disturbances may give each output in a later run.
-    """
-
-    systems: tuple[System, ...]
-    share: Floats
-    inputs_before: Floats
-    at_rest: bool
-    drift: Floats
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """One member for each kind of model and each fold, kind by kind. Fold b has not seen block b.
+    """One member for each kind of model and each fold, kind by kind. Fold b has not seen the rows of block b.
 
-    The centre is the `nominal` model if there is one. Otherwise it is the sum over kinds of `weights`
-    (kinds, outputs) times the median over folds, since a single fit sometimes goes astray. So may a whole
-    kind, and the share `trimmed` of the weight is left out at each end of that sum. A nominal model that came
-    fitted has `optimism`: for each fold and output, the share of that copy's optimism that applies to it.
+    The centre is the weighted mean over the kinds of the median over the folds, since a single fit sometimes
+    goes astray. So may a whole kind, and the share `trimmed` of the weight is left out at each end.
     `middle` and `extent` describe each output's trained range.
-
-    With a `posterior`, the first kind's members are typical draws from it, and have seen every block.
     """
 
     members: tuple[System, ...]
-    weights: Floats
-    blocks: Ints
-    middle: Floats
-    extent: Floats
-    nominal: System | None = None
-    optimism: Floats | None = None
+    weights: Annotated[Floats, "kinds, outputs"]
+    blocks: Annotated[Ints, "rows"]
+    middle: Annotated[Floats, "outputs"]
+    extent: Annotated[Floats, "outputs"]
     notes: tuple[str, ...] = ()
     trimmed: float = 0.0
-    posterior: PosteriorDraws | None = None
 
-    @classmethod
-    def alone(cls, system: System, data: Experiments) -> "Ensemble":
-        return cls(
-            (), np.empty((0, data.Y.shape[1])), np.zeros(len(data), np.int64), *data.output_range, system
-        )
-
-    @classmethod
-    def side_by_side(cls, systems: tuple[System, ...], data: Experiments) -> "Ensemble":
+    @staticmethod
+    def side_by_side(systems: tuple[System, ...], data: Experiments) -> "Ensemble":
         """To start and run `systems` in one call."""
-        return cls(systems, np.ones((1, data.Y.shape[1])), np.zeros(len(data), np.int64), *data.output_range)
+        weights = np.ones((1, data.Y.shape[1]))
+        return Ensemble(systems, weights, np.zeros(len(data), np.int64), *data.output_range)
 
     @property
     def n_outputs(self) -> int:
@@ -78,19 +58,19 @@ class Ensemble:
         return len(self.members) // max(len(self.weights), 1)
 
     @property
-    def kept(self) -> bool:
-        return self.optimism is not None
-
-    @cached_property
     def systems(self) -> tuple[System, ...]:
-        """All that run: the nominal model, and then the members."""
-        return self.members if self.nominal is None else (self.nominal, *self.members)
+        """All that run. The members are the last of them."""
+        return self.members
+
+    def mapped(self, function: Callable[[System], System]) -> Self:
+        """With `function` of each system in its place."""
+        return replace(self, members=tuple(map(function, self.members)))
 
     @cached_property
     def probabilities(self) -> Floats:
-        """Each member's share (members, outputs) of the plausible plants.
+        """Each member's share (members, outputs) of the plausible plants: in proportion to √weight.
 
-        They are more even than the weights: a kind that is too poor for the centre on these data may be the
+        That is more even than the weights: a kind that is too poor for the centre on these data may be the
         one that is right on others.
         """
         shares = np.repeat(np.sqrt(self.weights), self.folds, axis=0)
@@ -114,9 +94,9 @@ class Ensemble:
 
     def with_earlier_inputs(self, data: Experiments) -> Experiments:
         """The training `data`, with each experiment's first inputs those that likely came before it."""
-        return data if self.posterior is None else data.begun_at(self.posterior.inputs_before)
+        return data
 
-    def in_sample(self) -> "Ensemble":
+    def in_sample(self) -> Self:
         """The same, with the centre standing for itself on every row, as on rows that came later."""
         return replace(self, blocks=np.where(self.blocks == NO_BLOCK, NO_BLOCK, self.blocks + self.folds))
 
@@ -134,7 +114,10 @@ class Ensemble:
         return np.concatenate([early, later], axis=1), states
 
     def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
-        """As `System.run`, with outputs shaped (runs, time, systems, outputs)."""
+        """As `System.run`, with outputs shaped (runs, time, systems, outputs). Symbols give one step."""
+        if U.dtype.hasobject:
+            outputs, after = steps_of(self.systems, symbols(states[0]), symbols(U[0, 0]))
+            return np.stack(outputs)[None, None], after[None]
         results, first = [], 0
         for part, _ in self._parts:
             results.append(part.run(states[:, first : first + part.n_states], U))
@@ -151,60 +134,39 @@ class Ensemble:
 
     def center(self, outputs: Floats) -> Floats:
         """From outputs shaped (..., systems, outputs)."""
-        return outputs[..., 0, :] if self.nominal is not None else self._members_center(outputs)
+        return self._members_center(outputs)
 
     def _members_center(self, outputs: Floats) -> Floats:
         rows = np.ascontiguousarray(outputs).reshape(-1, *outputs.shape[-2:])
-        kinds = _medians(rows, len(self.weights), self.folds)
-        return _trimmed_sums(kinds, self.weights, self.trimmed).reshape(*outputs.shape[:-2], self.n_outputs)
+        kinds = medians(rows, len(self.weights), self.folds)
+        return trimmed_means(kinds, self.weights, self.trimmed).reshape(*outputs.shape[:-2], self.n_outputs)
 
     def scatter_center(self, outputs: Floats, center: Floats) -> Floats:
-        """What the members scatter round.
-
-        A kept model's bias is no disagreement among its copies, unless most of them have run away.
-        """
-        if not (self.kept and self.members):
-            return center
-        copies = self._members_center(outputs)
-        return np.where(np.abs(copies - center) < 2 * self.extent, copies, center)
+        """What the members scatter round."""
+        return center
 
     def spread(self, outputs: Floats, center: Floats, resolution: Floats) -> Floats:
-        """The members' typical distance (time, outputs) from the `scatter_center`.
-
-        For the members' distances d and probabilities π, and each output's `resolution` r,
-
-            spread = 4/3 · max((Σ π (d² + r²)^(1/8))⁴ − r, 0)
-
-        Distances well below r are alike, so a member that crosses the others makes no cusp.
-        """
+        """The members' `typical_distances` (time, outputs) from the `scatter_center`."""
         if not self.members:
             return np.zeros(center.shape)
-        scatter_center = np.ascontiguousarray(self.scatter_center(outputs, center))
-        return _typical_distances(
-            outputs, scatter_center, self.probabilities, self.middle, self.extent, resolution
-        )
+        around = np.ascontiguousarray(self.scatter_center(outputs, center))
+        return typical_distances(outputs, around, self.probabilities, self.middle, self.extent, resolution)
 
     def unseen(self, outputs: Floats) -> Floats:
-        """Predictions (time, folds + 1, outputs): b owes nothing to block b, and the last is the centre.
-
-        For a kept model that is its own output, plus what not having seen the block does to a copy.
-        """
-        center, folds = self.center(outputs), self.folds
+        """Predictions (time, folds + 1, outputs): b owes nothing to block b, and the last is the centre."""
+        center = self.center(outputs)
         members = outputs[:, len(self.systems) - len(self.members) :]
         # A member that diverges is a large error, never a missing one.
-        members = np.where(
-            np.abs(members - self.middle) < DIVERGED * self.extent, members, self.middle + 2 * self.extent
-        )
-        by_kind = members.reshape(len(outputs), len(self.weights), folds, self.n_outputs)
-        if self.posterior is not None:  # No draw has missed a block, and their scatter is in the spread.
-            by_kind[:, 0] = np.median(by_kind[:, 0], axis=1, keepdims=True)
-        kinds = by_kind.transpose(0, 2, 1, 3).reshape(len(outputs) * folds, *self.weights.shape).copy()
-        by_fold = _trimmed_sums(kinds, self.weights, self.trimmed).reshape(
-            len(outputs), folds, self.n_outputs
-        )
-        if self.optimism is not None and folds:
-            by_fold = center[:, None] + self.optimism * departures(by_fold)
-        return np.concatenate([by_fold, center[:, None]], axis=1)
+        sound = np.abs(members - self.middle) < DIVERGED * self.extent
+        members = np.where(sound, members, self.middle + 2 * self.extent)
+        by_kind = members.reshape(len(outputs), len(self.weights), self.folds, self.n_outputs)
+        return np.concatenate([self._fold_centers(by_kind, center), center[:, None]], axis=1)
+
+    def _fold_centers(self, by_kind: Floats, center: Floats) -> Floats:
+        """From (time, kinds, folds, outputs) to (time, folds, outputs)."""
+        rows = by_kind.transpose(0, 2, 1, 3).reshape(len(by_kind) * self.folds, *self.weights.shape)
+        means = trimmed_means(rows.copy(), self.weights, self.trimmed)
+        return means.reshape(len(by_kind), self.folds, self.n_outputs)
 
     def held_out(self, outputs: Floats, rows: Ints) -> Floats:
         """For training `rows`, the prediction that has not seen each; NaN for a row in no block."""
@@ -214,6 +176,8 @@ class Ensemble:
 
     def refuse_divergence(self, center: Floats, first_row: int, unstable: bool = False) -> None:
         """A plant that is known to be `unstable` may go as far as its band can be computed."""
+        if center.dtype.hasobject:  # An export cannot raise an error, and gives NaN.
+            return
         sound = np.abs(center - self.middle) < (OVERFLOW if unstable else DIVERGED) * self.extent
         if not sound.all():
             raise ValueError(
@@ -221,6 +185,79 @@ class Ensemble:
                 "unstable for these inputs or from this start. Keep to the trained range, or use "
                 "another model."
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PosteriorEnsemble(Ensemble):
+    """The first kind's members are typical of the `draws` from a posterior, and have seen every block.
+
+    In a design, all the draws make up each output's `share` of the plausible plants. `inputs_before` are the
+    likely inputs before each training experiment, which may begin with a step, and `at_rest` says whether
+    the plant had likely settled under them. `drift` is the variance that slow disturbances may give each
+    output in a later run.
+    """
+
+    draws: tuple[System, ...]
+    share: Annotated[Floats, "outputs"]
+    inputs_before: Annotated[Floats, "experiments, inputs"]
+    at_rest: bool
+    drift: Annotated[Floats, "outputs"]
+
+    def mapped(self, function: Callable[[System], System]) -> Self:
+        return replace(super().mapped(function), draws=tuple(map(function, self.draws)))
+
+    def with_earlier_inputs(self, data: Experiments) -> Experiments:
+        return data.begun_at(self.inputs_before)
+
+    def _fold_centers(self, by_kind: Floats, center: Floats) -> Floats:
+        """No draw has missed a block, and their scatter is in the spread. So each fold gets their median."""
+        by_kind[:, 0] = np.median(by_kind[:, 0], axis=1, keepdims=True)
+        return super()._fold_centers(by_kind, center)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RefittedModel(Ensemble):
+    """The `nominal` model is the centre. The members, if there are any, are its copies."""
+
+    nominal: System
+
+    @staticmethod
+    def alone(system: System, data: Experiments) -> "RefittedModel":
+        weights = np.empty((0, data.Y.shape[1]))
+        return RefittedModel((), weights, np.zeros(len(data), np.int64), *data.output_range, nominal=system)
+
+    @property
+    def systems(self) -> tuple[System, ...]:
+        return self.nominal, *self.members
+
+    def mapped(self, function: Callable[[System], System]) -> Self:
+        return replace(super().mapped(function), nominal=function(self.nominal))
+
+    def center(self, outputs: Floats) -> Floats:
+        return outputs[..., 0, :]
+
+    def kept(self, optimism: Floats) -> "KeptModel":
+        common = self.members, self.weights, self.blocks, self.middle, self.extent, self.notes
+        return KeptModel(*common, nominal=self.nominal, optimism=optimism)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeptModel(RefittedModel):
+    """The `nominal` model came fitted, and may be unlike its copies. So it is judged by its own errors, plus
+    the share `optimism` of what not having seen a block does to a copy."""
+
+    optimism: Annotated[Floats, "folds, outputs"]
+
+    def scatter_center(self, outputs: Floats, center: Floats) -> Floats:
+        """The model's bias is no disagreement among its copies, unless most of them have run away."""
+        if not self.members:
+            return center
+        copies = self._members_center(outputs)
+        return np.where(np.abs(copies - center) < 2 * self.extent, copies, center)
+
+    def _fold_centers(self, by_kind: Floats, center: Floats) -> Floats:
+        copies = super()._fold_centers(by_kind, center)
+        return center[:, None] + self.optimism * departures(copies) if self.members else copies
 
 
 def departures(copies: Floats) -> Floats:
@@ -237,7 +274,8 @@ def warmup_for(model: System | Ensemble, data: Experiments) -> int:
 
 def free_run_errors(system: System, data: Experiments) -> Floats:
     """Errors of a run through each experiment, from its first outputs: NaN there, and inf after a runaway."""
-    ensemble, warmup = Ensemble.alone(system, data), warmup_for(system, data)
+    ensemble = RefittedModel.alone(system, data)
+    warmup = warmup_for(system, data)
     errors = np.full(data.Y.shape, np.nan)
     for span in data.spans:
         U, Y = data.U[None, span], data.Y[None, span]
@@ -246,75 +284,3 @@ def free_run_errors(system: System, data: Experiments) -> Floats:
             sound = np.abs(outputs - ensemble.middle) < RUNAWAY * ensemble.extent
             errors[span][warmup:] = (Y[:, warmup:] - np.where(sound, outputs, np.inf))[0]
     return errors
-
-
-@compiled
-def _medians(outputs: Floats, kinds: int, folds: int) -> Floats:
-    """Over the folds of each kind that have not diverged. Whole rows are sorted at once, with no branch."""
-    length, systems, p = outputs.shape
-    medians, first = np.empty((length, kinds, p)), systems - kinds * folds
-    ranked, counts = np.empty((folds, length)), np.empty(length, np.int64)
-    for o in range(p):
-        for kind in range(kinds):
-            for t in range(length):
-                counts[t] = 0
-                for k in range(folds):
-                    value = outputs[t, first + kind * folds + k, o]
-                    ranked[k, t] = value if np.isfinite(value) else np.inf
-                    counts[t] += np.isfinite(value)
-            for last in range(folds - 1, 0, -1):
-                for k in range(last):
-                    for t in range(length):
-                        a, b = ranked[k, t], ranked[k + 1, t]
-                        ranked[k, t], ranked[k + 1, t] = (a if a < b else b), (b if a < b else a)
-            for t in range(length):
-                count = counts[t]
-                medians[t, kind, o] = (
-                    0.5 * (ranked[(count - 1) // 2, t] + ranked[count // 2, t]) if count else np.nan
-                )
-    return medians
-
-
-@compiled
-def _trimmed_sums(values: Floats, weights: Floats, trimmed: float) -> Floats:
-    length, kinds, p = values.shape
-    sums = np.zeros((length, p))
-    for t in range(length):
-        for o in range(p):
-            for k in range(kinds):
-                share, below = weights[k, o], 0.0
-                if trimmed:
-                    for other in range(kinds):
-                        lower = values[t, other, o] < values[t, k, o]
-                        tied = values[t, other, o] == values[t, k, o] and other < k
-                        below += weights[other, o] if lower or tied else 0.0
-                    share = (min(below + share, 1 - trimmed) - max(below, trimmed)) / (1 - 2 * trimmed)
-                if share > 0:
-                    sums[t, o] += share * values[t, k, o]
-    return sums
-
-
-@compiled
-def _typical_distances(
-    outputs: Floats,
-    scatter_center: Floats,
-    probabilities: Floats,
-    middle: Floats,
-    extent: Floats,
-    resolution: Floats,
-) -> Floats:
-    """A power mean of low order, which heeds many members that disagree more than a few that run away.
-
-    One that diverges counts as two ranges away, or twice as far as the others are from the data.
-    """
-    length, systems, p = outputs.shape
-    spread, first = np.empty((length, p)), systems - len(probabilities)
-    for t in range(length):
-        for o in range(p):
-            farthest, total = 2 * max(extent[o], abs(scatter_center[t, o] - middle[o])), 0.0
-            for k in range(len(probabilities)):
-                distance = abs(outputs[t, first + k, o] - scatter_center[t, o])
-                square = (distance if distance < farthest else farthest) ** 2 + resolution[o] ** 2
-                total += probabilities[k, o] * np.sqrt(np.sqrt(np.sqrt(square)))
-            spread[t, o] = AS_MEAN_DISTANCE * max(total**4 - resolution[o], 0.0)
-    return spread

@@ -1,13 +1,17 @@
 """A nonlinear python-control system as a `System`."""
 
 from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
 
 from ..data.arrays import Floats
-from ..data.experiments import Experiments
+from ..data.experiments import Experiments, evenly_spaced
+from ..numerics.guarding import replay_guarded
+from ..numerics.symbols import symbols
 from .control_copies import SystemCopy
 from .control_stepping import UNDEFINED, Stepper, TimeVaryingError
+from .protocol import Step
 from .start_prior import Sample, Started, with_start
 
 TRAINING_ROWS = 1000
@@ -23,8 +27,8 @@ class Equations:
     """A system of deviations from `u0` and `y0`. Its state is the system's own."""
 
     stepper: Stepper
-    u0: Floats
-    y0: Floats
+    u0: Annotated[Floats, "inputs"]
+    y0: Annotated[Floats, "outputs"]
     name = "nonlinear python-control system"
 
     @property
@@ -35,13 +39,23 @@ class Equations:
         outputs, path = self.stepper.simulate(states, U - self.u0)
         return outputs + self.y0, path[:, -1].copy()
 
+    def step(self, x: Any, u: Any) -> Step:
+        recording = self.stepper.accepted_recording()
+        given = [*(u - self.u0), *self.stepper.settings[0].tolist()]
+        y = symbols(replay_guarded(recording.output, [*x, *given]))
+        for _ in range(self.stepper.substeps):
+            x = replay_guarded(recording.substep, [*x, *given])
+        return y + self.y0, symbols(x)
+
 
 def nonlinear_system(
     copy: SystemCopy, dt: float | None, data: Experiments, u0: Floats, y0: Floats
 ) -> Started:
     """With `dt`, the system is continuous, and is integrated as finely as the training data need."""
-    stepper, sample = Stepper(copy, dt), Sample.of(replace(data, U=data.U - u0, Y=data.Y - y0), TRAINING_ROWS)
-    trials, inputs = _defined_states(stepper, sample.U[0, 0]), _spread_rows(sample.U)
+    stepper = Stepper(copy, dt)
+    sample = Sample.of(replace(data, U=data.U - u0, Y=data.Y - y0), TRAINING_ROWS)
+    trials = _defined_states(stepper, sample.U[0, 0])
+    inputs = _spread_rows(sample.U)
     # A rough count of substeps, to find where the states lie; then one for those states.
     stepper = stepper.converged(np.tile(trials[0], (PROBES, 1)), inputs, 1e3 * (1 + np.abs(trials[0])))
     first = _best_trial(stepper, trials, sample)
@@ -83,7 +97,7 @@ def _best_trial(stepper: Stepper, trials: Floats, sample: Sample) -> Floats:
 
 def _spread_rows(values: Floats) -> Floats:
     rows = values.reshape(values.shape[0] * values.shape[1], values.shape[2])
-    return rows[np.linspace(0, len(rows) - 1, PROBES).astype(int)]
+    return evenly_spaced(rows, PROBES)
 
 
 def _near_and_far(points: Floats) -> Floats:
@@ -91,13 +105,17 @@ def _near_and_far(points: Floats) -> Floats:
 
     Multiples alone would miss 320 K for data near 300 K, and a high state together with a low input.
     """
-    rng, middle, ranges = np.random.default_rng(0), points.mean(axis=0), np.ptp(points, axis=0)
+    rng = np.random.default_rng(0)
+    middle = points.mean(axis=0)
+    ranges = np.ptp(points, axis=0)
     boxes = [middle + width * ranges * rng.uniform(-0.5, 0.5, points.shape) for width in BOX_WIDTHS]
     return np.vstack([*(factor * points for factor in MULTIPLES), *boxes])
 
 
 def tuned(stepper: Stepper, states: Floats, sample: Sample, converge: bool) -> Stepper:
-    X, U, ranges = _spread_rows(states), _spread_rows(sample.U), np.ptp(states, axis=(0, 1))
+    X = _spread_rows(states)
+    U = _spread_rows(sample.U)
+    ranges = np.ptp(states, axis=(0, 1))
     # Limits and switches may lie beyond the data, so batches are also compared far outside it.
     stepper = stepper.with_batches(*np.hsplit(_near_and_far(np.hstack([X, U])), [X.shape[1]]))
     if not converge:

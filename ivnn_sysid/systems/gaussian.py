@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
 
 from ..data.arrays import Flags, Floats, Ints
-from ..data.experiments import fill_gaps
 from ..numerics.compiling import compiled
+from ..numerics.symbols import sparse_product, symbols
 from .gaussian_posterior import ROWS_AT_ONCE, Mean, Posterior
-from .start import copied_start
+from .protocol import Step
+from .start import NARX
 from .structure import Structure
 
 
@@ -48,8 +50,10 @@ def _advance(signals: Floats, channels: Ints, lags: Ints, middle: Floats, scale:
              centers: Floats, weights: Floats, edges: Ints, sharpness: Floats,
              rbf: bool) -> Floats:  # fmt: skip
     runs, length, width = signals.shape
-    p, past = len(linear), lags.max()
-    predicted, squares = np.empty((runs, length - past, p)), np.empty(len(weights))
+    p = len(linear)
+    past = lags.max()
+    predicted = np.empty((runs, length - past, p))
+    squares = np.empty(len(weights))
     row = np.empty(len(lags))
     for b in range(runs):
         for t in range(past, length):
@@ -60,7 +64,8 @@ def _advance(signals: Floats, channels: Ints, lags: Ints, middle: Floats, scale:
                 for i in range(len(squares)):
                     squares[i] += (value - column[i]) ** 2
             for o in range(p):
-                total, channel = linear[o, 0], width - p + o
+                total = linear[o, 0]
+                channel = width - p + o
                 for j in range(len(lags)):
                     total += linear[o, 1 + j] * row[j]
                 for i in range(edges[o], edges[o + 1]):
@@ -76,37 +81,38 @@ def _advance(signals: Floats, channels: Ints, lags: Ints, middle: Floats, scale:
 
 
 @dataclass(frozen=True)
-class GaussianSimulator:
-    """A `System`. The state is each channel's past in turn, newest first, back to its longest lag."""
+class GaussianSimulator(NARX):
+    """One posterior for each output, on the lags in `shape` of the signals less `middle`, over `scale`."""
 
     shape: Structure
-    middle: Floats
-    scale: Floats
+    middle: Annotated[Floats, "channels"]
+    scale: Annotated[Floats, "channels"]
     posteriors: tuple[Posterior, ...]
 
     @cached_property
     def _recursion(self) -> GaussianRecursion:
         return GaussianRecursion(self.shape, self.middle, self.scale, tuple(p.mean for p in self.posteriors))
 
-    @property
-    def n_states(self) -> int:
-        return int(self.shape.depths.sum())
-
-    @property
-    def memory(self) -> int:
-        return self.shape.depth
-
-    @property
-    def copies_start(self) -> bool:
-        return self.shape.order > 0
-
-    def start(self, U: Floats, Y: Floats) -> tuple[Floats, Floats]:
-        filled = fill_gaps(Y, self.middle[self.shape.n_inputs :])
-        return copied_start(self, self.shape, U, filled, np.concatenate([U, filled], axis=2))
+    def usual_outputs(self) -> Floats:
+        return self.middle[self.shape.n_inputs :]
 
     def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
         signals = self.shape.signals_from(states, U)
         return self._recursion.advance(signals), self.shape.states_after(signals)
+
+    def step(self, x: Any, u: Any) -> Step:
+        """mean = w₀ + w·z + Σ αᵢ k(z, zᵢ), for the standardised lagged values z; as in `_advance`."""
+        shape = self.shape
+        z = (shape.regressors(x, u) - self.middle[shape.channels]) / self.scale[shape.channels]
+        y = []
+        for channel, posterior in enumerate(self.posteriors, shape.n_inputs):
+            mean = posterior.mean
+            squares = np.sum((z - mean.centers) ** 2, axis=1) * mean.kernel.length_scale**-2
+            r = np.sqrt(5 * squares + 1e-100)  # which has a slope at a centre too
+            k = np.exp(-0.5 * squares) if mean.kernel.kind == "rbf" else (1 + r + r * r / 3) * np.exp(-r)
+            (total,) = sparse_product(np.r_[mean.linear, mean.weights], symbols([1.0, *z, *k]))
+            y.append(self.middle[channel] + self.scale[channel] * total)
+        return symbols(y), shape.shifted(x, [*u, *y])
 
     def describe(self) -> str:
         kernel = self.posteriors[0].mean.kernel
@@ -133,13 +139,15 @@ class GaussianSimulator:
         signals = (self._with_past(U[None], Y[None])[0] - self.middle) / self.scale
         uncertainties = [posterior.uncertainty() for posterior in self.posteriors]
         edges = np.cumsum([0] + [len(uncertainty.root) for uncertainty in uncertainties])
-        fed_back, size = shape.channels >= shape.n_inputs, p * max(shape.order, 1)
+        fed_back = shape.channels >= shape.n_inputs
+        size = p * max(shape.order, 1)
         places = (shape.lags[fed_back] - 1) * p + shape.channels[fed_back] - shape.n_inputs
         covariance, loadings = np.zeros((size, size)), np.zeros((size, edges[-1]))
         variances = np.empty(Y.shape)
         for times in np.array_split(np.arange(len(Y)), 1 + len(Y) * p * p // ROWS_AT_ONCE):
             rows = signals[self.memory + times[:, None] - shape.lags, shape.channels]
-            slopes, shared = np.zeros((len(times), p, size)), np.zeros((len(times), p, edges[-1]))
+            slopes = np.zeros((len(times), p, size))
+            shared = np.zeros((len(times), p, edges[-1]))
             apart = np.empty((len(times), p))
             for o, (posterior, uncertainty) in enumerate(zip(self.posteriors, uncertainties, strict=True)):
                 slopes[:, o, places] = posterior.mean.gradient(rows)[:, fed_back]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
@@ -80,9 +80,9 @@ class Mean:
     """linear[0] + linear[1:] @ row + weights @ correlation(row, centers)."""
 
     kernel: Kernel
-    linear: Floats
-    centers: Floats
-    weights: Floats
+    linear: Annotated[Floats, "weights"]
+    centers: Annotated[Floats, "points, regressors"]
+    weights: Annotated[Floats, "points"]
 
     def gradient(self, rows: Floats) -> Floats:
         pull = self.kernel.decay(rows, self.centers) * self.weights
@@ -99,7 +99,7 @@ class Posterior:
 
     mean: Mean
     level: float
-    root: Floats | None
+    root: Annotated[Floats, "features, features"] | None
     exact: bool
 
     def uncertainty(self) -> "Uncertainty":
@@ -118,7 +118,8 @@ class Uncertainty:
 
     def at(self, rows: Floats) -> tuple[Floats, Floats]:
         """Split the error at `rows`: loadings on unit normals that all rows share, and a variance apart."""
-        kernel, features = self.basis.kernel, self.basis.features(rows)
+        kernel = self.basis.kernel
+        features = self.basis.features(rows)
         unexplained = kernel.variance - np.sum(features[:, 1 + rows.shape[1] :] ** 2, axis=1)
         shared = solve_triangular(self.root, features.T, lower=True).T
         return np.sqrt(self.level) * shared, self.level * (kernel.noise + np.maximum(unexplained, 0))

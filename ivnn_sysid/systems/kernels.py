@@ -36,7 +36,8 @@ CHUNK = 64  # rows that a run keeps at once
 @inlined
 def _sizes(layout: Ints, shape: Any, first: int) -> Any:
     """Unsigned, which spares each index the check for a negative one."""
-    at, one = shape + np.uint64(first), np.uint64(1)
+    at = shape + np.uint64(first)
+    one = np.uint64(1)
     return (
         np.uint64(layout[at]), np.uint64(layout[at + one]), np.uint64(layout[at + one + one]),
         np.uint64(layout[at + one + one + one]),
@@ -50,7 +51,8 @@ def _read(layout: Ints, theta: Floats, limits: Floats, signals: Floats, features
     shape, at, bounds, now, first, unit = starts
     m, p, lagged, products = _sizes(layout, shape, 0)
     degree, hidden, seen, _ = _sizes(layout, shape, 4)
-    channel, one = shape + np.uint64(HEADER), np.uint64(1)
+    channel = shape + np.uint64(HEADER)
+    one = np.uint64(1)
     features[first] = 1.0
     for r in range(lagged):
         cell = now - np.uint64(layout[channel + lagged + r]) * (m + p) + np.uint64(layout[channel + r])
@@ -68,7 +70,8 @@ def _read(layout: Ints, theta: Floats, limits: Floats, signals: Floats, features
         total = theta[at + seen]
         for i in range(seen):
             total += theta[at + i] * features[first + one + i]
-        units[unit + h], at = total, at + seen + one
+        units[unit + h] = total
+        at = at + seen + one
 
 
 @inlined
@@ -77,14 +80,18 @@ def _write(layout: Ints, theta: Floats, limits: Floats, signals: Floats, feature
     """The second half: the state channels, from the features and the activated `units`."""
     shape, at, bounds, now, first, unit = starts
     m, p, lagged, products = _sizes(layout, shape, 0)
-    hidden, plain = _sizes(layout, shape, 4)[1], np.uint64(1) + lagged + products
+    hidden = _sizes(layout, shape, 4)[1]
+    plain = np.uint64(1) + lagged + products
     for h in range(hidden):
         features[first + plain + h] = units[unit + h]
     for c in range(m, m + p):
-        total, low = 0.0, bounds + np.uint64(2) * (m + p) + c
+        total = 0.0
+        low = bounds + np.uint64(2) * (m + p) + c
         for i in range(plain + hidden):
             total += theta[at + i] * features[first + i]
-        least, most, at = limits[low], limits[low + m + p], at + plain + hidden
+        least = limits[low]
+        most = limits[low + m + p]
+        at = at + plain + hidden
         signals[now + c] = least if total < least else most if total > most else total
 
 
@@ -109,7 +116,8 @@ def _differentiate(layout: Ints, theta: Floats, limits: Floats, features: Floats
                             value *= min(max(features[1 + s], limits[0, c]), limits[1, c])
                     slopes[o, r] += value
         for h in range(hidden):
-            unit, at = width - hidden + h, np.uint64(p * width + h * (seen + 1))
+            unit = width - hidden + h
+            at = np.uint64(p * width + h * (seen + 1))
             gain = gains[o, h] = theta[o * width + unit] * (1.0 - features[unit] ** 2)
             for i in range(np.uint64(seen)):
                 slopes[o, i] += gain * theta[at + i]
@@ -119,8 +127,14 @@ def _differentiate(layout: Ints, theta: Floats, limits: Floats, features: Floats
 def _propagate(layout: Ints, features: Floats, slopes: Floats, gains: Floats, sensitivity: Floats, slot: int,
                by_weights: bool) -> None:  # fmt: skip
     """The chain rule through one step. Row slot * p + o of the ring `sensitivity` is for channel o."""
-    m, p, lagged, hidden, seen, ring = layout[0], layout[1], layout[2], layout[5], layout[6], layout[9] + 1
-    width, n = len(features), np.uint64(sensitivity.shape[1])
+    m = layout[0]
+    p = layout[1]
+    lagged = layout[2]
+    hidden = layout[5]
+    seen = layout[6]
+    ring = layout[9] + 1
+    width = len(features)
+    n = np.uint64(sensitivity.shape[1])
     for o in range(p):
         row = np.uint64(slot * p + o)
         for j in range(n):
@@ -129,7 +143,8 @@ def _propagate(layout: Ints, features: Floats, slopes: Floats, gains: Floats, se
             for i in range(np.uint64(width)):
                 sensitivity[row, np.uint64(o * width) + i] = features[i]
             for h in range(hidden):
-                at, gain = np.uint64(p * width + h * (seen + 1)), gains[o, h]
+                at = np.uint64(p * width + h * (seen + 1))
+                gain = gains[o, h]
                 for i in range(np.uint64(seen)):
                     sensitivity[row, at + i] = gain * features[np.uint64(1) + i]
                 sensitivity[row, at + np.uint64(seen)] = gain
@@ -144,13 +159,13 @@ def _propagate(layout: Ints, features: Floats, slopes: Floats, gains: Floats, se
             waiting += 1
         if waiting == 4 or (waiting and r == lagged):
             if waiting < 4:
-                second, third, fourth = (
-                    second if waiting > 1 else first,
-                    third if waiting > 2 else first,
-                    first,
-                )
+                second = second if waiting > 1 else first
+                third = third if waiting > 2 else first
+                fourth = first
             for o in range(p):
-                row, a, b = np.uint64(slot * p + o), slopes[o, r1], slopes[o, r2] * (waiting > 1)
+                row = np.uint64(slot * p + o)
+                a = slopes[o, r1]
+                b = slopes[o, r2] * (waiting > 1)
                 c, d = slopes[o, r3] * (waiting > 2), slopes[o, r4] * (waiting > 3)
                 for j in range(n):
                     sensitivity[row, j] += (
@@ -166,7 +181,8 @@ def _whiten(theta: Floats, at: int, past: Floats, o: int, row: Floats, trust: fl
 
     `past[o]` holds the last two errors and innovations, and their coefficients are `theta[at:]`.
     """
-    n, coefficients = len(row) - 1, (theta[at], theta[at + 1], theta[at + 2], theta[at + 3])
+    n = len(row) - 1
+    coefficients = (theta[at], theta[at + 1], theta[at + 2], theta[at + 3])
     values = past[o, 0, n], past[o, 1, n], past[o, 2, n], past[o, 3, n]
     for j in range(n + 1):
         last, fresh = past[o, 0, j], past[o, 2, j]
@@ -177,7 +193,9 @@ def _whiten(theta: Floats, at: int, past: Floats, o: int, row: Floats, trust: fl
         expected = expected if abs(expected) > NEGLIGIBLE else 0.0
         past[o, 0, j] = row[j] if trust else expected
         row[j] -= expected
-        past[o, 1, j], past[o, 2, j], past[o, 3, j] = last, trust * trust * row[j], fresh
+        past[o, 1, j] = last
+        past[o, 2, j] = trust * trust * row[j]
+        past[o, 3, j] = fresh
     for k in range(2 * NOISE_ORDER if n else 0):
         row[at + k] += values[k]
         past[o, 2, at + k] += trust * trust * values[k]
@@ -194,21 +212,37 @@ def simulate_with_loss(layout: Ints, theta: Floats, limits: Floats, signals: Flo
     weights (all or none) and then by the initial history. J'J takes most of the time, so it may come from a
     sketch: sums of rows with random signs. That only bends the steps, since J'e is exact.
     """
-    m, p, lagged, depth, measured, order = layout[0], layout[1], layout[2], layout[7], layout[8], layout[9]
+    m = layout[0]
+    p = layout[1]
+    lagged = layout[2]
+    depth = layout[7]
+    measured = layout[8]
+    order = layout[9]
     open_loop, robust, trusts, observer, sketch = loss
-    n, ring = max(len(gram) - 1, 0), order + 1
+    n = max(len(gram) - 1, 0)
+    ring = order + 1
     features = np.empty(1 + lagged + layout[3] + layout[5])
-    slopes, gains, n_weights = np.empty((p, lagged)), np.empty((p, layout[5])), p * len(features)
+    slopes = np.empty((p, lagged))
+    gains = np.empty((p, layout[5]))
+    n_weights = p * len(features)
     n_weights += layout[5] * (layout[6] + 1)
-    sensitivity, past = np.zeros((ring * p, n)), np.zeros((measured, 2 * NOISE_ORDER, n + 1))
+    sensitivity = np.zeros((ring * p, n))
+    past = np.zeros((measured, 2 * NOISE_ORDER, n + 1))
     for back in range(order if n else 0):
         for o in range(p):
             sensitivity[(depth - 1 - back) % ring * p + o, n_theta + back * p + o] = 1.0
-    rows, used = np.zeros((min(ROWS_A_PRODUCT, len(targets) * measured), n + 1)), 0
-    gradient, summed, random = np.zeros(n + 1), 0, 1
-    row, gap, total = np.zeros(n + 1), np.zeros(measured, np.int64), 0.0
-    flat, flat_limits = signals.reshape(signals.size), limits.reshape(limits.size)
-    units, zero = np.empty(layout[5]), np.uint64(0)
+    rows = np.zeros((min(ROWS_A_PRODUCT, len(targets) * measured), n + 1))
+    used = 0
+    gradient = np.zeros(n + 1)
+    summed = 0
+    random = 1
+    row = np.zeros(n + 1)
+    gap = np.zeros(measured, np.int64)
+    total = 0.0
+    flat = signals.reshape(signals.size)
+    flat_limits = limits.reshape(limits.size)
+    units = np.empty(layout[5])
+    zero = np.uint64(0)
     for t in range(depth, depth + len(targets)):
         starts = zero, zero, zero, np.uint64(t * (m + p)), zero, zero
         _read(layout, theta, flat_limits, flat, features, units, starts)
@@ -224,7 +258,8 @@ def simulate_with_loss(layout: Ints, theta: Floats, limits: Floats, signals: Flo
                     value = sensitivity[slot * p + o, j]
                     sensitivity[slot * p + o, j] = value if free and abs(value) > NEGLIGIBLE else 0.0
         for o in range(measured):
-            own, known = np.uint64(slot * p + o), not math.isnan(targets[t - depth, o])
+            own = np.uint64(slot * p + o)
+            known = not math.isnan(targets[t - depth, o])
             error = targets[t - depth, o] - signals[t, m + o] if known else 0.0
             trust = trusts[o, min(gap[o], trusts.shape[1] - 1)] if known else 0.0
             gap[o] = 1 if known else gap[o] + (gap[o] > 0)
@@ -241,7 +276,8 @@ def simulate_with_loss(layout: Ints, theta: Floats, limits: Floats, signals: Flo
             total += 2.0 * fresh * fresh / (1.0 + damping)
             if n:
                 weight, random = trust / math.sqrt(damping), random * 48271 % 2147483647
-                signed, pull = weight if random & 1024 else -weight, weight * weight * row[n]
+                signed = weight if random & 1024 else -weight
+                pull = weight * weight * row[n]
                 for j in range(n + 1):
                     rows[used, j] += signed * row[j]
                     gradient[j] += pull * row[j]
@@ -252,7 +288,8 @@ def simulate_with_loss(layout: Ints, theta: Floats, limits: Floats, signals: Flo
                     gram += np.dot(rows.T, rows)
                     rows[:], used = 0.0, 0
             for s in range(len(observer)):
-                gain, state = observer[s, o], np.uint64(slot * p + measured + s)
+                gain = observer[s, o]
+                state = np.uint64(slot * p + measured + s)
                 signals[t, m + measured + s] += gain * error
                 for j in range(n):
                     sensitivity[state, j] -= gain * sensitivity[own, j]
@@ -289,8 +326,11 @@ def evaluate(layout: Ints, theta: Floats, limits: Floats, inputs: Floats, target
     matrix, and each experiment's own rows of it, which belong to its initial history."""
     m, depth, n_history = layout[0], layout[7], histories.shape[1]
     size = len(theta) + n_history + 1 if linearise else 0
-    summed, own = np.zeros((size, size)), np.zeros((len(histories), n_history, size))
-    channels, residuals, total = np.empty((len(inputs), layout[1])), np.empty(targets.shape), 0.0
+    summed = np.zeros((size, size))
+    own = np.zeros((len(histories), n_history, size))
+    channels = np.empty((len(inputs), layout[1]))
+    residuals = np.empty(targets.shape)
+    total = 0.0
     for e in range(len(histories)):
         span = slice(edges[e], edges[e + 1])
         signals = _begin(layout, inputs[span], histories[e])
@@ -311,9 +351,11 @@ def evaluate(layout: Ints, theta: Floats, limits: Floats, inputs: Floats, target
 @compiled
 def _unpack(integers: Ints, reals: Floats, index: Ints, k: int) -> Any:
     """Model k's source, depths, layout, offset, scale, weight, limits and theta. See `recursion.pack`."""
-    ints, numbers = integers[index[k, 0] : index[k + 1, 0]], reals[index[k, 1] : index[k + 1, 1]]
+    ints = integers[index[k, 0] : index[k + 1, 0]]
+    numbers = reals[index[k, 1] : index[k + 1, 1]]
     n = index[k, 5]
-    limits, theta = numbers[2 * n + 1 : 6 * n + 1].reshape(4, n), numbers[6 * n + 1 :]
+    limits = numbers[2 * n + 1 : 6 * n + 1].reshape(4, n)
+    theta = numbers[6 * n + 1 :]
     return (
         ints[:n],
         ints[n : 2 * n],
@@ -333,12 +375,15 @@ def start_misfits(integers: Ints, reals: Floats, index: Ints, histories: Floats,
 
     `histories` is (runs, models, n), padded to the longest. So is each J, which is by the history.
     """
-    (runs, models, n), length = histories.shape, U.shape[1]
+    runs, models, n = histories.shape
+    length = U.shape[1]
     grams = np.zeros((runs, models, n + 1, n + 1))
     for k in range(models):
         source, _, layout, offset, scale, _, limits, theta = _unpack(integers, reals, index, k)
         m, depth, measured, order = layout[0], layout[7], layout[8], layout[9]
-        size, inputs, targets = order * layout[1], np.empty((length, m)), np.empty((length, measured))
+        size = order * layout[1]
+        inputs = np.empty((length, m))
+        targets = np.empty((length, measured))
         # No literals, for which the simulation would be compiled once more.
         loss = np.bool_(False), np.inf, np.ones((measured, 1)), np.zeros((0, measured)), np.int64(1)
         for b in range(runs if size else 0):
@@ -381,27 +426,40 @@ def run_many(integers: Ints, reals: Floats, index: Ints, states: Floats, U: Floa
     `states` is updated in place. `recursion.pack` describes the packing. The models take each step together,
     so that their work overlaps in the processor, and all hidden units are activated in one loop.
     """
-    models, length = len(index) - 1, U.shape[1]
-    chunk, starts = max(min(length, CHUNK), 1), np.zeros((models + 1, 7), np.uint64)
+    models = len(index) - 1
+    length = U.shape[1]
+    chunk = max(min(length, CHUNK), 1)
+    starts = np.zeros((models + 1, 7), np.uint64)
     for k in range(models):
         n = index[k, 5]
         layout = index[k, 0] + 2 * n
-        starts[k, 0], starts[k, 1], starts[k, 2] = layout, index[k, 1] + 6 * n + 1, index[k, 1] + 2 * n + 1
+        starts[k, 0] = layout
+        starts[k, 1] = index[k, 1] + 6 * n + 1
+        starts[k, 2] = index[k, 1] + 2 * n + 1
         starts[k, 3] += index[k, 4] * n
         starts[k + 1, 3], starts[k + 1, 4] = starts[k, 3] + chunk * n, starts[k, 4] + index[k, 3]
-        starts[k + 1, 5], starts[k, 6] = starts[k, 5] + integers[layout + 5], n
-    signals, features, units = np.empty(starts[-1, 3]), np.empty(starts[-1, 4]), np.empty(starts[-1, 5])
+        starts[k + 1, 5] = starts[k, 5] + integers[layout + 5]
+        starts[k, 6] = n
+    signals = np.empty(starts[-1, 3])
+    features = np.empty(starts[-1, 4])
+    units = np.empty(starts[-1, 5])
     for b in range(len(U)):
         for first in range(0, length, chunk):
             steps = min(chunk, length - first)
             for k in range(models):
-                n, sources, offsets, now = index[k, 5], index[k, 0], index[k, 1], np.int64(starts[k, 3])
+                n = index[k, 5]
+                sources = index[k, 0]
+                offsets = index[k, 1]
+                now = np.int64(starts[k, 3])
                 at = index[k, 2]
                 for c in range(n):
                     for back in range(integers[sources + n + c]):
-                        signals[now - (back + 1) * n + c], at = states[b, at], at + 1
+                        signals[now - (back + 1) * n + c] = states[b, at]
+                        at = at + 1
                 for c in range(integers[sources + 2 * n]):
-                    source, offset, scale = integers[sources + c], reals[offsets + c], reals[offsets + n + c]
+                    source = integers[sources + c]
+                    offset = reals[offsets + c]
+                    scale = reals[offsets + n + c]
                     for t in range(steps):
                         signals[now + t * n + c] = (U[b, first + t, source] - offset) / scale
             for step in range(np.uint64(steps)):
@@ -411,12 +469,20 @@ def run_many(integers: Ints, reals: Floats, index: Ints, states: Floats, U: Floa
                 for k in range(models):
                     _write(integers, reals, reals, signals, features, units, _at_step(starts, k, step))
             for k in range(models):
-                n, sources, offsets, now = index[k, 5], index[k, 0], index[k, 1], np.int64(starts[k, 3])
-                at, m, weight = index[k, 2], integers[sources + 2 * n], reals[offsets + 2 * n]
+                n = index[k, 5]
+                sources = index[k, 0]
+                offsets = index[k, 1]
+                now = np.int64(starts[k, 3])
+                at = index[k, 2]
+                m = integers[sources + 2 * n]
+                weight = reals[offsets + 2 * n]
                 for c in range(m, m + integers[sources + 2 * n + 8]):
-                    source, offset, scale = integers[sources + c], reals[offsets + c], reals[offsets + n + c]
+                    source = integers[sources + c]
+                    offset = reals[offsets + c]
+                    scale = reals[offsets + n + c]
                     for t in range(steps):
                         Y[b, first + t, source] += weight * (offset + scale * signals[now + t * n + c])
                 for c in range(n):
                     for back in range(integers[sources + n + c]):
-                        states[b, at], at = signals[now + (steps - 1 - back) * n + c], at + 1
+                        states[b, at] = signals[now + (steps - 1 - back) * n + c]
+                        at = at + 1

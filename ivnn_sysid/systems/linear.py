@@ -1,26 +1,31 @@
-"""A linear state space as plain arrays, with a compiled recursion."""
+"""A linear state space as plain arrays, and the one that approximates any system at a point."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from ..data.arrays import Complexes, Flags, Floats, Ints
+from ..numerics.symbols import sparse_product
 from .delay_system import DelaySystem, simulate, system_matrix
+from .protocol import Dynamics, Step
 from .state_graph import joined, links_of
+
+NUDGE = 1e-5  # of a state's or an input's size
 
 
 @dataclass(frozen=True)
 class Linear:
     """x[t + 1] = A x[t] + B (u[t] − u0) and y[t] = y0 + C x[t] + D (u[t] − u0)."""
 
-    A: Floats
-    B: Floats
-    C: Floats
-    D: Floats
-    u0: Floats
-    y0: Floats
+    A: Annotated[Floats, "states, states"]
+    B: Annotated[Floats, "states, inputs"]
+    C: Annotated[Floats, "outputs, states"]
+    D: Annotated[Floats, "outputs, inputs"]
+    u0: Annotated[Floats, "inputs"]
+    y0: Annotated[Floats, "outputs"]
     name = "linear python-control system"
 
     @classmethod
@@ -64,6 +69,11 @@ class Linear:
         outputs, after = self._run_deviations(states, U - self.u0)
         return outputs + self.y0, after
 
+    def step(self, x: Any, u: Any) -> Step:
+        both = np.concatenate([x, u - self.u0])
+        outputs = sparse_product(np.hstack([self.C, self.D]), both) + self.y0
+        return outputs, sparse_product(np.hstack([self.A, self.B]), both)
+
     def sensitivity(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
         at_rest = np.zeros((self.n_states, *U.shape[1:]))
         slopes = self._run_deviations(np.eye(self.n_states), at_rest)[0]
@@ -76,3 +86,24 @@ class Linear:
     @cached_property
     def _matrix(self) -> csr_array:
         return system_matrix(self.A, self.B, self.C, self.D)
+
+
+def state_sizes(states: Floats) -> Floats:
+    """From some usual `states` (runs, states)."""
+    sizes = np.abs(np.nan_to_num(states, posinf=0, neginf=0)).max(axis=0)
+    largest = sizes.max(initial=0.0)
+    return np.where(sizes > 1e-6 * largest, sizes, largest or 1.0)
+
+
+def linearised(system: Dynamics, state: Floats, u: Floats, sizes: Floats, input_sizes: Floats) -> Linear:
+    """Of deviations from `state` and `u`. The inputs whose size is 0 are left out."""
+    n = len(state)
+    nudges = NUDGE * np.r_[sizes, input_sizes]
+    moves = np.diag(nudges)[nudges > 0]
+    points = np.r_[state, u] + np.vstack([moves, -moves])
+    outputs, after = system.run(
+        np.ascontiguousarray(points[:, :n]), np.ascontiguousarray(points[:, None, n:])
+    )
+    ahead, behind = np.split(np.hstack([after, outputs[:, 0]]), 2)
+    slopes = (ahead - behind).T / (2 * nudges[nudges > 0])
+    return Linear.of(slopes[:n, :n], slopes[:n, n:], slopes[n:, :n], slopes[n:, n:])

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ..data.arrays import Floats
-from ..data.experiments import fill_gaps
+from ..numerics.symbols import UnrecordableError
+from .affine import polynomial_at
+from .protocol import Step
 from .regression import Regression
-from .start import copied_start
-from .structure import Lagged, Structure, check_lagged
+from .start import NARX
+from .structure import Lagged, Structure
 
 # Past this a run has diverged. Trees work in float32 and refuse what does not fit in it.
 LARGEST = 1e30
@@ -18,12 +20,11 @@ CELLS_AT_ONCE = 2**22  # bounds the memory of one call of the function
 
 
 @dataclass(frozen=True)
-class OneStepSimulator:
+class OneStepSimulator(NARX):
     """A `System` that feeds the outputs of `function` back to it.
 
     `function` maps (rows, len(lagged)) to (rows, n_outputs), each row on its own, and sees finite rows
     only. Column j is channel `lagged[j][0]` (inputs first, then outputs) at lag `lagged[j][1]`.
-    The state is each channel's past in turn, newest first, back to its longest lag.
     """
 
     function: Callable[[Floats], Floats]
@@ -33,42 +34,32 @@ class OneStepSimulator:
     description: str
 
     def __post_init__(self) -> None:
-        check_lagged(self.lagged, self.n_inputs, self.n_outputs)
-
-    @cached_property
-    def _shape(self) -> Structure:
-        return Structure(self.n_inputs, self.n_outputs, self.lagged)
-
-    @property
-    def n_states(self) -> int:
-        return int(self._shape.depths.sum())
-
-    @property
-    def memory(self) -> int:
-        return self._shape.depth
-
-    @property
-    def copies_start(self) -> bool:
-        return self._shape.order > 0
-
-    def start(self, U: Floats, Y: Floats) -> tuple[Floats, Floats]:
-        filled = fill_gaps(Y, np.zeros(self.n_outputs))
-        return copied_start(self, self._shape, U, filled, np.concatenate([U, filled], axis=2))
+        object.__setattr__(self, "shape", Structure(self.n_inputs, self.n_outputs, self.lagged))
 
     def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
-        shape, signals = self._shape, self._shape.signals_from(states, U)
+        shape = self.shape
+        signals = self.shape.signals_from(states, U)
         if isinstance(self.function, Regression) and self.function.affine is not None:
             self.function.affine.feed_back(signals, shape.depth, shape.channels, shape.lags, LARGEST)
         else:
             self._feed_back(signals)
         return signals[:, shape.depth :, self.n_inputs :].copy(), shape.states_after(signals)
 
+    def step(self, x: Any, u: Any) -> Step:
+        estimators = self.function.estimators if isinstance(self.function, Regression) else [None]
+        outputs = [polynomial_at(estimator, self.shape.regressors(x, u)) for estimator in estimators]
+        if any(output is None for output in outputs):
+            raise UnrecordableError(f"it is neither linear nor a polynomial ({self.describe()})")
+        y = np.concatenate(outputs)
+        return y, self.shape.shifted(x, [*u, *y])
+
     def describe(self) -> str:
         return self.description
 
     def _feed_back(self, signals: Floats) -> None:
-        (runs, end), m = signals.shape[:2], self.n_inputs
-        channels, lags = self._shape.channels, self._shape.lags
+        runs, end = signals.shape[:2]
+        m = self.n_inputs
+        channels, lags = self.shape.channels, self.shape.lags
         # Samples closer together than the shortest lag that is fed back do not depend on each other.
         stride = int(lags[channels >= m].min(initial=max(1, CELLS_AT_ONCE // max(1, runs * len(lags)))))
         for first in range(self.memory, end, stride):

@@ -27,8 +27,10 @@ def _simulate(
     update: Ints, updating: Floats, updated: Ints, output: Ints, showing: Floats, shown: Ints, X: Floats,
     U: Floats, rows: Floats, substeps: int,
 ) -> tuple[Floats, Floats]:  # fmt: skip
-    (runs, length, m), n = U.shape, X.shape[1]
-    outputs, states = np.empty((runs, length, len(shown))), np.empty((runs, length + 1, n))
+    runs, length, m = U.shape
+    n = X.shape[1]
+    outputs = np.empty((runs, length, len(shown)))
+    states = np.empty((runs, length + 1, n))
     for run in range(runs):
         for j in range(rows.shape[1]):
             updating[n + m + j] = showing[n + m + j] = rows[run % len(rows), j]

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
 
 from ..data.arrays import Floats, Ints
 from ..data.experiments import fill_gaps
+from ..numerics.symbols import sparse_product, symbols
 from . import kernels
+from .protocol import Step
 from .start import StartPrior, copied_start, estimate_start
 from .structure import Structure
 
@@ -19,15 +22,16 @@ class Recursion:
 
     Channel c is (signal - offset[c]) / scale[c], and `source[c]` is that signal's column in U or in Y.
     `prior` is for the standardised history of the state channels, newest row first. With none, a run starts
-    from the last measurements as they are.
+    from the last measurements as they are. `limits` are each channel's low and high as a factor of a product,
+    and then its own.
     """
 
     structure: Structure
-    theta: Floats
-    source: Ints
-    offset: Floats
-    scale: Floats
-    limits: Floats
+    theta: Annotated[Floats, "weights"]
+    source: Annotated[Ints, "channels"]
+    offset: Annotated[Floats, "channels"]
+    scale: Annotated[Floats, "channels"]
+    limits: Annotated[Floats, "4, channels"]
     prior: StartPrior | None = None
 
     @property
@@ -40,6 +44,21 @@ class Recursion:
         source = self.source.copy()
         source[self.structure.n_inputs :][: len(outputs)] = outputs
         return replace(self, source=source)
+
+    def step(self, x: Any, u: Any) -> Step:
+        """channels = W₂ [1, z, products of z, tanh(W₁ z + b₁)], for the lagged values z; as in `kernels`."""
+        shape = self.structure
+        m = shape.n_inputs
+        inputs = (u[self.source[:m]] - self.offset[:m]) / self.scale[:m]
+        z = shape.regressors(x, inputs)
+        output_layer, hidden_layer = shape.split(self.theta)
+        factors = np.clip(z, *self.limits[:2, shape.channels])
+        products = [np.prod(factors[list(product)]) for product in shape.products]
+        units = np.tanh(sparse_product(hidden_layer[:, :-1], z[: shape.seen]) + hidden_layer[:, -1])
+        features = symbols([1.0, *z, *products, *units])
+        channels = np.clip(sparse_product(output_layer, features), *self.limits[2:, m:])
+        outputs = (self.offset[m:] + self.scale[m:] * channels)[: shape.n_outputs]
+        return outputs, shape.shifted(x, [*inputs, *channels])
 
 
 def no_limits(n_channels: int) -> Floats:
@@ -99,7 +118,8 @@ class Mixture:
         if len(self.members) > 1:
             outputs, states = zip(*(part.start(U, Y) for part in self._singly), strict=True)
             return np.sum(outputs, axis=0), np.hstack(states)
-        (member,), m = self.members, self.members[0].structure.n_inputs
+        (member,) = self.members
+        m = self.members[0].structure.n_inputs
         filled = fill_gaps(Y[..., member.outputs], member.offset[m:])
         signals = (np.concatenate([U[..., member.source[:m]], filled], axis=2) - member.offset) / member.scale
         own, after = copied_start(self, member.structure, U, filled, signals)
@@ -110,9 +130,18 @@ class Mixture:
         return shown, after
 
     def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
-        outputs, states = np.zeros((*U.shape[:2], self.n_outputs)), np.array(states, order="C")
+        outputs = np.zeros((*U.shape[:2], self.n_outputs))
+        states = np.array(states, order="C")
         kernels.run_many(*self._packed, states, np.ascontiguousarray(U), outputs)
         return outputs, states
+
+    def step(self, x: Any, u: Any) -> Step:
+        y = symbols(np.zeros(self.n_outputs))
+        states = np.split(x, np.cumsum([member.structure.depths.sum() for member in self.members])[:-1])
+        for k, (member, weight) in enumerate(zip(self.members, self.weights, strict=True)):
+            outputs, states[k] = member.step(states[k], u)
+            y[member.outputs] += weight * outputs
+        return y, np.concatenate(states)
 
     def describe(self) -> str:
         if len(self.members) == 1:
@@ -128,18 +157,22 @@ class _Histories:
 
     def __init__(self, members: Sequence[Recursion]) -> None:
         shapes = [member.structure for member in members]
-        count, n = len(members), max(shape.order * shape.n_channels for shape in shapes)
+        count = len(members)
+        n = max(shape.order * shape.n_channels for shape in shapes)
         width = max(shape.n_inputs + shape.n_outputs for shape in shapes)
         # A column of the first row of [Y, U] is `source`, plus Y's width where `is_input`.
         self.source, self.is_input = np.zeros((2, count, width), dtype=np.int64)
         self.offset, self.gain = np.zeros((2, count, width))
-        self.regression, self.precision = np.zeros((count, 1 + width, n)), np.tile(np.eye(n), (count, 1, 1))
+        self.regression = np.zeros((count, 1 + width, n))
+        self.precision = np.tile(np.eye(n), (count, 1, 1))
         cells = []
         for k, (member, shape) in enumerate(zip(members, shapes, strict=True)):
             assert member.prior is not None
             used, size = shape.n_inputs + shape.n_outputs, shape.order * shape.n_channels
-            self.source[k, :used], self.is_input[k, : shape.n_inputs] = member.source[:used], 1
-            self.offset[k, :used], self.gain[k, :used] = member.offset[:used], 1 / member.scale[:used]
+            self.source[k, :used] = member.source[:used]
+            self.is_input[k, : shape.n_inputs] = 1
+            self.offset[k, :used] = member.offset[:used]
+            self.gain[k, :used] = 1 / member.scale[:used]
             self.regression[k, : 1 + used, :size] = member.prior.regression
             self.precision[k, :size, :size] = member.prior.precision * member.prior.noise.mean()
             rows, channels = shape.state_cells

@@ -58,7 +58,8 @@ class Regression:
     def require_independent_rows(self, rows: Floats) -> None:
         """A model with a memory of its own would mix up the runs that are simulated as one batch."""
         probe = rows[:: 1 + len(rows) // PROBED_ROWS]
-        forward, backward = self(probe), self(probe[::-1])[::-1]
+        forward = self(probe)
+        backward = self(probe[::-1])[::-1]
         rounding = 1e-4 * np.ptp(forward, axis=0) + 1e-6 * np.abs(forward).max(axis=0)
         if np.any(np.abs(forward - backward) > rounding):
             raise ValueError(
@@ -94,7 +95,8 @@ def frozen_regressors(estimator: Any) -> dict[str, Any]:
 
 def seeded_copy(estimator: Any, seed: int) -> Any:
     """An unfitted copy in which every `random_state` that was left open is fixed."""
-    copy, rng = clone(estimator), np.random.default_rng(seed)
+    copy = clone(estimator)
+    rng = np.random.default_rng(seed)
     for name, value in copy.get_params().items():
         if name.rpartition("__")[2] == "random_state" and value is None:
             copy.set_params(**{name: int(rng.integers(2**31))})
@@ -119,7 +121,8 @@ def fit_regression(
     check_splitters(estimator, len(edges) - 1)
     experiment = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
     complete = np.count_nonzero(np.isnan(rows), axis=1) == 0
-    usable, targets = complete[:, None] & ~np.isnan(Y), _target_tags(estimator)
+    usable = complete[:, None] & ~np.isnan(Y)
+    targets = _target_tags(estimator)
 
     def fitted(kept: Flags, outputs: Floats) -> Any:
         if kept.sum() < LEAST_ROWS:

@@ -6,14 +6,13 @@ import numpy as np
 
 from ..data.arrays import Flags, Floats, Ints
 from ..data.experiments import Experiments
-from .ensemble import Ensemble
-from .steady_state import response_time
+from .ensemble import DIVERGED, Ensemble
+from .protocol import run_held
+from .stability import Stability, response_time
 
 STARTS = 24
 LONGEST_RESPONSE = 2000
-FELT = (
-    0.02  # of the most that a step's effect changes in one sample: before that, the input is in its dead time
-)
+FELT = 0.02  # of a step response's steepest change in one sample: less than that is dead time
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,7 @@ class Response:
     """
 
     time: float
-    settles: bool
-    growth: float
+    stability: Stability
     free: Floats
     misses: Floats
     steps: Floats
@@ -38,7 +36,9 @@ class Response:
     @classmethod
     def of(cls, ensemble: Ensemble, data: Experiments, warmup: int, growth: float = 0.0) -> "Response":
         """`growth` is the ensemble's `growth_rate`."""
-        longest, u, m = int(data.lengths.max()), data.usual_inputs, data.U.shape[1]
+        longest = int(data.lengths.max())
+        u = data.usual_inputs
+        m = data.U.shape[1]
         patience = max(longest, len(data) // 20, 2 * ensemble.memory + 50)
         time = 1 / growth if growth else response_time(ensemble, u, patience)
         length = (
@@ -46,26 +46,23 @@ class Response:
             + 2 * ensemble.memory
             + 8
         )
-        ends = np.flatnonzero((data.age >= warmup - 1) & ~np.isnan(data.Y).all(axis=1))
-        rows = ends[np.linspace(0, len(ends) - 1, STARTS).astype(int), None] + np.arange(1 - warmup, 1)
+        rows = data.warmups(warmup, STARTS)
         states = ensemble.start_early(data.U[rows], data.Y[rows])[1]
 
         def held(states: Floats, inputs: Floats, length: int) -> Floats:
-            return ensemble.center(ensemble.run(states, np.repeat(inputs[:, None], length, axis=1))[0])
+            return ensemble.center(run_held(ensemble, states, inputs, length)[0])
 
         with np.errstate(all="ignore"):
             guessed = ensemble.start(data.U[rows[:, -1:]], data.Y[rows[:, -1:]])[1]
-            both = held(np.vstack([states, guessed]), np.tile(u, (2 * STARTS, 1)), length).reshape(
-                2, STARTS, length, -1
-            )
-            free, guesses = both[
-                :, (np.abs(both - ensemble.middle) < 1e6 * ensemble.extent).all(axis=(0, 2, 3))
-            ]
+            both = held(np.vstack([states, guessed]), np.tile(u, (2 * STARTS, 1)), length)
+            both = both.reshape(2, STARTS, length, -1)
+            sound = (np.abs(both - ensemble.middle) < DIVERGED * ensemble.extent).all(axis=(0, 2, 3))
+            free, guesses = both[:, sound]
             levels = np.vstack([u, *(np.where(np.eye(m), end, u) for end in (data.U.min(0), data.U.max(0)))])
             usual = np.tile(np.nanmedian(data.Y, axis=0), (len(levels), 1, 1))
             runs = held(ensemble.start(np.tile(u, (len(levels), 1, 1)), usual)[1], levels, length)
             steps = runs[1 + m :] - runs[1 : 1 + m]
-            steps = np.where(np.abs(steps) < 1e6 * ensemble.extent, steps, ensemble.extent)
+            steps = np.where(np.abs(steps) < DIVERGED * ensemble.extent, steps, ensemble.extent)
             direct = _direct_inputs(ensemble, states, data, rows[:, -1])
         free, misses = free - free.sum(axis=0) / max(len(free), 1), free - guesses
         # Two runs can cross on their way apart, as a double integrator's do. Many runs cannot.
@@ -74,8 +71,14 @@ class Response:
             time < np.inf and np.all(apart[-1] <= 0.9 * apart[:-1].max(axis=0) + 1e-18 * ensemble.extent**2)
         )
         if growth:
-            return cls(float(np.clip(time, 1, longest)), False, growth, free, misses, steps, direct)
-        return cls(time if settles else float(longest), settles, growth, free, misses, steps, direct)
+            time = float(np.clip(time, 1, longest))
+            log_pole = growth
+        elif settles:
+            log_pole = -1 / time
+        else:
+            time = float(longest)
+            log_pole = 0.0
+        return cls(time, Stability(log_pole), free, misses, steps, direct)
 
     @property
     def dead_times(self) -> Ints:
@@ -85,7 +88,9 @@ class Response:
 
 
 def _direct_inputs(ensemble: Ensemble, states: Floats, data: Experiments, rows: Ints) -> Flags:
-    m, low, high = data.U.shape[1], data.U.min(axis=0), data.U.max(axis=0)
+    m = data.U.shape[1]
+    low = data.U.min(axis=0)
+    high = data.U.max(axis=0)
     farthest = np.where(2 * data.U[rows] > low + high, low, high)
     probes = np.array([np.where(np.arange(m) == c, farthest, data.U[rows]) for c in range(-1, m)])
     outputs, _ = ensemble.run(np.tile(states, (m + 1, 1)), probes.reshape((m + 1) * len(rows), 1, m))

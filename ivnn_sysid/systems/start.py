@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -26,16 +27,19 @@ def estimate_start(misfit: Misfit, mean: Floats, precision: Floats, guess: Float
     """
 
     def linearised(states: Floats, active: Flags) -> tuple[Floats, Floats, Floats]:
-        gram, away = misfit(states, active), states - mean
+        gram = misfit(states, active)
+        away = states - mean
         pull = (precision @ away[..., None])[..., 0]
         sound = np.abs(gram).sum(axis=(-2, -1)) < 1e200
         gram = np.where(sound[..., None, None], gram, 0.0)
-        hessian, gradient = gram[..., :-1, :-1] + precision, gram[..., :-1, -1] - pull
+        hessian = gram[..., :-1, :-1] + precision
+        gradient = gram[..., :-1, -1] - pull
         step = np.linalg.solve(hessian * ridge, gradient[..., None])[..., 0]
         cost = np.where(sound, gram[..., -1, -1] + (away * pull).sum(axis=-1), np.inf)
         return cost, np.asarray(step, dtype=float), (step * gradient).sum(axis=-1)
 
-    ridge, best = 1 + 1e-14 * np.eye(mean.shape[-1]), guess
+    ridge = 1 + 1e-14 * np.eye(mean.shape[-1])
+    best = guess
     least, step, promised = linearised(best, np.ones(mean.shape[:-1], dtype=bool))
     for _ in range(ITERATIONS):
         active = promised > CONVERGED * least
@@ -57,11 +61,11 @@ class StartPrior:
     as the next, since disturbances move the plant off any one run. The search also tries the states `seen`.
     """
 
-    regression: Floats
-    precision: Floats
-    noise: Floats
+    regression: Annotated[Floats, "regressors, states"]
+    precision: Annotated[Floats, "states, states"]
+    noise: Annotated[Floats, "outputs"]
     forgetting: float = 1.0
-    seen: Floats | None = None
+    seen: Annotated[Floats, "points, states"] | None = None
 
     @classmethod
     def of(cls, states: Floats, signals: Floats, noise: Floats, unseen: Floats | float = 0.0) -> "StartPrior":
@@ -69,7 +73,8 @@ class StartPrior:
 
         `unseen` is the variance to allow each state in directions that the rows lack.
         """
-        count, middle = max(len(states), 1), signals.sum(axis=0) / max(len(states), 1)
+        count = max(len(states), 1)
+        middle = signals.sum(axis=0) / max(len(states), 1)
         scales = np.sqrt(np.sum((signals - middle) ** 2, axis=0) / count)
         scales = np.where(scales > 1e-12 * np.abs(middle), scales, np.inf)
         design = np.column_stack([np.ones(len(states)), (signals - middle) / scales])
@@ -88,14 +93,13 @@ class StartPrior:
 
     def around(self, mean: Floats, system: Dynamics, U: Floats, Y: Floats) -> Floats:
         """The same, with the prior's mean given for each run."""
-        (runs, n), known = mean.shape, ~np.isnan(Y)
+        runs, n = mean.shape
+        known = ~np.isnan(Y)
         if not n:
             return mean
         fading = self.forgetting ** np.arange(U.shape[1] - 1, -1, -1.0)
-        weights, nudges = (
-            known * np.sqrt(fading[:, None] / self.noise),
-            NUDGE / np.diag(self.precision) ** 0.5,
-        )
+        weights = known * np.sqrt(fading[:, None] / self.noise)
+        nudges = NUDGE / np.diag(self.precision) ** 0.5
 
         def weighted(values: Floats) -> Floats:
             return np.where(known[:, None], values * weights[:, None], 0.0).reshape(*values.shape[:2], -1)
@@ -109,7 +113,8 @@ class StartPrior:
             guess = mean
             if self.seen is not None:
                 tried = np.concatenate([mean[:, None], np.tile(self.seen, (runs, 1, 1))], axis=1)
-                away, errors = tried - mean[:, None], weighted(Y[:, None] - _runs_from(system, tried, U))
+                away = tried - mean[:, None]
+                errors = weighted(Y[:, None] - _runs_from(system, tried, U))
                 costs = np.sum(errors**2, axis=2) + np.sum(away @ self.precision * away, axis=2)
                 guess = tried[np.arange(runs), np.argmin(np.nan_to_num(costs, nan=np.inf), axis=1)]
             states = estimate_start(misfit, mean, self.precision, guess)
@@ -153,3 +158,32 @@ def copied_start(
     outputs = Y.copy()
     outputs[:, : -shape.order] = np.nan
     return outputs, shape.states_after(signals)
+
+
+class NARX:
+    """What the `System`s share whose state is their own past: each channel's in turn, newest first."""
+
+    shape: Structure
+
+    @property
+    def n_states(self) -> int:
+        return int(self.shape.depths.sum())
+
+    @property
+    def memory(self) -> int:
+        return self.shape.depth
+
+    @property
+    def copies_start(self) -> bool:
+        return self.shape.order > 0
+
+    def start(self, U: Floats, Y: Floats) -> tuple[Floats, Floats]:
+        filled = fill_gaps(Y, self.usual_outputs())
+        return copied_start(self, self.shape, U, filled, np.concatenate([U, filled], axis=2))
+
+    def usual_outputs(self) -> Floats:
+        """For an output that a warm-up never measured."""
+        return np.zeros(self.shape.n_outputs)
+
+    def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
+        raise NotImplementedError

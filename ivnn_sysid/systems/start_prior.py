@@ -1,15 +1,15 @@
 """Learn from the training data where the runs of any system start."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from ..data.arrays import Floats, Ints
 from ..data.blocks import typical_length, warmup_length
-from ..data.experiments import Experiments, fill_gaps
+from ..data.experiments import Experiments, evenly_spaced, fill_gaps
 from ..data.record import counted
-from .protocol import Dynamics
+from .protocol import Dynamics, Step, step_of
 from .start import NUDGE, StartPrior, sensitivity
 
 WINDOWS = 24
@@ -33,8 +33,9 @@ class Sample:
     def of(cls, data: Experiments, rows: int) -> "Sample":
         length = min(typical_length(data), LONGEST_STRETCH, rows)
         firsts = np.concatenate([np.arange(s.start, s.stop - length + 1, length) for s in data.spans])
-        firsts = firsts[np.linspace(0, len(firsts) - 1, min(len(firsts), rows // length)).astype(int)]
-        taken, size = firsts[:, None] + np.arange(length), np.nanstd(data.Y, axis=0)
+        firsts = evenly_spaced(firsts, min(len(firsts), rows // length))
+        taken = firsts[:, None] + np.arange(length)
+        size = np.nanstd(data.Y, axis=0)
         return cls(data.U[taken], data.Y[taken], np.where(size > 0, size, 1.0))
 
     def without_runaways(self, states: Floats, outputs: Floats) -> Floats:
@@ -50,7 +51,7 @@ class Started:
 
     dynamics: Any
     prior: StartPrior
-    usual: Floats
+    usual: Annotated[Floats, "outputs"]
     copies_start = False
 
     @property
@@ -63,6 +64,9 @@ class Started:
 
     def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
         return self.dynamics.run(states, U)
+
+    def step(self, x: Any, u: Any) -> Step:
+        return step_of(self.dynamics, x, u)
 
     def first_states(self, U: Floats, Y: Floats) -> Floats:
         return self.prior.first_states(self.dynamics, U, Y, self.usual)
@@ -77,7 +81,9 @@ class Started:
 
 def with_start(dynamics: Dynamics, data: Experiments, first: Floats | None = None) -> Started:
     """Learn how to start `dynamics`. The search begins with free runs from `first`, by default zeros."""
-    n, usual, sample = dynamics.n_states, np.nanmean(data.Y, axis=0), Sample.of(data, 2000)
+    n = dynamics.n_states
+    usual = np.nanmean(data.Y, axis=0)
+    sample = Sample.of(data, 2000)
     if not n:
         return Started(
             dynamics,
@@ -85,12 +91,14 @@ def with_start(dynamics: Dynamics, data: Experiments, first: Floats | None = Non
             usual,
         )
     rows = _windows(data, n)
-    U, Y, half = data.U[rows], data.Y[rows], rows.shape[1] // 2
+    U = data.U[rows]
+    Y = data.Y[rows]
+    half = rows.shape[1] // 2
     with np.errstate(all="ignore"):
         guess = np.tile(np.zeros(n) if first is None else first, (len(sample.U), 1))
         rough = sample.without_runaways(*_stops(dynamics, guess, sample.U, 4 * STOPS)[:2]).reshape(-1, n)
         scales = _state_scales(dynamics, rough, U[:1], sample.size)
-        tried = rough[np.linspace(0, len(rough) - 1, STOPS).astype(int)]
+        tried = evenly_spaced(rough, STOPS)
         broad = StartPrior(
             np.zeros((0, n)), np.diag((10 * scales) ** -2), (0.1 * sample.size) ** 2, 1.0, tried
         )
@@ -105,7 +113,8 @@ def with_start(dynamics: Dynamics, data: Experiments, first: Floats | None = Non
 
 def with_known_states(dynamics: Dynamics, data: Experiments, states: Floats, errors: Floats) -> Started:
     """The same, for a model whose fit has found the `states` and the `errors` of each row."""
-    usual, rows = np.nanmean(data.Y, axis=0), ~np.isnan(data.Y).all(axis=1)
+    usual = np.nanmean(data.Y, axis=0)
+    rows = data.measured
     prior = _prior_of(states[rows], fill_gaps(data.Y, usual)[rows], errors, data)
     return _with_forgetting(Started(dynamics, prior, usual), data)
 
@@ -114,15 +123,15 @@ def _windows(data: Experiments, n_states: int) -> Ints:
     """Rows (windows, time) from all over the data, each two warm-ups long and begun at a measurement."""
     length = max(min(2 * max(warmup_length(data, n_states), 10), typical_length(data)), 2)
     fits = np.repeat(data.lengths, data.lengths) - data.age >= length
-    firsts = np.flatnonzero(fits & (~np.isnan(data.Y).all(axis=1) | (data.age == 0)))
-    return np.unique(firsts[np.linspace(0, len(firsts) - 1, WINDOWS).astype(int)])[:, None] + np.arange(
-        length
-    )
+    firsts = np.flatnonzero(fits & (data.measured | (data.age == 0)))
+    return np.unique(evenly_spaced(firsts, WINDOWS))[:, None] + np.arange(length)
 
 
 def _stops(dynamics: Dynamics, states: Floats, U: Floats, count: int) -> tuple[Floats, Floats, Ints]:
     """The states and the outputs of free runs at about `count` rows, and those rows."""
-    times, path, outputs = np.unique(np.arange(count) * U.shape[1] // count), [], []
+    times = np.unique(np.arange(count) * U.shape[1] // count)
+    path = []
+    outputs = []
     for inputs in np.split(U, times[1:], axis=1):
         path.append(states)
         run, states = dynamics.run(states, np.ascontiguousarray(inputs))
@@ -132,7 +141,8 @@ def _stops(dynamics: Dynamics, states: Floats, U: Floats, count: int) -> tuple[F
 
 def _state_scales(dynamics: Dynamics, states: Floats, U: Floats, size: Floats) -> Floats:
     """How far each state moves, or if that hardly shows, how far it must move to shift an output."""
-    moves, middle = states.std(axis=0), states[None, len(states) // 2]
+    moves = states.std(axis=0)
+    middle = states[None, len(states) // 2]
     slopes = sensitivity(dynamics, middle, U, NUDGE * np.where(moves > 0, moves, 1.0))[1]
     effects = np.abs(slopes[0] / size).max(axis=(1, 2))
     scales = np.where(moves * effects > 1e-3, np.minimum(moves, 100 / effects), 1 / effects)
@@ -142,20 +152,22 @@ def _state_scales(dynamics: Dynamics, states: Floats, U: Floats, size: Floats) -
 def _prior_of(states: Floats, outputs: Floats, errors: Floats, data: Experiments) -> StartPrior:
     """Given the first output alone. The first input has not acted on the state yet, and an experiment often
     begins by changing it."""
-    sound, size = np.isfinite(states).all(axis=1), Sample.of(data, 1).size
+    sound = np.isfinite(states).all(axis=1)
+    size = Sample.of(data, 1).size
     signals = np.pad(outputs, ((0, 0), (data.U.shape[1], 0)))
     if not sound.any():
         raise ValueError(
             "The model's run diverges within a few samples, wherever in the training data it starts. "
             "Check its equations and the unit of dt."
         )
-    states, errors = states[sound], np.abs(errors.reshape(-1, len(size)))
+    states = states[sound]
+    errors = np.abs(errors.reshape(-1, len(size)))
     known = errors < RUNAWAY * size
     noise = np.sum(np.where(known, errors, 0) ** 2, axis=0) / np.maximum(known.sum(axis=0), 1)
     spread = np.maximum(states.var(axis=0), (NOISE_FLOOR * np.abs(states).max(axis=0)) ** 2)
     unseen = UNSEEN * np.where(spread > 1e-200, spread, 1.0)
     prior = StartPrior.of(states, signals[sound], noise + (NOISE_FLOOR * size) ** 2, unseen)
-    return replace(prior, seen=states[np.linspace(0, len(states) - 1, STOPS).astype(int)])
+    return replace(prior, seen=evenly_spaced(states, STOPS))
 
 
 def _with_forgetting(system: Started, data: Experiments) -> Started:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..data.arrays import Floats, Ints, check_count
+from ..numerics.symbols import symbols
 
 Lagged = tuple[int, int]  # (channel, lag); inputs come first, then the state channels
 MAX_LAG = 2000
@@ -66,13 +67,24 @@ class Structure:
     def state_cells(self) -> tuple[Ints, Ints]:
         """Where each state is in a table of signals: its row, counted from the end, and its channel."""
         channels = np.repeat(np.arange(len(self.depths)), self.depths)
-        return np.repeat(np.cumsum(self.depths) - self.depths, self.depths) - np.arange(
-            len(channels)
-        ) - 1, channels
+        firsts = np.repeat(np.cumsum(self.depths) - self.depths, self.depths)
+        return firsts - np.arange(len(channels)) - 1, channels
 
     def states_after(self, signals: Floats) -> Floats:
         """The states that follow `signals` (runs, time, channels): each channel's past, newest first."""
         return np.ascontiguousarray(signals[(slice(None), *self.state_cells)])
+
+    def regressors(self, x: Any, inputs: Any) -> Any:
+        """The `lagged` values for one state `x` and the present `inputs`, on symbols."""
+        firsts = np.cumsum(self.depths) - self.depths
+        return symbols(
+            [x[firsts[channel] + lag - 1] if lag else inputs[channel] for channel, lag in self.lagged]
+        )
+
+    def shifted(self, x: Any, now: Any) -> Any:
+        """The state after `x`, for the present value of every channel, on symbols."""
+        cells = enumerate(zip(*self.state_cells, strict=True))
+        return symbols([now[channel] if row == -1 else x[at - 1] for at, (row, channel) in cells])
 
     def signals_from(self, states: Floats, U: Floats) -> Floats:
         """`depth` rows that hold `states`, then the inputs `U` beside NaN for what is to be computed."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -11,50 +12,57 @@ from ..data.blocks import LATER_BLOCK
 from ..data.experiments import Experiments
 from ..data.query import Query
 from ..network.shallow import Network
-from ..systems.ensemble import Ensemble
+from ..systems.ensemble import Ensemble, KeptModel
 from .crossings import whole_run_score
-from .envelope import Envelope, reach
 from .error_process import MOST_ROWS
-from .forecaster import Forecast, Forecaster
+from .forecaster import Forecast, Forecaster, FreeRun
 from .held_out import HeldOut, fit_forecaster
 from .paper import PaperBand, fit_paper_band, window_lags
 from .runs import forecasts, repeat_warmup, usable_warmup
 from .steering import Edges, Steering
+from .width import WidthModel, distances
 
 RECENT_ROWS = 2000  # older ones have faded from the steering
 EXPLAINED = 0.9  # the share of an output's variance that a useful model leaves, at most
 MOST_REMEMBERED = 64  # kinds of prediction
-Kind = tuple[int, int | None, float]  # of prediction: the warm-up, the horizon and the coverage
+
+
+class Setting(NamedTuple):
+    """A kind of prediction. A free run has no `horizon`."""
+
+    warmup: int
+    horizon: int | None
+    coverage: float
 
 
 @dataclass(frozen=True)
 class Update:
     """One experiment that came after the fit. `seen` remembers the band that it got."""
 
-    U: Floats
-    Y: Floats
-    seen: dict[Kind, tuple[Edges, Floats]] = field(default_factory=dict, init=False, compare=False)
+    U: Annotated[Floats, "rows, inputs"]
+    Y: Annotated[Floats, "rows, outputs"]
+    seen: dict[Setting, tuple[Edges, Floats]] = field(default_factory=dict, init=False, compare=False)
 
 
 @dataclass(frozen=True)
 class BandModel:
-    """A forecaster and its envelope, with the data behind them and the `updates` since.
+    """A forecaster and the model of its width, with the data behind them and the `updates` since.
 
     The first `absorbed` updates are in the data too. `corrections` are as in `HeldOut`, and `errors` are each
-    row's in a held-out free run. With `paper`, a free run has that band in place of the envelope's.
+    row's in a held-out free run. With `paper`, a free run has that band in place of the width model's.
     `limits` (2, outputs) bound every result.
     """
 
     forecaster: Forecaster
-    envelope: Envelope
+    width_model: WidthModel
     paper: PaperBand | None
     data: Experiments
     corrections: tuple[Network, ...]
-    errors: Floats
-    limits: Floats | None = None
+    errors: Annotated[Floats, "rows, outputs"]
+    limits: Annotated[Floats, "2, outputs"] | None = None
     updates: tuple[Update, ...] = ()
     absorbed: int = 0
-    _steerings: dict[Kind, Steering] = field(default_factory=dict, init=False, compare=False)
+    _steerings: dict[Setting, Steering] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def fit(
@@ -67,24 +75,25 @@ class BandModel:
         """
         if paper_coverage is None:
             # Nothing refits a kept model, so the band must follow its bias even where the centre does not.
+            kept = isinstance(ensemble, KeptModel)
+            free_run: FreeRun = "model" if kept and not correct_center else "middle"
+            correction_seed = seed if correct_center or kept else None
             held = fit_forecaster(
-                ensemble, data, ensemble.kept and not correct_center, warmup,
-                correction_seed=seed if correct_center or ensemble.kept else None, most_rows=most_rows,
-                corrects_center=correct_center,
-            )  # fmt: skip
+                ensemble, data, free_run, warmup, correction_seed=correction_seed, most_rows=most_rows
+            )
             return cls._of(held, None)
         lags = window_lags(ensemble.memory, data.U.shape[1] + data.Y.shape[1])
-        held = fit_forecaster(ensemble, data, True, warmup, lags)
+        held = fit_forecaster(ensemble, data, "corrected model", warmup, lags)
         paper, network = fit_paper_band(held.forecaster, data, paper_coverage, seed)
         if correct_center:
-            held = fit_forecaster(ensemble, data, True, warmup, lags, correction=network)
+            held = fit_forecaster(ensemble, data, "corrected model", warmup, lags, correction=network)
         return cls._of(held, paper)
 
     @classmethod
     def _of(cls, held: HeldOut, paper: PaperBand | None) -> "BandModel":
         errors = np.full(held.data.Y.shape, np.nan)
         errors[held.rows] = held.simulation_errors()
-        return cls(held.forecaster, Envelope.of(held), paper, held.data, held.corrections, errors)
+        return cls(held.forecaster, WidthModel.of(held), paper, held.data, held.corrections, errors)
 
     @cached_property
     def round_center(self) -> "BandModel":
@@ -92,7 +101,9 @@ class BandModel:
         forecaster = self.forecaster
         if forecaster.correction is None or forecaster.corrects_center:
             return self
-        model = self._of(fit_forecaster(forecaster.ensemble, self.data, True, forecaster.warmup), None)
+        model = self._of(
+            fit_forecaster(forecaster.ensemble, self.data, "corrected model", forecaster.warmup), None
+        )
         updates = tuple(Update(update.U, update.Y) for update in self.updates)
         return replace(model, limits=self.limits, updates=updates, absorbed=self.absorbed)
 
@@ -112,12 +123,15 @@ class BandModel:
 
         A run of a plant that does not settle may stray as far as the output does, and still show its moves.
         """
-        measured, joined = np.where(np.isnan(self.errors), np.nan, self.data.Y), self.data.age[1:] > 0
+        measured = np.where(np.isnan(self.errors), np.nan, self.data.Y)
+        joined = self.data.age[1:] > 0
         levels = _variance(self.errors, centred=False) > EXPLAINED * _variance(measured)
         moves = _variance(np.diff(self.errors, axis=0)[joined]) < EXPLAINED * _variance(
             np.diff(measured, axis=0)[joined]
         )
-        return np.asarray(levels & ~moves & bool(self.data.U.shape[1]) & (not self.forecaster.growth))
+        return np.asarray(
+            levels & ~moves & bool(self.data.U.shape[1]) & (not self.forecaster.stability.unstable)
+        )
 
     def answer(self, query: Query, coverage: float, simultaneous: bool = False) -> tuple[Edges, Flags]:
         """The band, and which of its rows are warm-up."""
@@ -126,14 +140,9 @@ class BandModel:
                 "simultaneous=True needs a coverage below 1.0, and held-out errors, which cv=None lacks."
             )
         score = whole_run_score(self.forecaster, query, coverage) if simultaneous else None
+        setting = Setting(query.warmup, query.horizon, coverage)
         # Piece by piece, so that a long run takes little more memory than its result.
-        edges, warmup = self._filled(
-            query,
-            lambda f: self.limited(
-                self.steered(self.edges(f, coverage, score), query.warmup, query.horizon, coverage)
-            ),
-            False,
-        )
+        edges, warmup = self._filled(query, lambda forecast: self.band(forecast, setting, score), False)
         repeat_warmup(self.forecaster, query, edges.center, warmup)
         given = self.limited(edges[warmup]).center
         edges.center[warmup] = edges.lower[warmup] = edges.upper[warmup] = given
@@ -141,32 +150,27 @@ class BandModel:
 
     def at_rest(self, U: Floats, coverage: float) -> Edges:
         """For each row, where a free run at those inputs ends: after a hundred times the training data."""
-        edges = self.edges(self.forecaster.at_rest(U, 100 * len(self.data)), coverage)
-        return self.limited(self.steering(0, None, coverage).apply(edges))
+        return self.band(self.forecaster.at_rest(U, 100 * len(self.data)), Setting(0, None, coverage))
 
-    def terms(self, forecast: Forecast) -> tuple[Floats, Flags]:
-        """As `Envelope.terms`."""
-        run, middle = forecast.simulation, np.ascontiguousarray(forecast.middle)
-        spread = self.forecaster.spread(forecast.outputs, middle)
-        terms, outside = self.envelope.terms(
-            run.windows, middle, spread, forecast.variance, run.stretch, run.allowance
-        )
-        if not self.forecaster.settles:
-            outside |= (forecast.lead > self.data.lengths.max()).any(axis=1)
-        return terms, outside | run.outside
+    def band(self, forecast: Forecast, setting: Setting, score: float | None = None) -> Edges:
+        """What the user gets: calibrated, steered by any updates, and within the limits."""
+        return self.limited(self.steered(self.calibrated(forecast, setting.coverage, score), setting))
 
-    def edges(self, forecast: Forecast, coverage: float, score: float | None = None) -> Edges:
-        """The calibrated band, before any steering. A normal `score` takes the place of the coverage's."""
-        (terms, outside), run = self.terms(forecast), forecast.simulation
+    def calibrated(self, forecast: Forecast, coverage: float, score: float | None = None) -> Edges:
+        """The band before any steering. A normal `score` takes the place of the coverage's."""
+        run = forecast.simulation
+        terms, outside = self.width_model.terms(self.forecaster.conditions(forecast))
+        outside = outside | run.outside
+        if not self.forecaster.stability.settles:
+            outside = outside | (forecast.lead.max(axis=1) > self.data.lengths.max())
         if self.paper is not None and forecast.free:
             bounds = self.paper.bounds(run.center, run.windows, coverage)
             return Edges(forecast.center, bounds.lower, bounds.upper, forecast.lead, outside)
-        factors = (
-            self.envelope.at(coverage)
-            if score is None
-            else self.envelope.factors(np.full(terms.shape[2], score))
-        )
-        below, above = reach(terms, factors[:, None])
+        if score is None:
+            factors = self.width_model.at(coverage)
+        else:
+            factors = self.width_model.factors(np.full(terms.shape[2], score))
+        below, above = distances(terms, factors[:, None])
         return Edges(
             forecast.center, forecast.middle - below, forecast.middle + above, forecast.lead, outside
         )
@@ -174,36 +178,46 @@ class BandModel:
     def limited(self, edges: Edges) -> Edges:
         if self.limits is None:
             return edges
-        center, lower, upper = np.clip(np.stack([edges.center, edges.lower, edges.upper]), *self.limits)
+        center, lower, upper = np.clip(edges.stacked, *self.limits).swapaxes(0, 1)
         return replace(edges, center=center, lower=lower, upper=upper)
 
-    def steered(self, edges: Edges, warmup: int, horizon: int | None, coverage: float) -> Edges:
+    def steered(self, edges: Edges, setting: Setting) -> Edges:
         """In a gap longer than any in the updates, rolling prediction is steered as the free run it is."""
-        steering = self.steering(warmup, horizon, coverage)
-        result = steering.apply(edges)
-        if horizon is None or not self.updates or coverage == 1:
-            return result
-        late = edges.lead > max(steering.longest_lead, horizon)
-        if not late.any():
-            return result
-        free = self.steering(self.forecaster.warmup, None, coverage).apply(edges)
+        steering = self.steering(setting)
+        rolling = steering.apply(edges)
+        encloses = setting.coverage == 1
+        if setting.horizon is None or not (self.updates or encloses):
+            return rolling
+        in_gap = edges.lead > max(steering.longest_lead, setting.horizon)
+        if not in_gap.any():
+            return rolling
+        free = self.steering(self.free_run(setting.coverage)).apply(edges)
+        lower = np.minimum(free.lower, rolling.lower) if encloses else free.lower
+        upper = np.maximum(free.upper, rolling.upper) if encloses else free.upper
         return replace(
-            result,
-            lower=np.where(late, free.lower, result.lower),
-            upper=np.where(late, free.upper, result.upper),
+            rolling,
+            lower=np.where(in_gap, lower, rolling.lower),
+            upper=np.where(in_gap, upper, rolling.upper),
         )
+
+    def free_run(self, coverage: float) -> Setting:
+        """After a whole warm-up."""
+        return Setting(self.forecaster.warmup, None, coverage)
 
     def _filled(
         self, query: Query, edges_of: Callable[[Forecast], Edges], leads: bool
     ) -> tuple[Edges, Flags]:
-        shape, warmup = (len(query.U), self.data.Y.shape[1]), np.ones(len(query.U), dtype=bool)
+        shape = (len(query.U), self.data.Y.shape[1])
+        warmup = np.ones(len(query.U), dtype=bool)
         center, lower, upper = np.full((3, *shape), np.nan)
         lead = np.full(shape, np.nan) if leads else np.broadcast_to(np.nan, shape)
         whole = Edges(center, lower, upper, lead, ~warmup)
         for at, forecast in forecasts(self.forecaster, query):
-            piece, warmup[at] = edges_of(forecast), False
-            for name in (name for name in Edges.__slots__ if leads or name != "lead"):
-                getattr(whole, name)[at] = getattr(piece, name)
+            piece = edges_of(forecast)
+            warmup[at] = False
+            for name in Edges.__slots__:
+                if leads or name != "lead":
+                    getattr(whole, name)[at] = getattr(piece, name)
         return whole, warmup
 
     def _judged(self, query: Query, coverage: float) -> tuple[Edges, Floats]:
@@ -212,7 +226,9 @@ class BandModel:
             U, Y = query.U[span], query.Y[span]
             given = usable_warmup(self.forecaster, Y, query.warmup)
             edges, warmup = self._filled(
-                Query(U, Y, [slice(0, len(U))], given, query.horizon), lambda f: self.edges(f, coverage), True
+                Query(U, Y, [slice(0, len(U))], given, query.horizon),
+                lambda f: self.calibrated(f, coverage),
+                True,
             )
             pieces.append(edges[~warmup])
             measured.append(Y[~warmup])
@@ -222,40 +238,42 @@ class BandModel:
         ensemble = self.forecaster.ensemble
         return Steering.neutral(ensemble.middle, ensemble.extent, self.forecaster.time, coverage)
 
-    def steering(self, warmup: int, horizon: int | None, coverage: float) -> Steering:
+    def steering(self, setting: Setting) -> Steering:
         """What the updates, and with coverage=1.0 the training data, ask of this kind of prediction.
 
         The same code makes the user's band, so enclosure is checked on the very numbers that a user gets.
         """
-        kind = warmup, horizon, coverage
-        if kind not in self._steerings:
-            data, steering = self.data, self.neutral_steering(coverage)
+        if setting not in self._steerings:
+            warmup, horizon, coverage = setting
+            data = self.data
+            steering = self.neutral_steering(coverage)
             if coverage == 1:
                 steering = steering.after(
                     *self._judged(Query(data.U, data.Y, data.spans, warmup, horizon), 1.0)
                 )
             for update in self.updates if coverage == 1 else self.updates[_first_recent(self.updates) :]:
-                steering = steering.after(*self.judge_update(update, kind))
+                steering = steering.after(*self.judge_update(update, setting))
             if len(self._steerings) >= MOST_REMEMBERED:
                 self._steerings.clear()
-            self._steerings[kind] = steering
-        return self._steerings[kind]
+            self._steerings[setting] = steering
+        return self._steerings[setting]
 
-    def judge_update(self, update: Update, kind: Kind) -> tuple[Edges, Floats]:
+    def judge_update(self, update: Update, setting: Setting) -> tuple[Edges, Floats]:
         """A short update is run from a shorter warm-up, so that most of it is judged."""
-        (warmup, horizon, coverage), rows = kind, len(update.U)
+        warmup, horizon, coverage = setting
+        rows = len(update.U)
         if horizon is not None and horizon > (rows // 2 if coverage < 1 else rows - 1):
             warmup, horizon = self.forecaster.warmup, None
         if horizon is None and (coverage < 1 or warmup >= rows):
             warmup = max(min(warmup, self.forecaster.warmup, rows // 5), 1)
-        kind = warmup, horizon, coverage
-        if kind not in update.seen:
+        setting = Setting(warmup, horizon, coverage)
+        if setting not in update.seen:
             if len(update.seen) >= MOST_REMEMBERED:
                 update.seen.clear()
-            update.seen[kind] = self._judged(
+            update.seen[setting] = self._judged(
                 Query(update.U, update.Y, [slice(0, rows)], warmup, horizon), coverage
             )
-        return update.seen[kind]
+        return update.seen[setting]
 
     def updated(self, new: Experiments, keep_all: bool) -> "BandModel":
         updates = self.updates + tuple(Update(new.U[span], new.Y[span]) for span in new.spans)
@@ -264,13 +282,16 @@ class BandModel:
 
     def recalibrated(self, seed: int) -> "BandModel":
         """With the updates among the data. The forecaster, and so the centre, stays as it is."""
-        old, fresh, ensemble = self.data, self.updates[self.absorbed :], self.forecaster.ensemble
+        old = self.data
+        fresh = self.updates[self.absorbed :]
+        ensemble = self.forecaster.ensemble
         U, Y = (np.vstack([getattr(part, name) for part in (old, *fresh)]) for name in "UY")
         edges = np.r_[old.edges, len(old) + np.cumsum([len(update.U) for update in fresh])]
         data = Experiments(U, Y, edges, old.dt)
         # No member has seen the new rows, so they form a block in which the centre stands for itself.
         blocks = np.r_[ensemble.blocks, np.full(len(data) - len(old), LATER_BLOCK)]
-        forecaster, paper = replace(self.forecaster, ensemble=replace(ensemble, blocks=blocks)), self.paper
+        forecaster = replace(self.forecaster, ensemble=replace(ensemble, blocks=blocks))
+        paper = self.paper
         if paper is not None:
             paper = fit_paper_band(forecaster, data, paper.budget.fitted, seed)[0]
         updates = tuple(Update(update.U, update.Y) for update in self.updates)

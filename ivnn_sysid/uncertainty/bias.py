@@ -22,7 +22,7 @@ STRAIGHT = 1e-3  # a tanh unit whose sum is scaled by this is linear to a part i
 
 
 @dataclass(frozen=True)
-class Basis:
+class TanhBasis:
     """The regressors: the standardised columns of the window, and then fixed tanh units.
 
     The units have random directions among the signals' levels and movements, and each is centred on a row of
@@ -35,7 +35,7 @@ class Basis:
     b1: Floats
 
     @classmethod
-    def of(cls, window: Window, windows: Floats, rng: np.random.Generator) -> "Basis":
+    def of(cls, window: Window, windows: Floats, rng: np.random.Generator) -> "TanhBasis":
         size = np.abs(windows).max(axis=0)
         gain = window.usable * _inverse_deviation(windows, size) / np.sqrt(window.size)
         features = window.features * _inverse_deviation(
@@ -55,7 +55,8 @@ class Basis:
         linear, curved = np.split(weights, [len(self.mean)])
         size = np.linalg.norm(linear, axis=0) + 1e-300
         slopes = STRAIGHT * (linear / size).T * self.gain
-        W1, b1 = np.vstack([slopes, self.W1]), np.r_[-slopes @ self.mean, self.b1]
+        W1 = np.vstack([slopes, self.W1])
+        b1 = np.r_[-slopes @ self.mean, self.b1]
         W2 = np.hstack([np.diag(size / STRAIGHT), curved.T * 2 / np.sqrt(UNITS)])
         return Network(W1, b1, W2, constant)
 
@@ -74,7 +75,8 @@ def train_correction(
     It is for the centre, whose slopes must be right, so all of its weights are trained.
     """
     sample = np.flatnonzero(~np.isnan(errors).all(axis=1))
-    sample, networks = sample[:: 1 + len(sample) // MOST_ROWS], []
+    sample = sample[:: 1 + len(sample) // MOST_ROWS]
+    networks = []
     for rows in [*(sample[blocks[sample] != block] for block in range(n_blocks)), sample]:
         network = train_network(windows[rows] @ window.features, errors[rows], TRAINED_UNITS, "tanh", rng)
         networks.append(replace(network, W1=network.W1 @ window.features.T))
@@ -87,7 +89,7 @@ def fit_bias(
     """As `train_correction`, for the band alone. Nobody asked for it, so it is quick and cautious: a linear
     regression on fixed units. There are no networks if no output's held-out errors gain by them.
     """
-    basis = Basis.of(window, windows[:: 1 + len(windows) // MOST_ROWS], rng)
+    basis = TanhBasis.of(window, windows[:: 1 + len(windows) // MOST_ROWS], rng)
     weights = np.stack([_weights(basis, windows, column, blocks, n_blocks) for column in errors.T], axis=-1)
     if not weights.any():
         return ()
@@ -96,7 +98,7 @@ def fit_bias(
     return tuple(basis.network(fold, -mean @ fold) for fold in weights)
 
 
-def _weights(basis: Basis, windows: Floats, errors: Floats, blocks: Ints, n_blocks: int) -> Floats:
+def _weights(basis: TanhBasis, windows: Floats, errors: Floats, blocks: Ints, n_blocks: int) -> Floats:
     """For one output, the weights (blocks + 1, regressors), by generalised least squares with a ridge.
 
         e[t] − ρ e[t−1] = (X[t] − ρ X[t−1]) w + noise,    w ~ N(0, PRIOR var(e) I)
@@ -108,17 +110,22 @@ def _weights(basis: Basis, windows: Floats, errors: Floats, blocks: Ints, n_bloc
     if len(measured) < 2 or not np.ptp(errors[measured]) > 0:
         return np.zeros((n_blocks + 1, len(basis.mean) + UNITS))
     rows = np.array([measured[1:], measured[:-1]])[:, :: 1 + len(measured) // MOST_ROWS]
-    X, e = basis(windows[rows]), errors[rows]
+    X = basis(windows[rows])
+    e = errors[rows]
     X, e = X - X[0].mean(axis=0), (e - e[0].mean()) / errors[measured].std()
-    residuals, identity = e, np.eye(X.shape[-1])
+    residuals = e
+    identity = np.eye(X.shape[-1])
     for _ in range(ROUNDS):
         now, before = residuals
         rho = now @ before / (before @ before + 1e-300)
-        design, target, noise = X[0] - rho * X[1], e[0] - rho * e[1], now - rho * before
+        design = X[0] - rho * X[1]
+        target = e[0] - rho * e[1]
+        noise = now - rho * before
         ridge = noise.var() * correlation_time(noise - noise.mean()) / PRIOR + 1e-9
         gram, moment = design.T @ design + ridge * identity, design.T @ target
         residuals = e - X @ np.linalg.solve(gram, moment)
-    labels, weights = np.minimum(blocks[rows[0]], n_blocks), []
+    labels = np.minimum(blocks[rows[0]], n_blocks)
+    weights = []
     for block in range(n_blocks):
         out = design[labels == block]
         weights.append(np.linalg.solve(gram - out.T @ out, moment - out.T @ target[labels == block]))

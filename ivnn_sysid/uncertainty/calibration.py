@@ -1,9 +1,10 @@
 """From held-out errors to the distance of each edge, for static and dynamic models alike.
 
-distance = tail quantile × (floor + gain × the interval network's reach + the members' spread)
+distance = tail quantile × (floor + gain × the interval network's radius + the members' spread)
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from scipy import special
@@ -25,26 +26,26 @@ class Calibration:
     `independent` is each output's effective sample size.
     """
 
-    floor: Floats
-    gain: Floats
-    sides: Floats
-    extreme: Floats
-    independent: Floats
+    floor: Annotated[Floats, "columns"]
+    gain: Annotated[Floats, "columns"]
+    sides: Annotated[Floats, "2, 65, columns"]
+    extreme: Annotated[Floats, "columns"]
+    independent: Annotated[Floats, "columns"]
 
     @classmethod
     def of(
-        cls, errors: Floats, reach: Floats, spread: Floats, least: Floats, experiments: Ints | None = None
+        cls, errors: Floats, radii: Floats, spread: Floats, least: Floats, experiments: Ints | None = None
     ) -> "Calibration":
-        """`errors` and `spread` are (rows, outputs), and `reach` has a first axis for the two sides.
+        """`errors` and `spread` are (rows, outputs), and `radii` has a first axis for the two sides.
 
-        Each row's error and reach must come from a fit that has not seen it. `least` bounds the floor.
+        Each row's error and radius must come from a fit that has not seen it. `least` bounds the floor.
         `experiments` numbers each row's.
         """
         outputs = []
         for o, known in enumerate(~np.isnan(errors.T)):
             error = errors[known, o] if known.any() else np.zeros(1)
             rows = np.flatnonzero(known) if known.any() else np.zeros(1, dtype=int)
-            facing = reach[(error > 0).astype(int), rows, o]
+            facing = radii[(error > 0).astype(int), rows, o]
             floor, gain = _blend(np.abs(error), facing, least[o])
             scale = floor + gain * facing + spread[rows, o]
             weights = scale if experiments is None else _weights(np.abs(error), scale, experiments[rows])
@@ -59,24 +60,26 @@ class Calibration:
     def quantiles(self, scores: Floats) -> Floats:
         """(2, ..., outputs) for `scores` (..., outputs). Beyond the table they grow in proportion."""
         place = np.minimum(scores / self.extreme, 1) * (len(SCORES) - 1)
-        left, outputs = np.minimum(place.astype(int), len(SCORES) - 2), np.arange(len(self.extreme))
+        left = np.minimum(place.astype(int), len(SCORES) - 2)
+        outputs = np.arange(len(self.extreme))
         low, high = self.sides[:, left, outputs], self.sides[:, left + 1, outputs]
         return (low + (place - left) * (high - low)) * np.maximum(scores / self.extreme, 1)
 
 
-def _blend(size: Floats, reach: Floats, least: float) -> tuple[float, float]:
-    """A constant and a share of the reach, whose sum has the mean size of the errors.
+def _blend(size: Floats, radii: Floats, least: float) -> tuple[float, float]:
+    """A constant and a share of the radius, whose sum has the mean size of the errors.
 
     The share is the posterior mean, with the errors counted at their effective number.
     """
-    usual, typical = max(float(size.mean()), least), float(reach.mean())
+    usual = max(float(size.mean()), least)
+    typical = float(radii.mean())
     size = np.minimum(size, np.quantile(size, SPIKES))
     if not (size.any() and typical > 0):
         return usual, 0.0
     some = slice(None, None, 1 + len(size) // 5000)
-    shapes = 1 + TRUSTS[:, None] * (reach[some] / typical - 1)
+    shapes = 1 + TRUSTS[:, None] * (radii[some] / typical - 1)
     misfit = np.log(shapes).mean(axis=1) + np.log(np.mean(size[some] / shapes, axis=1) + 1e-300)
-    left = size / (1 + TRUSTS[np.argmin(misfit)] * (reach / typical - 1))
+    left = size / (1 + TRUSTS[np.argmin(misfit)] * (radii / typical - 1))
     weights = np.exp((misfit.min() - misfit) * len(size) / correlation_time(left - left.mean()))
     trust = float(weights @ TRUSTS / weights.sum())
     return usual * (1 - trust), usual * trust / typical
@@ -94,7 +97,8 @@ def _weights(size: Floats, scale: Floats, experiments: Ints) -> Floats:
 
 def _quantiles(values: Floats, weights: Floats, levels: Floats) -> Floats:
     """With equal weights, value i of n stands at the level i / (n + 1)."""
-    order, weights = np.argsort(values), weights / weights.mean()
+    order = np.argsort(values)
+    weights = weights / weights.mean()
     places = (np.cumsum(weights[order]) + (1 - weights[order]) / 2) / (len(values) + 1)
     return np.interp(levels, places, values[order])
 
@@ -105,7 +109,8 @@ def _tails(z: Floats, weights: Floats) -> tuple[Floats, float, float]:
     Rows count in proportion to their scale, as they do in the interval score. So the many quiet rows of a
     plant that is mostly idle do not set the edges for when it runs.
     """
-    extreme, n = -float(special.ndtri(1 / (len(z) + 2))), effective_sample_size(z)
+    extreme = -float(special.ndtri(1 / (len(z) + 2)))
+    n = effective_sample_size(z)
     scores = np.maximum(SCORES * extreme, 1e-6)
     tail = special.ndtr(-scores)
     even = _quantiles(np.abs(z), weights, 1 - 2 * tail)

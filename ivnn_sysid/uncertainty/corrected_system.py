@@ -1,6 +1,7 @@
 """Models with the correction network of `correct_center=True` (eq. 23) as a part of their dynamics."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from ..data.arrays import Floats
 from ..data.experiments import fill_gaps
 from ..network.shallow import Network
 from ..systems.ensemble import Ensemble
-from ..systems.protocol import System
+from ..systems.protocol import Step, System, step_of
 from .forecaster import Forecaster
 from .window import Window
 
@@ -20,16 +21,9 @@ def predicting_ensemble(forecaster: Forecaster) -> Ensemble:
     ensemble, network = forecaster.ensemble, forecaster.correction
     if network is None:
         return ensemble
-
-    def corrected(system: System) -> System:
-        return CorrectedSystem(system, forecaster.window, network, ensemble.middle)
-
-    nominal = None if ensemble.nominal is None else corrected(ensemble.nominal)
-    posterior = ensemble.posterior
-    if posterior is not None:
-        posterior = replace(posterior, systems=tuple(map(corrected, posterior.systems)))
-    members = tuple(map(corrected, ensemble.members))
-    return replace(ensemble, nominal=nominal, members=members, posterior=posterior)
+    return ensemble.mapped(
+        lambda system: CorrectedSystem(system, forecaster.window, network, ensemble.middle)
+    )
 
 
 @dataclass(frozen=True)
@@ -66,6 +60,12 @@ class CorrectedSystem:
         corrections, history = self._corrections(history, U, outputs)
         return outputs + corrections, np.hstack([own, history])
 
+    def step(self, x: Any, u: Any) -> Step:
+        own, history = np.split(x, [self.model.n_states])
+        y, own = step_of(self.model, own, u)
+        corrections, history = self._corrections(history[None], u[None, None], y[None, None])
+        return y + corrections[0, 0], np.concatenate([own, history[0]])
+
     def start(self, U: Floats, Y: Floats) -> tuple[Floats, Floats]:
         """The model starts from the outputs that the correction turns into `Y`, found by iteration."""
         measured = uncorrected = fill_gaps(Y, self.usual)
@@ -79,7 +79,8 @@ class CorrectedSystem:
 
     def _corrections(self, history: Floats, U: Floats, outputs: Floats) -> tuple[Floats, Floats]:
         """For each row of each run; and the history after them."""
-        (runs, length, _), (rows, signals) = U.shape, self.window.cells
+        runs, length, _ = U.shape
+        rows, signals = self.window.cells
         earlier = history.reshape(runs, self.window.lags, -1)
         table = np.concatenate([earlier, np.concatenate([U, outputs], axis=2)], axis=1)
         windows = table[:, np.arange(length)[:, None] + rows, signals]

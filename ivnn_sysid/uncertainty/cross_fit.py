@@ -8,7 +8,7 @@ from ..data.arrays import Flags, Floats, Ints
 from ..data.blocks import NO_BLOCK, assign_blocks
 from ..data.experiments import Experiments
 from ..numerics.parallel import Workers
-from ..systems.ensemble import Ensemble, departures, free_run_errors
+from ..systems.ensemble import Ensemble, RefittedModel, departures, free_run_errors
 from ..systems.protocol import System, Trainable
 
 CHECK_BLOCKS = 5  # of a fit with no copies; they serve to judge the band's scale
@@ -21,16 +21,19 @@ def _fit_and_run(model: Trainable, data: Experiments, held_out: Flags, seed: int
 
 def without_copies(center: System, data: Experiments, kept: bool) -> Ensemble:
     """Judge the model by its own errors."""
-    optimism = np.zeros((0, data.Y.shape[1])) if kept else None
-    return replace(Ensemble.alone(center, data), blocks=assign_blocks(data, CHECK_BLOCKS), optimism=optimism)
+    ensemble = replace(RefittedModel.alone(center, data), blocks=assign_blocks(data, CHECK_BLOCKS))
+    return ensemble.kept(np.zeros((0, data.Y.shape[1]))) if kept else ensemble
 
 
 def cross_fit(
     model: Trainable, fitted: System | None, data: Experiments, folds: int, seed: int, pool: Workers
 ) -> Ensemble:
     """Cross-fit `model`. The centre is `fitted` if given, and otherwise a fit to all the data."""
-    blocks, p = assign_blocks(data, folds), data.Y.shape[1]
-    masks = [blocks == block for block in range(folds)] + [np.zeros(len(data), dtype=bool)] * (fitted is None)
+    blocks = assign_blocks(data, folds)
+    p = data.Y.shape[1]
+    masks = [blocks == block for block in range(folds)]
+    if fitted is None:
+        masks.append(np.zeros(len(data), dtype=bool))
     fits = pool.map(_fit_and_run, [(model, data, mask, seed) for mask in masks])
     center = fits.pop()[0] if fitted is None else fitted
     sound = [block for block, (_, errors) in enumerate(fits) if not np.isinf(errors).any()]
@@ -50,11 +53,14 @@ def cross_fit(
     labels = np.full(folds + 1, NO_BLOCK)
     judged = sound if fitted is None else sound + failed
     labels[judged] = np.arange(len(judged))
-    blocks, members, optimism = labels[blocks], tuple(fits[block][0] for block in sound), None
-    if fitted is not None:
-        copies = np.stack([fits[block][1] for block in sound], axis=1)
-        optimism = optimism_shares(free_run_errors(fitted, data), copies, blocks)
-    return Ensemble(members, np.ones((1, p)), blocks, *data.output_range, center, optimism, tuple(notes))
+    members = tuple(fits[block][0] for block in sound)
+    ensemble = RefittedModel(
+        members, np.ones((1, p)), labels[blocks], *data.output_range, tuple(notes), nominal=center
+    )
+    if fitted is None:
+        return ensemble
+    copies = np.stack([fits[block][1] for block in sound], axis=1)
+    return ensemble.kept(optimism_shares(free_run_errors(fitted, data), copies, ensemble.blocks))
 
 
 def optimism_shares(own: Floats, copies: Floats, blocks: Ints) -> Floats:

@@ -48,8 +48,10 @@ def whole_run_score(forecaster: Forecaster, query: Query, coverage: float) -> fl
 
 def _correlations(process: ErrorProcess, given: int, rows: int) -> Floats:
     """Between each row of a free run and the next, after so many `given` measurements."""
-    model, ages = process.model, np.arange(given + rows + 1)
-    Y, belief = np.zeros((len(ages), 1)), model.prior(1)
+    model = process.model
+    ages = np.arange(given + rows + 1)
+    Y = np.zeros((len(ages), 1))
+    belief = model.prior(1)
     model.filter(belief, Y[:given], ages[:given] >= 0, ages[:given])
     later = Y[given:], ages[given:] < 0, ages[given:]
     steps = replace(model, C=model.C @ model.A - model.C, R=2 * model.R + float(model.C @ model.Q @ model.C))

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..data.arrays import Floats, Ints
-from ..numerics.kalman import RESTART, StateSpace
+from ..data.experiments import in_stretches
+from ..numerics.kalman import StateSpace
 from ..numerics.least_squares import Linearised, levenberg_marquardt
 from .transient import Transient
 
@@ -20,7 +21,7 @@ CERTAIN = 1 - 1e-6  # the largest partial correlation
 SPACING = 4.0  # between the time constants of the slow parts
 ROUGHNESS = 2.0  # the prior's standard deviation between the log variances of neighbouring slow parts
 VAGUE = 6.0  # the same, for each log variance on its own
-LONGEST_REACH = 4e3  # a random walk, as far as any run can tell
+MOST_PERSISTENCE = 4e3  # a random walk, as far as any run can tell
 PARTIAL_PRECISION = 0.5  # of the prior on each unbounded partial correlation
 MOST_HIDDEN = 4  # times the errors' variance: more than that, a fit does not absorb of a slow disturbance
 MOST_ROWS = 1500
@@ -69,7 +70,7 @@ class Series:
         known, stride = ~np.isnan(self.own), -(-len(self.ages) // most)
         views = [self]
         if stride > 2:
-            rows = np.flatnonzero(np.arange(len(known)) * 5 % len(known) < len(known) // stride)
+            rows = np.flatnonzero(in_stretches(np.ones(len(known), bool), len(known) // stride, 5))
             cuts = np.where(np.diff(rows, prepend=-2) > 1, 0, self.ages[rows])
             views = [Series(self.errors[rows], self.column[rows], cuts), self._every(stride, 1)]
         coarse = len(self.ages) // COARSE_STEPS
@@ -90,16 +91,15 @@ class Series:
         """The one-step errors of the measured rows, and their variances."""
         if self.stride > 1:
             model = model.strided(self.stride)
-        own, prior = self.own, model.prior(self.errors.shape[1])
+        own = self.own
+        prior = model.prior(self.errors.shape[1])
         known = ~np.isnan(own)
-        predicted, variances = model.filter(
-            prior, self.errors, known, np.where(self.ages == 0, RESTART, self.ages)
-        )
+        predicted, variances = model.filter(prior, self.errors, known, self.ages, restart=True)
         return (own - predicted[np.arange(len(own)), self.column])[known], variances[known]
 
 
 @dataclass(frozen=True)
-class Form:
+class Parametrisation:
     """Maps parameters to a state space. They are the log variances of the white noise, the autoregression,
     the disturbances and the slow parts, and then the autoregression's partial correlations, unbounded."""
 
@@ -108,17 +108,18 @@ class Form:
     rows: int
     floor: float
     settles: bool
-    reach: float = 1.0  # how many times longer than the record can show the slowest part lasts
+    persistence: float = 1.0  # how many times longer than the record can show the slowest part lasts
     drift: float = 0.0  # the least variance of the slow parts in a later run
 
     def model(self, parameters: Floats, mean_variance: float | None = None) -> StateSpace:
-        modes, count = self.transient, 3 + len(self.time_constants)
+        modes = self.transient
+        count = 3 + len(self.time_constants)
         (white, fast, disturbances), slow = np.split(np.exp(parameters[:count]), [3])
         lattice, shock = _autoregression(CERTAIN * np.tanh(parameters[count:]))
         if mean_variance is None:
             slow[-1] += max(self.drift - slow.sum(), 0)
-        shown, slow[-1] = slow.copy(), slow[-1] * self.reach  # it wanders as fast, and further
-        poles = np.exp(-1 / np.r_[self.time_constants[:-1], self.time_constants[-1] * self.reach])
+        shown, slow[-1] = slow.copy(), slow[-1] * self.persistence  # it wanders as fast, and further
+        poles = np.exp(-1 / np.r_[self.time_constants[:-1], self.time_constants[-1] * self.persistence])
         lasting = np.exp(-1 / self.rows) if self.settles and mean_variance is None else 1.0
         if mean_variance is None:  # that of the record's mean
             mean_variance = (
@@ -139,7 +140,7 @@ class Form:
             at = slice(first, first + len(output))
             first = at.stop
             A[at, at], Q[at, at], initial[at, at] = transition, noise, start
-        if self.reach > 1:  # a fit also absorbs the trend of a walk
+        if self.persistence > 1:  # a fit also absorbs the trend of a walk
             A[SLOWEST, DISTURBANCE_MEAN] = np.sqrt(Q[SLOWEST, SLOWEST])
         if n := len(modes.C):
             strongest = np.argmax(np.sum(modes.drive**2, axis=0))
@@ -157,9 +158,11 @@ def _autoregression(partial: Floats) -> tuple[Floats, Floats]:
     """
     order = len(partial)
     sources = np.eye(order + 1)  # the states before the step, and then the shock
-    forward, after = sources[order], np.zeros((order + 1, order + 1))
+    forward = sources[order]
+    after = np.zeros((order + 1, order + 1))
     for stage in reversed(range(order)):
-        sine, cosine = partial[stage], np.sqrt(1 - partial[stage] ** 2)
+        sine = partial[stage]
+        cosine = np.sqrt(1 - partial[stage] ** 2)
         after[stage + 1] = cosine * sources[stage] - sine * forward
         forward = cosine * forward + sine * sources[stage]
     after[0] = forward
@@ -171,7 +174,10 @@ def _burg(series: Series) -> tuple[Floats, float]:
     """The partial correlations of the best pure autoregression by the BIC, and its log one-step variance."""
     joins = (series.ages == 0) | (np.diff(series.column, prepend=-1) != 0)
     forward = backward = series.own
-    count, partial, left, scores = np.count_nonzero(~np.isnan(forward)), [], np.nanmean(forward**2), []
+    count = np.count_nonzero(~np.isnan(forward))
+    partial = []
+    left = np.nanmean(forward**2)
+    scores = []
     for order in range(1, HIGHEST_ORDER + 1):
         earlier = np.where(joins, np.nan, np.roll(backward, 1))
         both = ~np.isnan(forward + earlier)
@@ -197,27 +203,30 @@ def fit_error_process(
     `drift` is the variance of slow disturbances, where that is known from elsewhere.
     """
     own = series.own[~np.isnan(series.own)]
-    mean, rows = float(own.mean()), len(series.ages)
+    mean = float(own.mean())
+    rows = len(series.ages)
     # Below this, rounding in the covariance of the start would swamp the noise.
     floor = (1e-9 * extent) ** 2 + 1e-13 * float(transient.C @ transient.initial @ transient.C)
     variance = float(own.var()) + floor
     slowest = max(series.ages.max() + 1, 2 * SPACING)  # no experiment shows that an offset lasts longer
     time_constants = np.geomspace(SPACING, slowest, max(round(np.log(slowest) / np.log(SPACING)), 2))
-    reach = float(np.clip(time / slowest, 1, LONGEST_REACH))
-    if reach > 1:  # parts in between would fit the record as well, and stop growing too soon
+    persistence = float(np.clip(time / slowest, 1, MOST_PERSISTENCE))
+    if persistence > 1:  # parts in between would fit the record as well, and stop growing too soon
         time_constants = time_constants[[0, -1]]
-    form = Form(
+    parametrisation = Parametrisation(
         transient,
         time_constants,
         rows,
         floor,
         bool(np.isfinite(time)),
-        reach,
+        persistence,
         min(drift, MOST_HIDDEN * variance),
     )
-    views = replace(series, errors=series.errors - mean).views(most_rows, biased and form.settles)
+    views = replace(series, errors=series.errors - mean).views(most_rows, biased and parametrisation.settles)
     even = np.full(3 + len(time_constants), np.log(variance / 8))
-    parameters, cost, left = _most_probable(form, views, variance, np.r_[even, np.eye(LOW_ORDER)[0] / 2])
+    parameters, cost, left = _most_probable(
+        parametrisation, views, variance, np.r_[even, np.eye(LOW_ORDER)[0] / 2]
+    )
     partial, pure = _burg(views[0])
     if pure < left - 0.02:
         start = np.r_[
@@ -226,10 +235,10 @@ def fit_error_process(
             np.minimum(parameters[2 : len(even)], pure),
             np.arctanh(partial / CERTAIN),
         ]
-        rival, rival_cost, _ = _most_probable(form, views, variance, start)
+        rival, rival_cost, _ = _most_probable(parametrisation, views, variance, start)
         parameters = rival if rival_cost < cost else parameters
-    model = form.model(parameters)
-    if not form.settles:  # A random walk has no mean to come back to.
+    model = parametrisation.model(parameters)
+    if not parametrisation.settles:  # A random walk has no mean to come back to.
         return ErrorProcess(0.0, model)
     # The mean counts as far as it stands out from its own doubt.
     doubt = model.initial[OUTPUT_MEAN, OUTPUT_MEAN]
@@ -237,10 +246,11 @@ def fit_error_process(
 
 
 def _most_probable(
-    form: Form, views: list[Series], variance: float, start: Floats
+    parametrisation: Parametrisation, views: list[Series], variance: float, start: Floats
 ) -> tuple[Floats, float, float]:
     """By Fisher scoring on the filter's likelihood. Also returns the cost and the log one-step variance."""
-    count, unit = 3 + len(form.time_constants), np.eye(len(start))
+    count = 3 + len(parametrisation.time_constants)
+    unit = np.eye(len(start))
     center = np.where(np.arange(len(start)) < count, np.log(variance / 8), 0.0)
     steps = np.diff(unit[3:count], axis=0) / ROUGHNESS
     precision = (
@@ -248,7 +258,7 @@ def _most_probable(
     )
 
     def innovations(parameters: Floats) -> Floats:
-        return _innovations(form, views, variance, parameters)
+        return _innovations(parametrisation, views, variance, parameters)
 
     def cost_of(parameters: Floats, errors: Floats, variances: Floats) -> float:
         away = parameters - center
@@ -277,7 +287,9 @@ def _most_probable(
     return parameters, cost_of(parameters, errors, variances), float(left)
 
 
-def _innovations(form: Form, views: list[Series], variance: float, parameters: Floats) -> Floats:
+def _innovations(
+    parametrisation: Parametrisation, views: list[Series], variance: float, parameters: Floats
+) -> Floats:
     # The mean is unknown here, so that taking it out does not hide the slowest parts.
-    model = replace(form.model(parameters, 10 * variance), early=np.zeros(0))
+    model = replace(parametrisation.model(parameters, 10 * variance), early=np.zeros(0))
     return np.hstack([view.innovations(model) for view in views])

@@ -10,29 +10,27 @@ from ..data.blocks import LATER_BLOCK
 from ..data.experiments import Experiments
 from ..network.shallow import Network
 from ..numerics.kalman import Belief
-from ..systems.ensemble import Ensemble, warmup_for
-from ..systems.instability import growth_rate
+from ..systems.ensemble import Ensemble, KeptModel, PosteriorEnsemble, warmup_for
 from ..systems.response import Response
+from ..systems.stability import growth_rate
 from .bias import fit_bias, train_correction
 from .error_process import MOST_ROWS, ErrorProcess, Series, fit_error_process
-from .forecaster import Forecaster, Simulation, State
+from .forecaster import Conditions, Forecaster, FreeRun, Simulation, State
 from .support import Support
 from .transient import Transient
 from .window import Window
 
 LONGEST_WINDOW = 20
-GAP_STRETCH = 1.2  # in a gap a model has data on both sides, so the band only stretches: by 67% at most
+GAP_WIDENING = 1.2  # in a gap a model has data on both sides, so the band only widens: by 67% at most
 UNKNOWN_SLOPE = 0.18  # the share of a signal's effect that a model may get wrong outside the data
 
 
 @dataclass(frozen=True)
 class Errors:
-    """Errors (rows, outputs) of the `predicted` outputs, with what their band depends on."""
+    """Errors (rows, outputs), with what their band depends on. They are those of the `conditions`' middle."""
 
     error: Floats
-    predicted: Floats
-    spread: Floats
-    variance: Floats
+    conditions: Conditions
 
 
 @dataclass(frozen=True)
@@ -72,13 +70,14 @@ class HeldOut:
     def spans(self) -> list[slice]:
         """The runs: each experiment after its warm-up, or for an unstable ensemble, its pieces."""
         edges, longest = [], self.forecaster.longest_run
-        measured = np.flatnonzero(~np.isnan(self.data.Y).all(axis=1))
+        measured = np.flatnonzero(self.data.measured)
         for span in self.data.spans:
             first = span.start + self.forecaster.warmup
             while first < span.stop:
                 last = np.searchsorted(measured, first + longest - 1)  # a run starts after a measurement
                 stop = min(int(measured[last]) + 1, span.stop) if last < len(measured) else span.stop
-                edges.append(slice(first, first := stop))
+                edges.append(slice(first, stop))
+                first = stop
         return edges
 
     @property
@@ -97,7 +96,8 @@ class HeldOut:
     @cached_property
     def shifts(self) -> Floats:
         """(rows, histories, outputs): how each fold's correction differs from the one that saw all."""
-        ensemble, windows = self.forecaster.ensemble, self.joined("windows")
+        ensemble = self.forecaster.ensemble
+        windows = self.joined("windows")
         shifts = np.zeros(
             (len(self.rows), max(ensemble.folds, len(self.corrections)) + 1, ensemble.n_outputs)
         )
@@ -130,16 +130,18 @@ class HeldOut:
         """
         ensemble = self.forecaster.ensemble
         hidden = np.zeros(ensemble.n_outputs)
-        if ensemble.folds < 2 or self.forecaster.growth:  # An unstable plant is never taken out of its loop.
+        if ensemble.folds < 2 or self.forecaster.stability.unstable:  # which is never taken out of its loop
             return hidden
         outputs = self.joined("outputs")
         runs = ensemble.unseen(outputs)
         for o in range(ensemble.n_outputs):
             errors = self.data.Y[self.rows, o] - runs[:, -1, o]
-            if ensemble.posterior is not None and ensemble.weights[0, o]:
-                plants, times = outputs[:, : ensemble.folds, o], 1
+            if isinstance(ensemble, PosteriorEnsemble) and ensemble.weights[0, o]:
+                plants = outputs[:, : ensemble.folds, o]
+                times = 1
             else:
-                plants, times = runs[:, :-1, o], ensemble.folds - 1
+                plants = runs[:, :-1, o]
+                times = ensemble.folds - 1
             known = np.isfinite(errors) & np.isfinite(plants).all(axis=1)
             if known.sum() < 2:
                 continue
@@ -161,40 +163,41 @@ class HeldOut:
         errors[self.blocks < 0] = np.nan
         return [Series(errors[..., o].copy(), self.histories, ages) for o in range(ensemble.n_outputs)]
 
-    def conditions(self, errors: Errors) -> tuple[Floats, ...]:
-        """What `Envelope.terms` takes, for these errors' rows."""
-        windows, stretch, allowance = map(self.joined, ("windows", "stretch", "allowance"))
-        return windows, errors.predicted, errors.spread, errors.variance, stretch, allowance
-
     def at_lead(self, lead: int) -> Errors:
         """Each row from the measurements up to `lead` rows before it, or else from its warm-up."""
         forecaster, ensemble, parts = self.forecaster, self.forecaster.ensemble, []
         for start, simulation, span in zip(self.starts, self.simulations, self.spans, strict=True):
-            Y, forecasts = self.data.Y[span], []
+            Y = self.data.Y[span]
+            forecasts = []
             if lead > 1:
                 forecasts.append(forecaster.correct(start.copy(), simulation[: lead - 1], None))
             if len(Y) >= lead:
                 forecasts.append(forecaster.correct(start.copy(), simulation, Y[: len(Y) - lead + 1], lead))
             parts += [(f.outputs, f.middle, f.variance) for f in forecasts]
         outputs, middle, variance = map(np.concatenate, zip(*parts, strict=True))
-        predicted, spread = ensemble.held_out(outputs, self.rows), forecaster.spread(outputs, middle)
+        predicted = ensemble.held_out(outputs, self.rows)
+        spread = forecaster.spread(outputs, middle)
         # A member that learns noise by heart strays from the others by the very error, which no spread could
         # foretell on new data. So each row takes the spread of the row before, which has none of its noise.
         spread = np.where((np.diff(self.rows, prepend=-2) == 1)[:, None], np.roll(spread, 1, axis=0), spread)
         errors = self.data.Y[self.rows] - predicted
         if self.corrections:
             errors -= self._unforeseen_shifts(lead)[np.arange(len(self.rows)), self.histories]
-        return Errors(errors, predicted, spread, variance)
+        windows, gap_factor, extrapolation = map(self.joined, ("windows", "gap_factor", "extrapolation"))
+        return Errors(errors, Conditions(windows, predicted, spread, variance, gap_factor, extrapolation))
 
     def _unforeseen_shifts(self, lead: int) -> Floats:
         """The `shifts`, less what the filter predicts of them. It is linear, so they can pass it apart."""
-        shifts, first = self.shifts.copy(), 0
+        shifts = self.shifts.copy()
+        first = 0
         for start, span in zip(self.starts, self.spans, strict=True):
-            own = shifts[first : (first := first + span.stop - span.start)]
+            own = shifts[first : first + span.stop - span.start]
+            first += len(own)
             rows = max(len(own) - lead + 1, 0)
             for o, (process, belief) in enumerate(zip(self.forecaster.processes, start.beliefs, strict=True)):
                 fresh = Belief(np.zeros((len(belief.means), own.shape[1])), belief.covariance.copy())
-                measured, ages = ~np.isnan(self.data.Y[span, o][:rows]), start.age + np.arange(rows)
+                measured = ~np.isnan(self.data.Y[span, o][:rows])
+                ages = start.age + np.arange(rows)
                 if rows:
                     own[lead - 1 :, :, o] -= process.model.filter(
                         fresh, own[:rows, :, o].copy(), measured, ages, lead
@@ -203,19 +206,20 @@ class HeldOut:
 
 
 def fit_forecaster(
-    ensemble: Ensemble, data: Experiments, own_free_run: bool, warmup: int | None = None,
+    ensemble: Ensemble, data: Experiments, free_run: FreeRun, warmup: int | None = None,
     lags: int | None = None, correction_seed: int | None = None, correction: Network | None = None,
-    most_rows: int = MOST_ROWS, corrects_center: bool = True,
+    most_rows: int = MOST_ROWS,
 ) -> HeldOut:  # fmt: skip
     """Probe the ensemble, and fit its error processes. With a seed, a correction network is trained first."""
-    warmup, p = warmup or warmup_for(ensemble, data), ensemble.n_outputs
+    warmup = warmup or warmup_for(ensemble, data)
+    p = ensemble.n_outputs
     if growth := growth_rate(ensemble, data):  # what lies further back has no bearing on the state
         warmup = min(warmup, max(int(3 / growth), 2 * ensemble.memory + 2))
     response = Response.of(ensemble, data, warmup, growth)
     window = Window(lags or int(np.clip(response.time, 2, LONGEST_WINDOW)), response.direct, p)
     moves = np.minimum(np.abs(response.steps), ensemble.extent)
     effects = UNKNOWN_SLOPE * np.hstack([moves[:, :2].max(axis=1), moves.max(axis=1)])
-    support = Support.of(data.U, effects).with_gaps_apart(GAP_STRETCH)
+    support = Support.of(data.U, effects).with_gaps_apart(GAP_WIDENING)
     forecaster = Forecaster(
         ensemble,
         (ErrorProcess.white(),) * p,
@@ -223,20 +227,19 @@ def fit_forecaster(
         support,
         warmup,
         response.time,
-        response.settles,
-        own_free_run,
+        response.stability,
+        free_run,
         correction,
-        growth,
-        corrects_center,
     )
     held = HeldOut.of(forecaster, data)
     if correction_seed is not None:
         held = _corrected(held, np.random.default_rng(correction_seed))
-    time = response.time if response.settles else np.inf
-    drift = np.zeros(p) if ensemble.posterior is None else ensemble.posterior.drift
+    time = response.time if response.stability.settles else np.inf
+    drift = ensemble.drift if isinstance(ensemble, PosteriorEnsemble) else np.zeros(p)
+    biased = isinstance(ensemble, KeptModel)
     processes = tuple(
         fit_error_process(
-            series, Transient.of(response, o, data, extent), extent, time, most_rows, ensemble.kept, drift[o]
+            series, Transient.of(response, o, data, extent), extent, time, most_rows, biased, drift[o]
         )
         for o, (series, extent) in enumerate(zip(held.series(), ensemble.extent, strict=True))
     )
@@ -248,7 +251,7 @@ def _corrected(held: HeldOut, rng: np.random.Generator) -> HeldOut:
     forecaster, blocks = held.forecaster, held.blocks
     errors = np.where(blocks[:, None] < 0, np.nan, held.data.Y[held.rows] - held.joined("center"))
     n_blocks = int(blocks[blocks < LATER_BLOCK].max()) + 1
-    fit = train_correction if forecaster.corrects_center else fit_bias
+    fit = fit_bias if forecaster.free_run == "model" else train_correction
     networks = fit(forecaster.window, held.joined("windows"), errors, blocks, n_blocks, rng)
     if not networks:
         return held

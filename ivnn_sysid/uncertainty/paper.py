@@ -1,6 +1,7 @@
 """The paper's own band (eq. 23): a point model plus an interval network that encloses its training errors."""
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Budget:
     """
 
     fitted: float
-    excess: Floats
+    excess: Annotated[Floats, "2, rows, outputs"]
 
     @classmethod
     def of(cls, fitted: float, bounds: Interval, Y: Floats) -> "Budget":
@@ -39,7 +40,8 @@ class Budget:
         below, above = self.excess[:, ranks, np.arange(len(ranks))]
         if coverage > self.fitted:
             return bounds + Interval(-np.maximum(below, 0), np.maximum(above, 0))
-        lower, upper = bounds.lower - np.minimum(below, 0), bounds.upper + np.minimum(above, 0)
+        lower = bounds.lower - np.minimum(below, 0)
+        upper = bounds.upper + np.minimum(above, 0)
         return Interval.unchecked(np.minimum(lower, inside.lower), np.maximum(upper, inside.upper))
 
 
@@ -63,7 +65,8 @@ def fit_paper_band(
 ) -> tuple[PaperBand, Network]:
     """Stages A and B on the free run's training errors. Also returns the point network of stage A."""
     windows, errors = _training_runs(forecaster, data, coverage)
-    usable, offset = forecaster.window.usable, windows.mean(axis=0)
+    usable = forecaster.window.usable
+    offset = windows.mean(axis=0)
     point, found = enclose_errors(
         (windows - offset)[:, usable], errors, coverage, np.random.default_rng(seed)
     )
@@ -86,7 +89,9 @@ def _training_runs(forecaster: Forecaster, data: Experiments, coverage: float) -
     shorter = range(max(forecaster.ensemble.memory, 1), usual) if coverage == 1 else ()
     longest = MOST_RESTARTED // (len(shorter) * len(data.lengths) + 1)
     for span in data.spans:
-        U, Y, reference = data.U[span], data.Y[span], None
+        U = data.U[span]
+        Y = data.Y[span]
+        reference = None
         first = usable_warmup(forecaster, Y, usual)
         for warmup in (first, *shorter[:: 1 if longest > usual else usual]):
             if warmup >= len(U) or warmup < usable_warmup(forecaster, Y, warmup):

@@ -19,7 +19,7 @@ def start_free_run(forecaster: Forecaster, U: Floats, Y: Floats) -> State:
     # The run starts at the last measurement, and looks back far enough to find one of each output.
     ends = [int(rows[-1]) + 1 for column in Y.T if len(rows := np.flatnonzero(~np.isnan(column)))]
     known = max(ends, default=0)
-    if len(ends) < Y.shape[1] and not forecaster.settles:
+    if len(ends) < Y.shape[1] and not forecaster.stability.settles:
         raise NoSteadyStateError
     if ends:
         first = max((known if known - min(ends) < forecaster.warmup else min(ends)) - forecaster.warmup, 0)
@@ -33,7 +33,7 @@ def start_free_run(forecaster: Forecaster, U: Floats, Y: Floats) -> State:
 
 def usable_warmup(forecaster: Forecaster, Y: Floats, warmup: int) -> int:
     """For judging an experiment: with no steady state, a run waits for a measurement of each output."""
-    if forecaster.settles:
+    if forecaster.stability.settles:
         return warmup
     return max(warmup, 1 + int(np.argmax(np.r_[~np.isnan(Y), np.ones((1, Y.shape[1]), bool)], axis=0).max()))
 
@@ -53,10 +53,12 @@ class Run:
 
     def advance(self, U: Floats, Y: Floats | None = None, lead: int = 1) -> Iterator[tuple[slice, Forecast]]:
         """As `Forecaster.advance`, in pieces, each with its rows of `U`. With no state there is none."""
-        first, rows = 0, len(U) - lead + 1
+        first = 0
+        rows = len(U) - lead + 1
         while first < rows:
-            stop, restart = min(first + max(PIECE, lead), rows), False
-            restarting = bool(self._restarts or self.forecaster.growth)
+            stop = min(first + max(PIECE, lead), rows)
+            restart = False
+            restarting = bool(self._restarts or self.forecaster.stability.unstable)
             if Y is not None and restarting:
                 # The measurement that ends a free run always brings a restart.
                 free = self.state is None or self.state.free
@@ -80,7 +82,8 @@ class Run:
                 self.state = self.forecaster.begin(inputs, outputs, free=False)
                 self._restarts = [size for size in self._restarts if size > len(self._recent)]
             self._since = 0 if restart else self._since + stop - first
-            self.row, first = self.row + stop - first, stop
+            self.row = self.row + stop - first
+            first = stop
 
     def take_in(self, U: Floats, Y: Floats) -> None:
         """Advance through rows whose forecasts nobody needs."""
@@ -105,12 +108,13 @@ def _rolling(
 ) -> Iterator[tuple[slice, Forecast]]:
     """Rows that no measurement reaches are a run from the steady state. With none they count as warm-up,
     unless that would leave nothing predicted."""
-    run, reach = Run(forecaster, row=row), np.flatnonzero(~np.isnan(Y[:-horizon]).all(axis=1))
-    if 0 not in reach[:1]:
+    run = Run(forecaster, row=row)
+    measured = np.flatnonzero(~np.isnan(Y[:-horizon]).all(axis=1))
+    if 0 not in measured[:1]:
         try:
             run.state = forecaster.begin_at_rest(U[0])
         except NoSteadyStateError:
-            if not len(reach):
+            if not len(measured):
                 raise
     run.take_in(U[:1], Y[:1])
     for rows, forecast in run.advance(U[1:], Y[1 : len(Y) - horizon + 1], horizon):

@@ -7,11 +7,11 @@ import numpy as np
 from ..data.arrays import Floats
 from ..data.query import Query
 from ..numerics.kalman import square_root
-from .band_model import BandModel
-from .envelope import NORMAL_95, reach
+from .band_model import BandModel, Setting
 from .forecaster import Forecast, State
 from .runs import repeat_warmup, start_free_run
 from .steering import Steering
+from .width import NORMAL_95, distances
 
 MAX_VALUES = 10**9
 VALUES_AT_ONCE = 2**18
@@ -27,9 +27,13 @@ def sample_runs(model: BandModel, query: Query, n: int, coverage: float, rng: np
     """
     p = model.data.Y.shape[1]
     require_few_values(n, len(query.U), p)
-    runs, warmup = np.zeros((n, len(query.U), p)), np.ones(len(query.U), dtype=bool)
-    steering, places = model.steering(query.warmup, None, coverage), rng.random(n)
-    for span in (span for span in query.spans if span.stop - span.start > query.warmup):
+    runs = np.zeros((n, len(query.U), p))
+    warmup = np.ones(len(query.U), dtype=bool)
+    steering = model.steering(Setting(query.warmup, None, coverage))
+    places = rng.random(n)
+    for span in query.spans:
+        if span.stop - span.start <= query.warmup:
+            continue
         state = start_free_run(model.forecaster, query.U[span], query.Y[span][: query.warmup])
         free = slice(span.start + query.warmup, span.stop)
         pieces = sampled_pieces(model, state, query.U[free], steering, places, coverage, rng, row=free.start)
@@ -62,15 +66,18 @@ def mark_diverged(runs: Floats) -> Floats:
 
 def sampled_pieces(
     model: BandModel, state: State, U: Floats, steering: Steering, places: Floats, coverage: float,
-    rng: np.random.Generator, apart: bool = True, row: int = 0,
+    rng: np.random.Generator, with_members: bool = True, row: int = 0,
 ) -> Iterator[tuple[slice, Forecast, Floats]]:  # fmt: skip
     """Runs from `state`, which advances, in pieces, each with its rows of `U` and its forecast.
 
-    Each run has the member at its place, from 0 to 1, in their distribution. Unless the members lie `apart`,
-    their share of the scatter is left out, for a caller that runs them. `row` is for messages.
+    Each run has the member at its place, from 0 to 1, in their distribution. A caller that runs the members
+    itself leaves their share of the scatter out, by `with_members`. `row` is for messages.
     """
-    forecaster, n, p = model.forecaster, len(places), model.data.Y.shape[1]
-    mixing, rows_at_once = square_root(model.envelope.correlation), max(VALUES_AT_ONCE // (n * p), 16)
+    forecaster = model.forecaster
+    n = len(places)
+    p = model.data.Y.shape[1]
+    mixing = square_root(model.width_model.correlation)
+    rows_at_once = max(VALUES_AT_ONCE // (n * p), 16)
     hidden = [rng.standard_normal((n, len(b.covariance))) @ square_root(b.covariance) for b in state.beliefs]
     for first in range(0, len(U), rows_at_once):
         rows = slice(first, min(first + rows_at_once, len(U)))
@@ -78,19 +85,19 @@ def sampled_pieces(
         forecast = forecaster.advance(state, U[rows], row=row + first)
         paths = [e.model.deviations(x, ages, rng) for e, x in zip(forecaster.processes, hidden, strict=True)]
         scores = np.stack(paths, axis=-1) / np.sqrt(forecast.variance) @ mixing
-        terms = model.terms(forecast)[0][:, None]
-        deviation = reach(terms, model.envelope.factors(np.full((1, 1, p), NORMAL_95))).mean(axis=0)[0]
+        terms = model.width_model.terms(forecaster.conditions(forecast))[0][:, None]
+        deviation = distances(terms, model.width_model.factors(np.full((1, 1, p), NORMAL_95))).mean(axis=0)[0]
         members, share = _member_scores(model, forecast, places, deviation / NORMAL_95)
-        scores = apart * share * members + np.sqrt(1 - share**2) * scores
-        below, above = reach(terms, model.envelope.factors(np.abs(scores)))
-        distances = np.where(scores > 0, above, -below)
+        scores = with_members * share * members + np.sqrt(1 - share**2) * scores
+        below, above = distances(terms, model.width_model.factors(np.abs(scores)))
+        offsets = np.where(scores > 0, above, -below)
         # Updates, and the paper's band, move and stretch the runs as they do the edges.
-        (below,), (above,) = reach(terms, model.envelope.at(coverage)[:, None, None])
-        edges = steering.apply(model.edges(forecast, coverage))
+        (below,), (above,) = distances(terms, model.width_model.at(coverage)[:, None, None])
+        edges = steering.apply(model.calibrated(forecast, coverage))
         yield (
             rows,
             forecast,
-            edges.lower + (distances + below) * (edges.upper - edges.lower) / (below + above),
+            edges.lower + (offsets + below) * (edges.upper - edges.lower) / (below + above),
         )
 
 
@@ -102,7 +109,8 @@ def _member_scores(
     ensemble = model.forecaster.ensemble
     if not ensemble.members:
         return np.zeros(1), np.zeros(1)
-    chances, members = ensemble.probabilities, forecast.outputs[:, -len(ensemble.members) :]
+    chances = ensemble.probabilities
+    members = forecast.outputs[:, -len(ensemble.members) :]
     farthest = FARTHEST_MEMBER * model.forecaster.spread(forecast.outputs, forecast.middle)[:, None]
     away = np.clip(
         np.nan_to_num(members - ensemble.scatter_center(forecast.outputs, forecast.middle)[:, None]),

@@ -32,7 +32,8 @@ def fit_scale(
     `experiments` numbers each row's.
     """
     features = windows @ directions
-    middle, deviation = features.mean(axis=0), features.std(axis=0)
+    middle = features.mean(axis=0)
+    deviation = features.std(axis=0)
     gain = np.where(
         deviation > 1e-9 * np.abs(windows).max(axis=0) @ np.abs(directions), 1 / (deviation + 1e-300), 0
     )
@@ -47,7 +48,8 @@ def fit_scale(
         return np.column_stack([np.ones(len(rows)), bumps])
 
     sample = used[:: 1 + len(used) // MAX_ROWS]
-    labels, sampled = np.unique(blocks[used]), design(sample)
+    labels = np.unique(blocks[used])
+    sampled = design(sample)
     radii = np.array(
         [_radii_by_fold(sampled, column, sample, blocks, labels, experiments) for column in errors.T]
     )
@@ -99,7 +101,8 @@ def _radii_by_fold(
     A row counts by its experiment's mean error. Where a noisy and a quiet experiment have like
     signals, nothing tells a new run's kind, and the band must hold for the noisy one.
     """
-    size, known = np.abs(errors[~np.isnan(errors)]), ~np.isnan(errors[sample])
+    size = np.abs(errors[~np.isnan(errors)])
+    known = ~np.isnan(errors[sample])
     radii = np.tile(np.eye(design.shape[1])[0], (len(labels) + 1, 1))
     if not known.any() or not (largest := np.quantile(size, SPIKES)) > 0:
         return radii
@@ -120,7 +123,8 @@ def _radii_by_fold(
 
 def _radii(design: Floats, size: Floats, counts: Floats, ridge: float) -> Floats:
     """Non-negative least sizes, reweighted since an error's scatter grows with its size."""
-    weights, penalty = counts, np.diag(np.r_[1e-9, np.full(design.shape[1] - 1, ridge)])
+    weights = counts
+    penalty = np.diag(np.r_[1e-9, np.full(design.shape[1] - 1, ridge)])
     for _ in range(3):
         weighted = design * weights[:, None] / len(size)
         root = np.linalg.cholesky(weighted.T @ design + penalty)

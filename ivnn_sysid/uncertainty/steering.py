@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 from scipy import special
@@ -30,6 +31,11 @@ class Edges:
             self.center[rows], self.lower[rows], self.upper[rows], self.lead[rows], self.extrapolated[rows]
         )
 
+    @property
+    def stacked(self) -> Floats:
+        """The centre and both edges, shaped (time, 3, outputs)."""
+        return np.stack([self.center, self.lower, self.upper], axis=1)
+
     @classmethod
     def joined(cls, pieces: list["Edges"]) -> "Edges":
         if len(pieces) == 1:
@@ -46,14 +52,16 @@ class Steering:
     any distribution. Each batch is judged by the band from before it, as the user's was.
     """
 
-    middle: Floats  # of each output's trained range
-    extent: Floats
+    middle: Annotated[Floats, "outputs"]  # of each output's trained range
+    extent: Annotated[Floats, "outputs"]
     response_time: float
     coverage: float
-    moments: Floats  # (outputs, 2, 3): the normal equations of the shift
-    power: Floats  # of the errors, relative to what the calibrated band expects
-    feedback: Floats  # a logarithm
-    margin: Floats  # (2, outputs): for coverage=1.0, what the lower and upper edge need on top (step B1)
+    moments: Annotated[Floats, "outputs, 2, 3"]  # (outputs, 2, 3): the normal equations of the shift
+    power: Annotated[Floats, "outputs"]  # of the errors, relative to what the calibrated band expects
+    feedback: Annotated[Floats, "outputs"]  # a logarithm
+    margin: Annotated[
+        Floats, "2, outputs"
+    ]  # (2, outputs): for coverage=1.0, what the lower and upper edge need on top (step B1)
     longest_lead: float = 0.0
 
     @classmethod
@@ -116,10 +124,12 @@ class Steering:
         return steering
 
     def _after_batch(self, edges: Edges, Y: Floats) -> "Steering":
-        known, rate = ~np.isnan(Y), 1 - self.coverage
+        known = ~np.isnan(Y)
+        rate = 1 - self.coverage
         # The feedback must see its own effect, or it winds up over a long run.
         longest = max(self.longest_lead, float(edges.lead.max(where=known, initial=0)))
-        count, (middle, half) = known.sum(axis=0), replace(self, longest_lead=longest)._steered(edges)
+        count = known.sum(axis=0)
+        middle, half = replace(self, longest_lead=longest)._steered(edges)
         deviation = (edges.upper - edges.lower) / 2 / special.ndtri(1 - rate / 2)
         # One spike must not move the band, so an error counts up to four times the present scale.
         limit = 4 * np.sqrt(np.maximum(self.power, 1))
@@ -127,10 +137,8 @@ class Steering:
         whole = left + known * (middle - (edges.lower + edges.upper) / 2) / deviation
         terms = self._terms(edges) * (known / deviation)[..., None]
         moments = np.einsum("toi,toj->oij", terms, np.concatenate([terms, whole[..., None]], axis=-1))
-        kept, surplus = (
-            np.exp(-count / WIDTH_MEMORY),
-            np.sum(np.abs(Y - middle) > half, axis=0) - rate * count,
-        )
+        kept = np.exp(-count / WIDTH_MEMORY)
+        surplus = np.sum(np.abs(Y - middle) > half, axis=0) - rate * count
         return replace(
             self,
             moments=self.moments * np.exp(-count / SHIFT_MEMORY)[:, None, None] + moments,

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Annotated
 
 import numpy as np
 
 from ..data.arrays import Flags, Floats
 from ..data.experiments import middle_and_extent
+from ..numerics.branch_free import also_on_symbols, select
 from ..numerics.compiling import compiled_strictly
 
 MARGIN = 0.05  # of an axis's trained span: so far beyond the data still counts as inside
@@ -24,16 +26,17 @@ class Support:
     d into it, column c of the band may be wrong by `effects[h, c] * d * (1 + d)`: by a slope, and a bend.
     """
 
-    axes: Floats
-    bounds: Floats
-    effects: Floats
+    axes: Annotated[Floats, "holes, signals"]
+    bounds: Annotated[Floats, "holes, 2"]
+    effects: Annotated[Floats, "holes, columns"]
 
     @classmethod
     def of(cls, signals: Floats, effects: Floats, gaps: bool = True) -> "Support":
         """`effects` (signals, columns) is the error that one range of each signal may bring."""
         middle, extent = middle_and_extent(signals)
         moving = np.nanmax(signals, axis=0) - np.nanmin(signals, axis=0) == extent
-        levels, unit = (signals - middle) / extent, np.eye(len(extent))
+        levels = (signals - middle) / extent
+        unit = np.eye(len(extent))
         directions = [*unit, *(_thin_mixes(levels * moving) if gaps else ())]
         holes = [(axis, hole) for axis in directions for hole in _holes(levels, axis, gaps)]
         axes = np.array([axis for axis, _ in holes]).reshape(len(holes), len(extent))
@@ -62,13 +65,14 @@ class Support:
         return np.asarray(np.isinf(self.bounds).any(axis=1))
 
     def judge(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-        """For each box of signals: how deep in a hole it reaches, and the allowance (rows, columns)."""
+        """For each box of signals: how deep in a hole it reaches, and the errors (rows, columns)."""
         return _judge(self.axes, self.bounds, self.effects, lower, upper)
 
 
 def _thin_mixes(levels: Floats) -> list[Floats]:
     """Principal directions catch signals that moved together, and pairs catch a corner never visited."""
-    moving, unit = np.flatnonzero(levels.any(axis=0)), np.eye(levels.shape[1])
+    moving = np.flatnonzero(levels.any(axis=0))
+    unit = np.eye(levels.shape[1])
     if len(moving) < 2:
         return []
     principal = np.linalg.eigh(np.cov(levels[:, moving].T))[1].T @ unit[moving]
@@ -88,11 +92,13 @@ def _holes(levels: Floats, axis: Floats, gaps: bool) -> list[tuple[float, float]
     return [(-np.inf, seen[0] - margin), *inner, (seen[-1] + margin, np.inf)]
 
 
+@also_on_symbols
 @compiled_strictly
 def _judge(
     axes: Floats, bounds: Floats, effects: Floats, lower: Floats, upper: Floats
 ) -> tuple[Floats, Floats]:
-    distance, allowance = np.zeros(len(lower)), np.zeros((len(lower), effects.shape[1]))
+    distance = np.zeros(len(lower))
+    extrapolation = np.zeros((len(lower), effects.shape[1]))
     for t in range(len(lower)):
         for h in range(len(axes)):
             least = most = 0.0
@@ -101,9 +107,9 @@ def _judge(
                     a, b = axes[h, c] * lower[t, c], axes[h, c] * upper[t, c]
                     least, most = least + min(a, b), most + max(a, b)
             depth = min(most - bounds[h, 0], bounds[h, 1] - least, (bounds[h, 1] - bounds[h, 0]) / 2)
-            if depth > 0:
-                distance[t] = max(distance[t], depth)
-                for c in range(effects.shape[1]):
-                    if effects[h, c]:
-                        allowance[t, c] = max(allowance[t, c], effects[h, c] * depth * (1 + depth))
-    return distance, allowance
+            depth = select(depth > 0, depth, 0.0)
+            distance[t] = max(distance[t], depth)
+            for c in range(effects.shape[1]):
+                if effects[h, c]:
+                    extrapolation[t, c] = max(extrapolation[t, c], effects[h, c] * depth * (1 + depth))
+    return distance, extrapolation

@@ -45,25 +45,29 @@ class Transient:
         steps, dead = response.steps[..., output], response.dead_times[:, output]
         power = np.max(steps**2, axis=1)
         first = max(int(dead[np.argmax(power)]) - 1, 0) if len(dead) else 0
-        free, misses = response.free[:, first:, output], response.misses[:, first:, output]
+        free = response.free[:, first:, output]
+        misses = response.misses[:, first:, output]
         if not np.abs(free).max(initial=0.0) > 1e-9 * extent:
             return cls.none()
         _, singular, basis = np.linalg.svd(free, full_matrices=False)
         basis = basis[: min(np.count_nonzero(singular > VISIBLE * singular[0]), MOST_MODES)].T
         A, turn = schur(np.linalg.lstsq(basis[:-1], basis[1:], rcond=1e-6)[0])
-        A, C = (
-            _within(A, np.exp(-0.5 / response.time if response.settles else response.growth)),
-            basis[0] @ turn,
+        A = _within(
+            A, np.exp(-0.5 / response.time if response.stability.settles else response.stability.growth)
         )
+        C = basis[0] @ turn
         seen = [C]
         for _ in range(free.shape[1] - 1):
             seen.append(seen[-1] @ A)
         observability = np.array(seen)
         starts, wrong = (np.linalg.lstsq(observability, runs.T, rcond=VISIBLE)[0] for runs in (free, misses))
-        whole, explained = np.mean(response.free[:, 0, output] ** 2), np.mean((C @ starts) ** 2)
+        whole = np.mean(response.free[:, 0, output] ** 2)
+        explained = np.mean((C @ starts) ** 2)
         scatter = starts @ starts.T / len(free) * np.clip(whole / (explained + 1e-300), 1, 100)
         level = scatter @ C / np.sqrt(C @ scatter @ C + 1e-300)
-        initial = (np.outer(level, level) + wrong @ wrong.T / len(free)) * (1 if response.settles else LATER)
+        initial = (np.outer(level, level) + wrong @ wrong.T / len(free)) * (
+            1 if response.stability.settles else LATER
+        )
         pulses = [np.diff(step, prepend=0)[at : at + len(seen)] for step, at in zip(steps, dead, strict=True)]
         columns = [np.linalg.lstsq(observability[: len(p)], p, rcond=VISIBLE)[0] for p in pulses]
         drive = np.array(columns).T if power.any() else starts
@@ -90,7 +94,8 @@ def _changed_shares(data: Experiments, dead_times: Ints) -> Floats:
 
 def _within(A: Floats, radius: float) -> Floats:
     """A real Schur form with its poles pulled to `radius` at most."""
-    A, first = A.copy(), 0
+    A = A.copy()
+    first = 0
     while first < len(A):
         block = slice(first, first + (2 if first + 1 < len(A) and A[first + 1, first] else 1))
         A[block, block] /= max(np.abs(np.linalg.eigvals(A[block, block])).max() / radius, 1.0)

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
 from ..data.arrays import Flags, Floats, Ints
+from ..numerics.branch_free import also_on_symbols
 from ..numerics.compiling import compiled
 
 
@@ -18,13 +20,14 @@ class Window:
     """
 
     lags: int
-    direct: Flags
+    direct: Annotated[Flags, "inputs"]
     n_outputs: int
 
     @cached_property
     def cells(self) -> tuple[Ints, Ints]:
         """Each column's row, from the oldest, and its signal."""
-        m, M = len(self.direct), self.lags
+        m = len(self.direct)
+        M = self.lags
         cells = [(row, c) for row in range(M + 1) for c in range(m)]
         cells += [(row, m + o) for row in range(M) for o in range(self.n_outputs)]
         rows, signals = np.array(cells, dtype=np.int64).T
@@ -59,10 +62,13 @@ class Window:
         return _slide(*self.cells, history, U, Y)
 
 
+@also_on_symbols
 @compiled
 def _slide(rows: Ints, signals: Ints, history: Floats, U: Floats, Y: Floats) -> Floats:
-    (lags, width), (length, m) = history.shape, U.shape
-    table, windows = np.empty((lags + length, width)), np.empty((length, len(rows)))
+    lags, width = history.shape
+    length, m = U.shape
+    table = np.empty((lags + length, width))
+    windows = np.empty((length, len(rows)))
     for t in range(lags + length):
         for c in range(width):
             table[t, c] = history[t, c] if t < lags else U[t - lags, c] if c < m else Y[t - lags, c - m]

@@ -98,7 +98,7 @@ def test_a_true_integrator_outlasts_the_cancelled_one():
 )
 def test_a_pole_that_does_not_cancel_is_known_to_be_unstable(system, form):
     model = IntervalPredictor(form(system), dt=DT).fit(U, response(1 / (s + 2)))
-    assert model.forecaster_.growth > 0.49 * DT  # the poles are at 1 and 0.5
+    assert model.forecaster_.stability.growth > 0.49 * DT  # the poles are at 1 and 0.5
 
 
 @pytest.mark.parametrize("container", [list, tuple, lambda parts: [FrozenEstimator(part) for part in parts]])

@@ -7,8 +7,7 @@ from sklearn.linear_model import Ridge
 
 from ivnn_sysid import IntervalPredictor, RegressorNARX
 from ivnn_sysid.data.channels import read_training, read_update
-from ivnn_sysid.data.interpolated_rows import interpolated_rows
-from ivnn_sysid.data.resolution import resolution
+from ivnn_sysid.data.interpolated_rows import interpolated_rows, resolution
 
 ROWS, POLE = np.arange(1000), np.exp(-0.1)
 LOGGERS = {

@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 
 from ivnn_sysid import IntervalPredictor, NeuralNARX, RegressorNARX
 from ivnn_sysid.cli import app
-from ivnn_sysid.export import recorded_systems
 from ivnn_sysid.export.c_source import identifier
+from ivnn_sysid.systems import one_step
 
 
 @pytest.fixture(scope="module")
@@ -68,8 +68,8 @@ def test_a_recording_that_is_wrong_outside_the_data_is_never_used(around, level,
 @pytest.mark.parametrize("bounds", [True, False])
 def test_the_exports_own_check_reaches_outside_the_data(lag_plant, monkeypatch, bounds):
     model = IntervalPredictor(RegressorNARX(Ridge(1e-3), [1], 1), cv=2).fit(*lag_plant(0, 200))
-    right = recorded_systems._polynomial
-    monkeypatch.setattr(recorded_systems, "_polynomial", lambda *given: np.minimum(right(*given), 14.0))
+    right = one_step.polynomial_at
+    monkeypatch.setattr(one_step, "polynomial_at", lambda *given: np.minimum(right(*given), 14.0))
     with pytest.raises(ValueError, match="does not give what the model does"):
         model.to_casadi(bounds=bounds)
 

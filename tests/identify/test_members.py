@@ -30,7 +30,7 @@ def test_a_noisy_step_test_leaves_the_dead_time_open():
     u = np.r_[np.zeros(100), np.ones(500)]
     clean = lfilter([0] * 4 + [0.01 * 0.1], np.convolve([1, -0.99], [1, -0.9]), u)
     model = IntervalPredictor(random_state=0).fit(u, clean + 0.02 * np.random.default_rng(0).normal(size=600))
-    draws = [system.members[0].structure for system in model.forecaster_.ensemble.posterior.systems]
+    draws = [system.members[0].structure for system in model.forecaster_.ensemble.draws]
     assert len({shape.depth for shape in draws}) > 3
     gains = step_responses(model, [0.0], [1.0], 3000)[-1]
     low, high = model.linearize(0.5).to_frame().iloc[0][["lower", "upper"]]

@@ -29,18 +29,26 @@ def one(*values):
 
 SHAPES = Shapes(
     *one(POLE, WHITE, SLOW, COLOUR, 0, 0, 100, 0.1), one(DELAY), one(*LAGS)[:, None],
-    one(*RESONANCE)[:, None], one(5), one(1), one(2), one(BEND), one(0, 0)[:, None], one(0),
+    one(*RESONANCE)[:, None], one(0), one(5), one(1), one(2), one(BEND), one(0, 0)[:, None], one(0),
     np.zeros((1, 1, 1)),
 )  # fmt: skip
 
 
-def regressors(u, y):
+SLOW_PATH = replace(SHAPES, resonance=one(0, 0)[:, None], slow_pole=one(0.95))
+BOTH = pytest.mark.parametrize("shapes", [SHAPES, SLOW_PATH], ids=["resonance", "slow path"])
+
+
+def regressors(shapes, u, y):
     """The effect on the output of each linear weight, from rest, by SciPy's filters."""
     w = lfilter([0, 0, 0.75, 0.25], [1], u + BEND * u**2)
     for pole in LAGS:
         w = lfilter([1 - pole], [1, -pole], w)
-    w = lfilter([1 + sum(RESONANCE)], [1, *RESONANCE], w)
-    pushes = [w, lfilter([1, -1], [1], w), lfilter([1, -2, 1], [1], w), np.ones(len(u)), y**2]
+    if shapes is SLOW_PATH:
+        v = lfilter([0.05], [1, -0.95], w) - w
+    else:
+        w = lfilter([1 + sum(RESONANCE)], [1, *RESONANCE], w)
+        v = lfilter([1, -2, 1], [1], w)
+    pushes = [w, lfilter([1, -1], [1], w), v, np.ones(len(u)), y**2]
     effects = [lfilter([0, 1], [1, -POLE], push) for push in pushes]
     return np.column_stack([*effects[:3], u, *effects[3:]])
 
@@ -51,20 +59,21 @@ def data():
     return Experiments(u[:, None], y[:, None], np.array([0, ROWS]))
 
 
-def test_the_filter_gives_the_normal_likelihood(data):
+@BOTH
+def test_the_filter_gives_the_normal_likelihood(data, shapes):
     u, y, t = data.U[:, 0], data.Y[:, 0], np.arange(ROWS)
     through = np.tril(POLE ** np.abs(t[:, None] - t - 1.0), -1)
     load = WHITE**2 * np.eye(ROWS) + SLOW**2 * COLOUR ** np.abs(t[:, None] - t)
     noise = np.eye(ROWS) + through @ load @ through.T + 100**2 * np.outer(POLE**t, POLE**t)
-    X = regressors(u, y) * weight_sizes(SHAPES, 1)
+    X = regressors(shapes, u, y) * weight_sizes(shapes, 1)
     hessian = X.T @ np.linalg.solve(noise, X) + np.eye(6)
     left = y @ np.linalg.solve(noise + X @ X.T, y)
     likelihood = Likelihood(data, DIRECT)
     tempered = likelihood.tempering * (np.linalg.slogdet(noise)[1] + (ROWS - 1) * np.log(left))
 
-    found = likelihood.regression(SHAPES)
+    found = likelihood.regression(shapes)
     assert found.evidence[0] == pytest.approx(-(np.linalg.slogdet(hessian)[1] + tempered) / 2, rel=1e-5)
-    mean = weight_sizes(SHAPES, 1) * np.linalg.solve(hessian, X.T @ np.linalg.solve(noise, y))
+    mean = weight_sizes(shapes, 1) * np.linalg.solve(hessian, X.T @ np.linalg.solve(noise, y))
     np.testing.assert_allclose(found.mean, mean, rtol=1e-3, atol=1e-5)
 
 
@@ -78,16 +87,17 @@ def test_a_plant_at_rest_is_one_that_has_long_had_its_first_input(data):
     np.testing.assert_allclose(at_rest.mean, long.mean, atol=1e-6)
 
 
-def test_a_draw_runs_as_its_equations_say(data):
+@BOTH
+def test_a_draw_runs_as_its_equations_say(data, shapes):
     weights = np.array([0.02, -0.05, 0.1, 0.3, 0.01, -0.04])
     problem = Problem(data, np.array([0, 0]), np.zeros(2), np.ones(2))
     model = Mixture.of(
-        as_recursion(problem, DIRECT, Draws(np.zeros((1, 0)), SHAPES, weights[None], one(1)[0], one(1)), 0)
+        as_recursion(problem, DIRECT, Draws(np.zeros((1, 0)), shapes, weights[None], one(1)[0], one(1)), 0)
     )
     u = np.r_[0, data.U[1:, 0]]
     y = model.run(np.zeros((1, model.n_states)), u[None, :, None].copy())[0][0, :, 0]
     first = weights[4] * POLE ** np.arange(ROWS)  # the constant acts on the first row too
-    np.testing.assert_allclose(y, regressors(u, y) @ weights + first, atol=1e-12)
+    np.testing.assert_allclose(y, regressors(shapes, u, y) @ weights + first, atol=1e-12)
 
 
 def test_a_dead_zone_runs_and_is_filtered_as_an_input_without_its_middle(data):

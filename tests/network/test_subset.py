@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ivnn_sysid.network.subset import independent_columns
+from ivnn_sysid.network.complexity import independent_columns
 
 
 def test_copies_sums_and_constants_go_in_any_units():

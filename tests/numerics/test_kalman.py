@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ivnn_sysid.numerics.kalman import RESTART, StateSpace, square_root
+from ivnn_sysid.numerics.kalman import StateSpace, square_root
 
 ROWS = 14
 
@@ -41,11 +41,11 @@ def test_the_filter_conditions_on_the_measured_rows(model, lead):
 
 
 def test_a_restart_forgets_and_a_lost_series_harms_no_other(model):
-    Y, ages = np.random.default_rng(0).normal(size=(6, 2)), np.array([RESTART, 1, 2, 3, 4, 5])
+    Y, ages = np.random.default_rng(0).normal(size=(6, 2)), np.arange(6)
     alone = model.filter(model.prior(2), Y, np.ones(6, bool), ages)
     twice = np.vstack([Y + 5, Y])
     twice[7, 1] = np.inf
-    means, variances = model.filter(model.prior(2), twice, np.ones(12, bool), np.tile(ages, 2))
+    means, variances = model.filter(model.prior(2), twice, np.ones(12, bool), np.tile(ages, 2), restart=True)
     np.testing.assert_allclose([means[6:, 0], variances[6:]], [alone[0][:, 0], alone[1]])
     assert np.isfinite(means).all()
 

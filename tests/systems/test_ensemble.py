@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 from scipy.stats import norm
 
 from ivnn_sysid.data.experiments import Experiments
-from ivnn_sysid.systems.ensemble import Ensemble
+from ivnn_sysid.systems.ensemble import Ensemble, KeptModel, RefittedModel
 from ivnn_sysid.systems.linear import Linear
 from ivnn_sysid.systems.response import Response
 from ivnn_sysid.systems.start import StartPrior, estimate_start
@@ -19,8 +19,8 @@ SHARP = np.zeros(1)
 BLOCKS = np.array([-1, 0, 1, 2, 7])
 
 
-def ensemble_of(weights, **more):
-    return Ensemble(
+def ensemble_of(weights, kind=Ensemble, **more):
+    return kind(
         (None,) * (3 * len(weights)), np.array(weights), BLOCKS, np.zeros(1), np.full(1, 50.0), **more
     )
 
@@ -63,7 +63,7 @@ def test_a_diverged_member_leaves_the_centre_and_widens_the_spread():
 
 
 def test_a_kept_model_gets_the_optimism_of_its_copies_and_not_their_bias():
-    ensemble = ensemble_of([[1.0]], nominal="kept", optimism=np.array([0.5]))
+    ensemble = ensemble_of([[1.0]], KeptModel, nominal="kept", optimism=np.array([0.5]))
     outputs = np.array([[[10.0], [1.0], [0.0], [0.0]]])
     assert ensemble.held_out(outputs, np.array([1])) == 10.5
     assert ensemble.spread(outputs, ensemble.center(outputs), SHARP) == pytest.approx(4 / 3 / 3**4)
@@ -71,7 +71,7 @@ def test_a_kept_model_gets_the_optimism_of_its_copies_and_not_their_bias():
 
 @pytest.mark.parametrize("far", [1e200, np.nan])
 def test_copies_that_all_run_away_from_a_kept_model_count_as_two_ranges_off(far):
-    ensemble = ensemble_of([[1.0]], nominal="kept", optimism=np.array([0.5]))
+    ensemble = ensemble_of([[1.0]], KeptModel, nominal="kept", optimism=np.array([0.5]))
     outputs = np.array([[[1.0], [far], [far], [-far]]])
     assert ensemble.spread(outputs, ensemble.center(outputs), SHARP) == pytest.approx(4 / 3 * 100)
 
@@ -121,11 +121,11 @@ def test_the_transient_has_the_poles_and_the_scatter_of_the_plant():
     U = rng.normal(size=(3000, 1))
     Y = plant.run(np.zeros((1, 2)), U[None])[0][0] + 0.01 * rng.normal(size=(3000, 1))
     data = Experiments(U, Y, np.array([0, 3000]))
-    response = Response.of(Ensemble.alone(with_start(plant, data), data), data, 50)
+    response = Response.of(RefittedModel.alone(with_start(plant, data), data), data, 50)
     transient = Transient.of(response, 0, data, np.ptp(Y))
     assert np.poly(transient.A) == pytest.approx(np.poly(plant.A), abs=1e-6)
     assert transient.C @ transient.scatter @ transient.C == pytest.approx(Y.var(), rel=0.5)
-    assert (response.settles, response.direct.tolist(), response.dead_times.tolist()) == (
+    assert (response.stability.settles, response.direct.tolist(), response.dead_times.tolist()) == (
         True,
         [False],
         [[2]],

@@ -39,8 +39,8 @@ class Curve:
     0.140625
     """
 
-    span: tuple[float, float]
-    bounds: tuple[float, float]
+    span: Any
+    bounds: Any
     knots: int = 9
     smoothing: float = 1e-2
 
@@ -56,7 +56,7 @@ class Curve:
     @property
     def positions(self) -> Floats:
         """Where the knots lie."""
-        return np.linspace(*self.span, self.knots)
+        return np.linspace(self.span[0], self.span[1], self.knots)
 
     def __call__(self, x: Any, values: Any) -> Any:
         """The curve at `x`. `values` are (knots,), or (knots, runs) for a whole population."""
@@ -97,7 +97,8 @@ def interpolate(values: Floats, share: float) -> float:
 
 def _piece_by_piece(values: Any, share: Any) -> Any:
     """`interpolate` with no index that depends on `share`: the sum of what each piece has risen."""
-    last, cubic = len(values) - 1, getattr(_cubic, "py_func", _cubic)
+    last = len(values) - 1
+    cubic = getattr(_cubic, "py_func", _cubic)
     rises = (cubic(values, i, np.clip(share * last - i, 0, 1)) - values[i] for i in range(last))
     return values[0] + sum(rises)
 

@@ -1,12 +1,14 @@
 """A white box plus a Gaussian process on what it leaves unexplained."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ...data.arrays import Floats
 from ...data.experiments import Experiments, fill_gaps
 from ...systems.gaussian import GaussianSimulator
+from ...systems.protocol import Step
 from ..gaussian_search import Settings, identify_gaussian
 from .white_box import WhiteBoxSimulator
 
@@ -54,6 +56,12 @@ class GreyBoxSimulator:
         outputs, inputs = _split(shown, U, self.process.shape.n_outputs, self.sees_states)
         residuals, past = self.process.run(states[:, n:], inputs)
         return outputs + residuals, np.hstack([after, past])
+
+    def step(self, x: Any, u: Any) -> Step:
+        own, past = np.split(x, [self.white.n_states])
+        y, after = self.white.step(own, u)
+        residuals, past = self.process.step(past, np.concatenate([u, y, own]) if self.sees_states else u)
+        return y + residuals, np.concatenate([after, past])
 
     def one_step(self, U: Floats, Y: Floats, warmup: int) -> Floats:
         """The rows of one experiment after `warmup`: the white box runs free, and the process is given

@@ -68,7 +68,8 @@ class Objective:
 
     def run(self, points: Floats, states: bool = False) -> Floats:
         """The outputs (points, rows, p), followed if asked by the states."""
-        first, count = self.initial_states(points), len(points)
+        first = self.initial_states(points)
+        count = len(points)
         values = {p.name: p.values(points) for p in self.parameters}
         results = np.empty((count, len(self.data), len(self.size) + states * first.shape[2]))
         for members, rows, inside in self._batches:
@@ -140,13 +141,17 @@ class Objective:
 
         An initial state moves only its own experiment, so one run serves that state in all of them.
         """
-        k, (experiments, n), p = self.n_shared, self.box.low.shape, len(self.size)
+        k = self.n_shared
+        experiments, n = self.box.low.shape
+        p = len(self.size)
         nudges = np.where(point > 0.5, -NUDGE, NUDGE)
-        points, columns = np.tile(point, (1 + k + n, 1)), np.arange(len(point))
+        points = np.tile(point, (1 + k + n, 1))
+        columns = np.arange(len(point))
         points[1 + np.r_[np.arange(k), k + np.tile(np.arange(n), experiments)], columns] += nudges
         errors = self.errors(points).reshape(len(points), -1)
         changes = np.where((errors[1:] == LOST) | (errors[0] == LOST), 0.0, errors[1:] - errors[0]).T
-        rough, norm = self._roughness(points[: 1 + k]), np.linalg.norm(errors[0])
+        rough = self._roughness(points[: 1 + k])
+        norm = np.linalg.norm(errors[0])
         own = n * np.arange(experiments).repeat(self.data.lengths * p)[:, None] + np.arange(n)
         by_state = sparse.csr_array(
             ((changes[:, k:] / nudges[k + own]).ravel(), own.ravel(), n * np.arange(len(own) + 1)),
@@ -182,7 +187,8 @@ class Objective:
         lengths, batches = self.data.lengths, []
         classes = np.log2(lengths.max() / lengths).astype(int)
         for members in (np.flatnonzero(classes == c) for c in np.unique(classes)):
-            ages, last = np.arange(lengths[members].max()), lengths[members, None] - 1
+            ages = np.arange(lengths[members].max())
+            last = lengths[members, None] - 1
             batches.append((members, self.data.edges[members, None] + np.minimum(ages, last), ages <= last))
         return batches
 
@@ -190,15 +196,21 @@ class Objective:
 def _state_box(stepper: Stepper, limits: Floats, data: Experiments, size: Floats) -> StateBox:
     """Without bounds, a state that is an output is sought near its measurement, and others round their
     typical value, or round zero."""
-    n, middle = stepper.n_states, np.nanmean(data.Y, axis=0)
+    n = stepper.n_states
+    middle = np.nanmean(data.Y, axis=0)
     first = np.array([fill_gaps(data.Y[span], middle)[0] for span in data.spans])
-    center, reach = np.zeros((len(first), n)), np.full(n, 2 * np.nanmax(np.abs(data.Y)) or 1.0)
+    center = np.zeros((len(first), n))
+    half_width = np.full(n, 2 * np.nanmax(np.abs(data.Y)) or 1.0)
     for state in np.flatnonzero(~np.isnan(limits[2])):
-        center[:, state], reach[state] = limits[2, state], abs(limits[2, state]) / 2 or reach[state]
+        center[:, state] = limits[2, state]
+        half_width[state] = abs(limits[2, state]) / 2 or half_width[state]
     probes = np.random.default_rng(0).uniform(0.1, 1.0, (2, n))
     outputs = stepper.output(probes, data.U[[0, -1]])
     for state, output in np.argwhere((probes[:, :, None] == outputs[:, None]).all(axis=0)):
-        center[:, state], reach[state] = first[:, output], size[output] / 4
+        center[:, state] = first[:, output]
+        half_width[state] = size[output] / 4
     bounded = ~np.isnan(limits[0])
-    low = np.where(bounded, limits[0], center - reach)
-    return StateBox(low, np.where(bounded, limits[1] - limits[0], 2 * reach) + np.zeros(low.shape), bounded)
+    low = np.where(bounded, limits[0], center - half_width)
+    return StateBox(
+        low, np.where(bounded, limits[1] - limits[0], 2 * half_width) + np.zeros(low.shape), bounded
+    )

@@ -23,7 +23,8 @@ def evolve(cost: Cost, population: Floats, generations: int, rng: np.random.Gene
 
 def quantum_swarm(cost: Cost, population: Floats, generations: int, rng: np.random.Generator) -> Floats:
     """QPSO (Sun, Feng and Xu, 2004), with the mean best position and a contraction from 1 to 0.5."""
-    best, lowest = population.copy(), cost(population)
+    best = population.copy()
+    lowest = cost(population)
     for contraction in np.linspace(1.0, 0.5, generations):
         share = rng.random(best.shape)
         attractor = share * best + (1 - share) * best[lowest.argmin()]

@@ -22,7 +22,7 @@ START_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class Search:
+class GlobalSearch:
     """`starts` is how many points are polished: the search's best, and the best of its first population."""
 
     optimiser: str
@@ -32,7 +32,7 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Run:
+class SearchResult:
     point: Floats
     cost: float
     search_nmse: float  # before the polish, on the rows that were searched
@@ -43,9 +43,12 @@ def prepared(objective: Objective, refine: bool) -> Objective:
 
     With `refine`, take enough substeps for most of the search space, roughly.
     """
-    rng, data, stepper = np.random.default_rng(0), objective.data, objective.stepper
+    rng = np.random.default_rng(0)
+    data = objective.data
+    stepper = objective.stepper
     points = rng.random((PROBES, len(objective.guess)))
-    X, U = objective.initial_states(points)[:, 0], data.U[rng.integers(len(data), size=PROBES)]
+    X = objective.initial_states(points)[:, 0]
+    U = data.U[rng.integers(len(data), size=PROBES)]
     errors = []
     for point, x, u in zip(points, X, U, strict=True):
         try:
@@ -80,23 +83,28 @@ def _rough_substeps(objective: Objective, X: Floats, U: Floats) -> int:
     return substeps
 
 
-def run_search(objective: Objective, search: Search, seed: np.random.SeedSequence) -> Run:
-    rng, data, k = np.random.default_rng(seed), objective.data, objective.n_shared
+def run_search(objective: Objective, search: GlobalSearch, seed: np.random.SeedSequence) -> SearchResult:
+    rng = np.random.default_rng(seed)
+    data = objective.data
+    k = objective.n_shared
     measurements = np.add.reduceat(np.sum(~np.isnan(data.Y), axis=1), data.edges[:-1])
     chosen = np.argsort(-measurements, kind="stable")[:SEARCH_EXPERIMENTS]
     part = objective.part(chosen, _share(data, chosen))
-    free, guess = part.searched(curves=not search.starts), part.guess
+    free = part.searched(curves=not search.starts)
+    guess = part.guess
 
     def whole(members: Floats) -> Floats:
         points = np.tile(guess, (len(members), 1))
         points[:, free] = members
         return points
 
-    best, others = guess, np.empty((0, len(guess)))
+    best = guess
+    others = np.empty((0, len(guess)))
     if free.any():
         first = qmc.LatinHypercube(int(free.sum()), seed=rng).random(search.population)
         found = OPTIMISERS[search.optimiser](lambda m: part.costs(whole(m)), first, search.generations, rng)
-        best, others = whole(found[None])[0], whole(first)
+        best = whole(found[None])[0]
+        others = whole(first)
     search_nmse = part.nmse(best)
     if search.starts:
         starts = (
@@ -111,7 +119,7 @@ def run_search(objective: Objective, search: Search, seed: np.random.SeedSequenc
         point = objective.with_best_states(point, rng)
     if search.starts:
         point = objective.polished(point, ITERATIONS)
-    return Run(point, float(objective.costs(point[None])[0]), search_nmse)
+    return SearchResult(point, float(objective.costs(point[None])[0]), search_nmse)
 
 
 def _share(data: Experiments, chosen: np.ndarray) -> int:
@@ -122,7 +130,8 @@ def _share(data: Experiments, chosen: np.ndarray) -> int:
 
 def sampled_states(objective: Objective, point: Floats) -> tuple[Floats, Sample]:
     """Stretches of the training data, with the states of the fitted run through them."""
-    data, run = objective.data, objective.run(point[None], states=True)[0]
+    data = objective.data
+    run = objective.run(point[None], states=True)[0]
     if not np.isfinite(run).all():
         raise ValueError(
             "No parameters were found for which the run stays finite: the best gives NaN or inf at row "
@@ -133,7 +142,7 @@ def sampled_states(objective: Objective, point: Floats) -> tuple[Floats, Sample]
     return np.ascontiguousarray(states), Sample.of(data, START_ROWS)
 
 
-def refined(objective: Objective, run: Run, polish: bool) -> tuple[Objective, Run]:
+def refined(objective: Objective, run: SearchResult, polish: bool) -> tuple[Objective, SearchResult]:
     """Add substeps until the fitted system's integration has converged, so that it biases no parameter."""
     while True:
         fitted = replace(objective.stepper, params=objective.params(run.point))

@@ -35,7 +35,8 @@ class _Herd(KrillHerd):
 
         NiaPy 2.7 sums this vector to one number and adds a constant, so its herd drifts into a corner.
         """
-        costs, offsets = population_fitness, population - population[i]
+        costs = population_fitness
+        offsets = population - population[i]
         distances = np.linalg.norm(offsets, axis=1)
         gains = (costs[i] - costs) / (costs[worst_index] - costs[best_index] + TINY)
         pulls = gains[:, None] * offsets / (distances[:, None] + TINY)

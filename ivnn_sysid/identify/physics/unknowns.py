@@ -52,7 +52,9 @@ def declared_params(system: Any) -> dict[str, Any]:
 def read_bounds(system: Any, bounds: Any) -> tuple[Parameter, ...]:
     if not isinstance(bounds, Mapping) or not bounds:
         raise ValueError(f"bounds must be a dict such as {{'mass': (0.1, 5)}}, not {bounds!r}.")
-    declared, parameters, first = declared_params(system), [], 0
+    declared = declared_params(system)
+    parameters = []
+    first = 0
     for name, bound in bounds.items():
         if name not in declared:
             advice = (
@@ -64,7 +66,8 @@ def read_bounds(system: Any, bounds: Any) -> tuple[Parameter, ...]:
                 f"bounds names {name!r}, which is not a parameter of the system. Its parameters are "
                 f"{list(declared)}. {advice}"
             )
-        curve, shape = bound if isinstance(bound, Curve) else None, np.shape(declared[name])
+        curve = bound if isinstance(bound, Curve) else None
+        shape = np.shape(declared[name])
         if curve is not None and shape != (curve.knots,):
             raise ValueError(
                 f"{name!r} is a curve with {curve.knots} knots, so the system's params[{name!r}] must be "
@@ -79,7 +82,8 @@ def read_bounds(system: Any, bounds: Any) -> tuple[Parameter, ...]:
 
 def read_state_bounds(system: Any, initial_state: Any, x0: Any) -> Floats:
     """The low and the high bounds and the typical values (3, n), with NaN where none is given."""
-    labels, limits = system.state_labels, np.full((3, system.nstates), np.nan)
+    labels = system.state_labels
+    limits = np.full((3, system.nstates), np.nan)
     if initial_state is not None and not isinstance(initial_state, Mapping):
         raise ValueError(f"initial_state must be a dict with keys from {labels}, not {initial_state!r}.")
     for name, bound in (initial_state or {}).items():

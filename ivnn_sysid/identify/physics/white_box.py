@@ -1,7 +1,7 @@
 """A fitted white box as a simulator, with or without its hidden states among the outputs."""
 
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from ...data.arrays import Floats
 from ...data.experiments import Experiments
 from ...data.record import counted
 from ...systems.control_stepping import Stepper
+from ...systems.protocol import Step
 from ...systems.start_prior import Started
 from .objective import Objective
 from .search import ITERATIONS
@@ -23,7 +24,7 @@ class WhiteBoxSimulator:
     """
 
     plant: Started
-    initial_states: Floats
+    initial_states: Annotated[Floats, "experiments, states"]
     state_limits: Floats
     trained_on: Experiments
     runs: dict[str, Floats]
@@ -62,6 +63,9 @@ class WhiteBoxSimulator:
     def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
         outputs, path = self.stepper.simulate(states, U)
         return self._shown(outputs, path[:, :-1]), path[:, -1].copy()
+
+    def step(self, x: Any, u: Any) -> Step:
+        return self.plant.step(x, u)
 
     def start(self, U: Floats, Y: Floats) -> tuple[Floats, Floats]:
         return self.run(self.plant.first_states(U, Y), U)

@@ -11,6 +11,7 @@ from ...data.blocks import measured_after, typical_length, warmup_length
 from ...data.experiments import Experiments
 from ...numerics.statistics import correlation_time
 from ...systems.ensemble import free_run_errors
+from ...systems.protocol import run_held
 from ...systems.recursion import Mixture, Recursion
 from ..linear_search import DeadTimes
 from ..problem import Problem
@@ -63,12 +64,14 @@ class ProcessModels:
 
         `direct` marks the moving inputs that may act within the sample.
         """
-        whole, at_once = Problem.within_unit_range(data), np.flatnonzero(direct)
+        whole = Problem.within_unit_range(data)
+        at_once = np.flatnonzero(direct)
         swing = correlation_time(whole.data.Y - np.nanmean(whole.data.Y))
         sample = whole.thinned(int(np.clip(SWINGS * swing, USUAL_ROWS / len(direct), MOST_ROWS)))
         draws = draw_posterior(sample, at_once, patience, np.random.default_rng(seed))
         draws = draws[np.arange(max(DRAWS, count))]
-        shapes, m = replace(draws.shapes, before=inputs_before(draws.points, whole)), len(direct)
+        shapes = replace(draws.shapes, before=inputs_before(draws.points, whole))
+        m = len(direct)
         before = data.U[data.edges[:-1]]
         before[:, whole.source[:m]] = whole.offset[:m] + whole.scale[:m] * np.median(shapes.before, axis=-1)
         spans = float(-np.log(np.median(shapes.pole)) * typical_length(data))
@@ -113,7 +116,8 @@ def _drift(draws: Draws, rows: int) -> float:
     The fit absorbs much of a slow load, so on a short log this is more than its errors show. To it comes σ²,
     since such a log cannot rule out a load that stays below the noise.
     """
-    p, r = np.minimum(draws.shapes.pole, 1 - 1 / rows), draws.shapes.load_pole
+    p = np.minimum(draws.shapes.pole, 1 - 1 / rows)
+    r = draws.shapes.load_pole
     load = (draws.noise * draws.shapes.slow_load) ** 2 * (1 - r ** (2 * rows))
     return float(np.median(load * (1 + p * r) / ((1 - p**2) * (1 - p * r)) + draws.noise**2))
 
@@ -127,7 +131,8 @@ def _knows_gain(draws: Draws) -> bool:
 
 def _dead_times(draws: Draws) -> DeadTimes:
     """A model of lower order takes the lesser lags for more dead time. A pole a delays by a / (1 − a)."""
-    first_lags, lesser = 1 + draws.shapes.delay, draws.shapes.lags / (1 - draws.shapes.lags)
+    first_lags = 1 + draws.shapes.delay
+    lesser = draws.shapes.lags / (1 - draws.shapes.lags)
     likely = np.median(first_lags + lesser[1], axis=1)
     longest = 1 + np.quantile(first_lags + lesser.sum(axis=0), 0.9, axis=1)
     shown = draws.shown.mean(axis=0) > 0.5
@@ -149,7 +154,8 @@ def _centred(problem: Problem, direct: Ints, draws: Draws) -> Draws:
     The log cannot tell c from a slow load, so the posterior scatters it widely. But the band's error process
     has that doubt already, unless the log is shorter than a time constant. Then c is a rate of drift.
     """
-    data, m = problem.data.begun_at(np.median(draws.shapes.before, axis=-1)), problem.data.U.shape[1]
+    data = problem.data.begun_at(np.median(draws.shapes.before, axis=-1))
+    m = problem.data.U.shape[1]
     as_it_is = replace(problem, source=np.r_[np.arange(m), 0], offset=np.zeros(m + 1), scale=np.ones(m + 1))
     nudged = draws.weights.copy()
     nudged[:, -2] += 1e-3 * np.maximum(np.abs(1 - draws.shapes.pole), 1 / len(data))
@@ -170,14 +176,18 @@ def _typical(recursions: list[Recursion], data: Experiments, count: int) -> Ints
     The draws are ranked by their step responses, and cut into equal groups along the ranks' first principal
     component. Each group gives the draw that is nearest to its mean.
     """
-    models, length = _side_by_side(recursions), int(min(data.lengths.max(), MOST_ROWS))
-    low, high, usual = data.U.min(axis=0), data.U.max(axis=0), data.usual_inputs
-    times, by_input = np.unique(np.geomspace(1, length, 30).astype(int)) - 1, []
+    models = _side_by_side(recursions)
+    length = int(min(data.lengths.max(), MOST_ROWS))
+    low = data.U.min(axis=0)
+    high = data.U.max(axis=0)
+    usual = data.usual_inputs
+    times = np.unique(np.geomspace(1, length, 30).astype(int)) - 1
+    by_input = []
     level = np.tile(np.nanmedian(data.Y), (1, 1, len(recursions)))
     states = np.tile(models.start(usual[None, None], level)[1], (2, 1))
     for stepped in np.eye(len(usual), dtype=bool)[data.moving_inputs]:
         ends = np.where(stepped, [high, low], usual)
-        up, down = models.run(states, np.repeat(ends[:, None], length, axis=1))[0][:, times]
+        up, down = run_held(models, states, ends, length)[0][:, times]
         by_input.append(np.nan_to_num(up - down))
     responses = np.vstack(by_input)
     # Times at which the draws hardly differ, as within the dead time, count for little.

@@ -23,7 +23,9 @@ def without_noise(data: Experiments) -> Floats:
     comes from jumps. Whether the rest is really noise is left to the likelihood.
     """
     U = data.U.copy()
-    for span in (span for span in data.spans if span.stop - span.start > 4 * NEIGHBOURS):
+    for span in data.spans:
+        if span.stop - span.start <= 4 * NEIGHBOURS:
+            continue
         for u in U[span].T:
             if variance := _white_variance(u, data.Y[span, 0]):
                 u[:] = _above_floor(u, variance)
@@ -45,7 +47,8 @@ def _above_floor(u: Floats, variance: float) -> Floats:
 
 def _white_variance(u: Floats, y: Floats) -> float:
     """Of white noise on `u`, or 0 if it has none. Third differences have 20 times that variance."""
-    rough, measured = np.diff(u, 3), np.flatnonzero(~np.isnan(y))
+    rough = np.diff(u, 3)
+    measured = np.flatnonzero(~np.isnan(y))
     variance = float(np.mean(rough**2))
     if (np.median(np.abs(rough)) / NORMAL_MEDIAN) ** 2 <= variance / 2:
         return 0.0

@@ -21,7 +21,7 @@ TINY = 1e-30  # added to what fades, since subnormal numbers are very slow
 
 
 @dataclass(frozen=True)
-class Regression:
+class WeightPosterior:
     """Given each model's shape, the posterior of its linear weights: `mean` + `noise` · `root` · N(0, I).
 
     `evidence` is the shape's log likelihood, with those weights and σ, the `noise`, integrated out.
@@ -58,7 +58,7 @@ class Likelihood:
         """(2, inputs, rows): as logged, and without their noise."""
         return np.ascontiguousarray([self.data.U.T, without_noise(self.data).T])
 
-    def regression(self, shapes: Shapes) -> Regression:
+    def regression(self, shapes: Shapes) -> WeightPosterior:
         """With the whitened regressors X and output y, and the prior's deviations S, let H = S X'X S + I.
 
         Then, under Jeffreys' prior on σ, for n measurements whose innovations have the variances σ² s[t],
@@ -79,7 +79,7 @@ class Likelihood:
         log_determinant = -2 * np.log(np.diagonal(whitening, axis1=1, axis2=2)).sum(axis=1)
         evidence = -0.5 * (log_determinant + self.tempering * (log_variances + self.count * np.log(left)))
         root = sizes[:, :, None] * whitening.mT
-        return Regression(
+        return WeightPosterior(
             np.where(sound, evidence, -1e300), (root @ explained)[..., 0], root, np.sqrt(left / self.count)
         )
 
@@ -95,7 +95,8 @@ class Likelihood:
 
     def _filter(self, shapes: Shapes, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """The Gram matrices of the whitened [X y], Σ log s[t], and with `weights`, the innovations and s."""
-        data, count = self.data, len(shapes)
+        data = self.data
+        count = len(shapes)
         loads = shapes.white_load, shapes.slow_load, shapes.load_pole, shapes.start_load
         shared = np.array([shapes.pole, *loads, shapes.first_size])
         inputs = np.array(
@@ -109,7 +110,9 @@ class Likelihood:
                 shapes.slow_pole,
             ]
         )
-        U, y, parts = self._inputs, np.ascontiguousarray(data.Y[:, 0]), []
+        U = self._inputs
+        y = np.ascontiguousarray(data.Y[:, 0])
+        parts = []
         for first in range(0, count, LANES):
             lanes = np.minimum(np.arange(first, first + LANES), count - 1)
             batch = (
@@ -147,24 +150,40 @@ def _filter(
     m = U.shape[1]
     n = 3 * m + len(direct) + 3
     constant, square, output = n - 3, n - 2, n - 1
-    pole, white, slow, colour, start = shared[0], shared[1], shared[2], shared[3], shared[4]
+    pole = shared[0]
+    white = shared[1]
+    slow = shared[2]
+    colour = shared[3]
+    start = shared[4]
     first_size = shared[5]
-    delay, second, third, a1, a2 = inputs[0], inputs[1], inputs[2], inputs[3], inputs[4]
-    bend, low, high, noisy = inputs[5], inputs[6], inputs[7], inputs[8].astype(np.int64)
+    delay = inputs[0]
+    second = inputs[1]
+    third = inputs[2]
+    a1 = inputs[3]
+    a2 = inputs[4]
+    bend = inputs[5]
+    low = inputs[6]
+    high = inputs[7]
+    noisy = inputs[8].astype(np.int64)
     slow_pole = inputs[9]
     gram, log_variances = np.zeros((n, n, LANES)), np.zeros(LANES)
     steps = np.ones((2, len(y) if len(weights) else 0, LANES))
-    x, load, errors, push = (
-        np.zeros((n, LANES)),
-        np.zeros((n, LANES)),
-        np.zeros((n, LANES)),
-        np.zeros((n, LANES)),
-    )
-    pxx, pxl, pll, precision = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES), np.zeros(LANES)
-    unknown, dead, fading, product = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES), np.ones(LANES)
+    x = np.zeros((n, LANES))
+    load = np.zeros((n, LANES))
+    errors = np.zeros((n, LANES))
+    push = np.zeros((n, LANES))
+    pxx = np.zeros(LANES)
+    pxl = np.zeros(LANES)
+    pll = np.zeros(LANES)
+    precision = np.zeros(LANES)
+    unknown = np.zeros(LANES)
+    dead = np.zeros(LANES)
+    fading = np.zeros(LANES)
+    product = np.ones(LANES)
     lagged, older = np.zeros((5, m, LANES)), np.zeros((m, LANES))
     newer, now = np.zeros(LANES), np.zeros(LANES)
-    whole, part = delay.astype(np.int64), delay % 1
+    whole = delay.astype(np.int64)
+    part = delay % 1
     for k in range(LANES):
         push[constant, k] = 1.0
         for i in range(m):
@@ -172,10 +191,15 @@ def _filter(
             fading[k] = max(fading[k], second[i, k] ** 2, a2[i, k])
 
     for experiment in range(len(edges) - 1):
-        first, stop, last_output = edges[experiment], edges[experiment + 1], 0.0
+        first = edges[experiment]
+        stop = edges[experiment + 1]
+        last_output = 0.0
         before = befores[experiment]
         for k in range(LANES):
-            pxx[k], pxl[k], pll[k], unknown[k] = first_size[k] ** 2, 0.0, slow[k] ** 2, start[k] ** 2
+            pxx[k] = first_size[k] ** 2
+            pxl[k] = 0.0
+            pll[k] = slow[k] ** 2
+            unknown[k] = start[k] ** 2
             for j in range(n):
                 x[j, k] = load[j, k] = 0.0
             for i in range(m):
@@ -215,7 +239,8 @@ def _filter(
                             gram[j, other, k] += errors[j, k] * errors[other, k] * precision[k]
                 if len(weights):
                     for k in range(LANES):
-                        steps[0, t, k], steps[1, t, k] = errors[output, k], 1 / precision[k]
+                        steps[0, t, k] = errors[output, k]
+                        steps[1, t, k] = 1 / precision[k]
                         for j in range(output):
                             steps[0, t, k] += weights[j, k] * errors[j, k]
             if t % 16 == 0:  # one logarithm for many rows

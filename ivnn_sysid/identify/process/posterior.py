@@ -39,7 +39,8 @@ class Draws:
 
 def draw_posterior(problem: Problem, direct: Ints, patience: float, rng: np.random.Generator) -> Draws:
     """More `patience` than the usual adds particles."""
-    data, likelihood = problem.data, Likelihood(problem.data, direct)
+    data = problem.data
+    likelihood = Likelihood(problem.data, direct)
     noise = rough_noise(data.Y)
 
     def evidence(points: Floats) -> Floats:

@@ -5,7 +5,9 @@
 
 Each input's w is u, or u + κu², or u less a dead zone, behind a dead time, two lags and perhaps a resonance.
 With a resonance v is Δ²w, which gives it a pair of zeros. Otherwise v is a slow lag of w, less w: a part of
-the gain may come late, as heat does that first soaks into a housing. The dominant pole p may lie below 1, at it or beyond it. The load is white noise plus a first-order part. The
+the gain may come late, as heat does that first soaks into a housing.
+
+The dominant pole p may lie below 1, at it or beyond it. The load is white noise plus a first-order part. The
 weights q, c, b and d enter linearly and have normal priors, so `likelihood` integrates them out. The rest are
 a `Shapes`.
 """
@@ -98,7 +100,8 @@ def shapes_at(points: Floats, problem: Problem, noise: float) -> Shapes:
     second = _log_uniform(second, 0.1, 1 / np.maximum(np.abs(decay), 2 / rows))
     third = _log_uniform(third, 0.05, second)
 
-    omega, zeta = _log_uniform(frequency / SEARCHED, 10 / rows, 2.5), _log_uniform(damping, 0.01, 0.7)
+    omega = _log_uniform(frequency / SEARCHED, 10 / rows, 2.5)
+    zeta = _log_uniform(damping, 0.01, 0.7)
     radius = np.exp(-zeta * omega) * (frequency < SEARCHED)
     has_slow_path = (late < SLOW_PATH) & (radius == 0) & (decay > 2 / rows)
     slow_time = _log_uniform(late / SLOW_PATH, 2 / np.maximum(decay, 2 / rows), rows)
@@ -184,10 +187,12 @@ def inputs_before(points: Floats, problem: Problem) -> Floats:
     The first of these chooses for all inputs. Otherwise a jump that nobody logged could tell apart two inputs
     that always moved together.
     """
-    data, m = problem.data, problem.data.U.shape[1]
+    data = problem.data
+    m = problem.data.U.shape[1]
     choice = points[:, -m]
     places = np.vstack([choice / ANYWHERE, points[:, points.shape[1] - m + 1 :].T])
-    first, last = data.U[data.edges[:-1], :, None], data.U[data.edges[1:] - 1, :, None]
+    first = data.U[data.edges[:-1], :, None]
+    last = data.U[data.edges[1:] - 1, :, None]
     off = _off(problem)[:, None]
     off = np.where(np.isnan(off), first, off)
     anywhere = first + 4.8 * (places - 0.5)
@@ -217,7 +222,8 @@ def _log_uniform(share: Floats, first: float | Floats, last: float | Floats) -> 
 
 def weight_sizes(shapes: Shapes, n_direct: int) -> Floats:
     """The prior's deviations (models, weights) over σ: b₀, b₁, b₂ of each input in turn, each d, c and q."""
-    gain, largest = shapes.gain_size, shapes.gain_size.max(axis=0)
+    gain = shapes.gain_size
+    largest = shapes.gain_size.max(axis=0)
     # Zeros that pair with a resonance lie near its frequency, whose square is about 1 + a₁ + a₂.
     paired = (shapes.resonance[1] > 0) * (shapes.lead > 0) / (1 + shapes.resonance.sum(axis=0))
     third = paired + LATE_SHARE * (shapes.slow_pole > 0)

@@ -6,7 +6,7 @@ from ...data.arrays import Floats, Ints
 from ...systems.recursion import Recursion, no_limits
 from ...systems.start import StartPrior
 from ...systems.structure import Lagged, Structure
-from ..growth import FACTOR_MARGIN
+from ..enlargement import FACTOR_MARGIN
 from ..problem import Problem
 from .posterior import Draws
 
@@ -36,7 +36,9 @@ def _term(*factors: Lagged) -> _Sum:
 
 def as_recursion(problem: Problem, direct: Ints, draws: Draws, k: int) -> Recursion:
     """Draw `k`. Its hidden states are the outputs of each input's lags, and of its resonance."""
-    m, shapes, weights = problem.data.U.shape[1], draws.shapes, draws.weights[k].tolist()
+    m = problem.data.U.shape[1]
+    shapes = draws.shapes
+    weights = draws.weights[k].tolist()
     *_, constant, curve = weights
     at_once = dict(zip(direct.tolist(), weights[3 * m :], strict=False))
 
@@ -59,7 +61,8 @@ def as_recursion(problem: Problem, direct: Ints, draws: Draws, k: int) -> Recurs
     theta = np.array([[row.get(term, 0.0) for term in features] for row in rows])
     indices = tuple(tuple(lagged.index(factor) for factor in term if factor != ONE) for term in products)
     limits = no_limits(m + len(rows))
-    limits[0, : m + 1], limits[1, : m + 1] = -1 - 2 * FACTOR_MARGIN, 1 + 2 * FACTOR_MARGIN
+    limits[0, : m + 1] = -1 - 2 * FACTOR_MARGIN
+    limits[1, : m + 1] = 1 + 2 * FACTOR_MARGIN
     zones = shapes.dead_zone[..., k]
     limits[:2, :m] = np.where(zones[0] < zones[1], zones, limits[:2, :m])
     curves = np.mean(shapes[np.array([k])].curved(problem.data.U[..., None])[..., 0] - problem.data.U, axis=0)
@@ -78,8 +81,10 @@ def as_recursion(problem: Problem, direct: Ints, draws: Draws, k: int) -> Recurs
 def _input_path(draws: Draws, k: int, i: int, first: int) -> tuple[list[_Sum], _Sum, _Sum, _Sum]:
     """The next states of input `i`, whose channels begin at `first`; and w, Δw and v."""
     shapes = draws.shapes
-    whole, part = int(shapes.delay[i, k]), float(shapes.delay[i, k] % 1)
-    bend, (second, third) = float(shapes.bend[i, k]), shapes.lags[:, i, k].tolist()
+    whole = int(shapes.delay[i, k])
+    part = float(shapes.delay[i, k] % 1)
+    bend = float(shapes.bend[i, k])
+    second, third = shapes.lags[:, i, k].tolist()
     a1, a2 = shapes.resonance[:, i, k].tolist()
     dead_zone = float(np.ptp(shapes.dead_zone[:, i, k]) > 0)
     old = [_term((first + state, 1)) for state in range(4)]
@@ -104,9 +109,11 @@ def _start_prior(owners: Ints, bent: Floats, noise: float) -> StartPrior:
 
     `bent` is what each input's curve adds to it on average.
     """
-    m, n = len(bent), 1 + len(owners)
+    m = len(bent)
+    n = 1 + len(owners)
     regression = np.zeros((2 + m, n))
-    regression[-1, 0], regression[0, 1:] = 1, bent[owners]
+    regression[-1, 0] = 1
+    regression[0, 1:] = bent[owners]
     regression[1 + owners, np.arange(1, n)] = 1
     covariance = np.eye(n)
     covariance[1:, 1:] = TOGETHER * (owners[:, None] == owners) + (1 - TOGETHER) * np.eye(n - 1)

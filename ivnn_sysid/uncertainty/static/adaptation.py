@@ -8,13 +8,14 @@ from itertools import product
 import numpy as np
 
 from ...data.arrays import Flags, Floats
+from ...data.blocks import equal_blocks
 from ...data.experiments import middle_and_extent
 from ...interval.arithmetic import Interval
 from ...interval.rounding import EPS
 from ...network.shallow import IntervalNetwork
 from ...network.widening import widen
 from ..steering import Edges, Steering
-from .model import Samples, StaticModel, calibrate, reaches_of
+from .model import Samples, StaticModel, calibrate, radii_of
 
 MEMORY = 2000  # Measurements of each output that a refit sees, below full coverage.
 _REPLAYED = 500  # The latest rows, which steer the band again after a refit.
@@ -37,7 +38,8 @@ def updated(
     model: StaticModel, state: Adaptation, Q: Floats, Y: Floats, refit: bool, rng: np.random.Generator
 ) -> tuple[StaticModel, Adaptation]:
     """Learn from centred inputs `Q` and their measurements. The point network stays as it is."""
-    steering, rows = _learn(model, state.steering, Q, Y), state.rows + len(Q)
+    steering = _learn(model, state.steering, Q, Y)
+    rows = state.rows + len(Q)
     distance = np.column_stack([support.judge(Q, Q)[0] for support in model.supports])
     samples = model.samples.joined(Samples(Q, Y, Y - model.network(Q), distance))
     if model.settings.coverage < 1:
@@ -70,16 +72,20 @@ def steered_band(
     if isinstance(Q, Interval):
         # The steered edges are extreme at a corner of the ranges that the centre and the edges take.
         centers = model.network.to_intervals()(Q)
-        low, high, inside = centers.lower, centers.upper, np.zeros_like(outside)
+        low = centers.lower
+        high = centers.upper
+        inside = np.zeros_like(outside)
         corners += product((low, high), (bounds.lower, high), (low, bounds.upper), (inside, outside))
     lower, upper = (bounds.lower, bounds.upper) if coverage == 1 else (center, center)
     with np.errstate(invalid="ignore"):  # An unbounded edge gives NaN, and stays unbounded below.
         for corner in corners:
             edges = state.steering.apply(_edges(*corner))
-            lower, upper = np.minimum(lower, edges.lower), np.maximum(upper, edges.upper)
+            lower = np.minimum(lower, edges.lower)
+            upper = np.maximum(upper, edges.upper)
         rounding = 16 * EPS * (np.abs(lower) + np.abs(upper)) if isinstance(Q, Interval) else 0.0
         lower, upper = lower - rounding, upper + rounding
-    lower, upper = np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
+    lower = np.where(np.isnan(lower), -np.inf, lower)
+    upper = np.where(np.isnan(upper), np.inf, upper)
     return center, Interval.unchecked(lower, upper), outside
 
 
@@ -121,12 +127,12 @@ def _refitted(model: StaticModel, rng: np.random.Generator) -> StaticModel:
 def recalibrated(
     model: StaticModel, interval_network: IntervalNetwork, held_out: bool, rng: np.random.Generator
 ) -> StaticModel:
-    """With `interval_network`. Held-out reaches come from step B3 on each half of the samples."""
-    network, samples, reaches = model.network, model.samples, None
+    """With `interval_network`. Held-out radii come from step B3 on each half of the samples."""
+    network, samples, radii = model.network, model.samples, None
     if held_out:
-        ranks = np.cumsum(~np.isnan(samples.Y), axis=0) - 1
-        odd = ranks * np.minimum(_BLOCKS / samples.counts, 1) // 1 % 2 == 1
+        blocks = [equal_blocks(known, min(_BLOCKS, known.sum())) for known in ~np.isnan(samples.Y.T)]
+        odd = np.transpose(blocks) % 2 == 1
         halves = (_widened(model, np.where(test, np.nan, samples.Y), rng) for test in (odd, ~odd))
-        without_odd, without_even = (reaches_of(network, half, samples.Q) for half in halves)
-        reaches = np.where(odd, without_odd, without_even)
-    return calibrate(network, interval_network, model.supports, samples, reaches, model.settings)
+        without_odd, without_even = (radii_of(network, half, samples.Q) for half in halves)
+        radii = np.where(odd, without_odd, without_even)
+    return calibrate(network, interval_network, model.supports, samples, radii, model.settings)

@@ -6,18 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...data.arrays import Flags, Floats
-from ...data.blocks import errors_needed
+from ...data.blocks import equal_blocks, errors_needed
 from ..support import Support
 
 _BLOCKS_PER_FOLD_WHEN_SORTED = 4
 
 
 def assign_folds(X: Floats, cv: int, groups: NDArray[Any] | None = None) -> NDArray[np.intp]:
-    """Return a fold number for each row.
-
-    Rows are never shuffled. In a log, neighbours share their inputs and their disturbances, so a shuffled
-    fold would hold out nothing new and the band would come out too narrow.
-    """
+    """Return a fold number for each row: by its group, or else by `equal_blocks` that are dealt in turn."""
     rows = len(X)
     if groups is not None:
         numbers: dict[Any, int] = {}
@@ -25,7 +21,8 @@ def assign_folds(X: Floats, cv: int, groups: NDArray[Any] | None = None) -> NDAr
         if len(numbers) >= cv:
             # Dealt out in turn: a campaign runs similar experiments together, and a fold that took them all
             # would test extrapolation.
-            filled, fold_of = np.zeros(cv), np.empty(len(numbers), dtype=np.intp)
+            filled = np.zeros(cv)
+            fold_of = np.empty(len(numbers), dtype=np.intp)
             for label, size in enumerate(np.bincount(labels)):
                 fold_of[label] = filled.argmin()
                 filled[fold_of[label]] += size
@@ -34,7 +31,7 @@ def assign_folds(X: Floats, cv: int, groups: NDArray[Any] | None = None) -> NDAr
     is_sorted = (steps > 0).any(axis=0) != (steps < 0).any(axis=0)
 
     def blocks(per_fold: int) -> NDArray[np.intp]:
-        return np.arange(rows) * min(cv * per_fold, rows) // rows % cv
+        return equal_blocks(np.ones(rows, bool), min(cv * per_fold, rows)) % cv
 
     # In a sweep or a grid, one long block would remove a whole range of that input and test extrapolation.
     if is_sorted.any():

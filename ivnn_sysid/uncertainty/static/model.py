@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,10 +47,10 @@ class Settings:
 class Samples:
     """Rows kept for a refit, with their held-out errors and their distances from the training data."""
 
-    Q: Floats
-    Y: Floats
-    errors: Floats
-    distance: Floats
+    Q: Annotated[Floats, "rows, inputs"]
+    Y: Annotated[Floats, "rows, outputs"]
+    errors: Annotated[Floats, "rows, outputs"]
+    distance: Annotated[Floats, "rows, outputs"]
 
     @property
     def counts(self) -> Ints:
@@ -87,7 +88,8 @@ class StaticModel:
         center = self.network(Q.mid if isinstance(Q, Interval) else Q)
         if not np.isfinite(center).all():
             raise ValueError(f"The network overflows at row {np.argwhere(~np.isfinite(center))[0, 0]} of X.")
-        edges, outside = np.empty((2, *center.shape)), np.empty(len(center), dtype=bool)
+        edges = np.empty((2, *center.shape))
+        outside = np.empty(len(center), dtype=bool)
         for start in range(0, len(center), _BLOCK):
             rows = slice(start, start + _BLOCK)
             edges[:, rows], outside[rows] = self._edges(Q[rows], center[rows], coverage)
@@ -95,25 +97,30 @@ class StaticModel:
 
     def _edges(self, Q: Floats | Interval, center: Floats, coverage: float) -> tuple[Floats, Flags]:
         if isinstance(Q, Interval):
-            lower, upper, centers = Q.lower, Q.upper, self.network.to_intervals()(Q)
+            lower = Q.lower
+            upper = Q.upper
+            centers = self.network.to_intervals()(Q)
         else:
-            lower, upper, centers = Q, Q, Interval(center)
+            lower = Q
+            upper = Q
+            centers = Interval(center)
         if self.calibration is None:
             bounds = self.budget.applied(self.interval_network(Q), coverage, centers)
         else:
             bounds = self.calibrated(Q, centers, coverage)
             bounds = self.budget.applied(bounds, coverage, centers) if coverage == 1 else bounds
         lower, upper = np.ascontiguousarray(lower), np.ascontiguousarray(upper)
-        distances, allowances = zip(*(support.judge(lower, upper) for support in self.supports), strict=True)
-        if (allowance := np.hstack(allowances)).any():
-            bounds = bounds + Interval.unchecked(-allowance, allowance)
+        distances, by_output = zip(*(support.judge(lower, upper) for support in self.supports), strict=True)
+        if (extrapolation := np.hstack(by_output)).any():
+            bounds = bounds + Interval.unchecked(-extrapolation, extrapolation)
         return np.array([bounds.lower, bounds.upper]), np.max(distances, axis=0) > 0
 
     def calibrated(self, Q: Floats | Interval, centers: Interval, coverage: float) -> Interval:
         """The bounds, stretched about `centers` as the held-out errors ask."""
         assert self.calibration is not None
         tail = np.maximum((1 - coverage) / 2, 1 / (self.samples.counts + 2))
-        sides, bounds = self.calibration.quantiles(-special.ndtri(tail)), self.interval_network(Q)
+        sides = self.calibration.quantiles(-special.ndtri(tail))
+        bounds = self.interval_network(Q)
         sides = np.broadcast_to(sides.max(axis=0), sides.shape) if self.settings.symmetric else sides
         gains, floors = sides * self.calibration.gain, sides * self.calibration.floor
         # centre + gain × (bound − centre), with each interval used once to keep boxes tight.
@@ -154,7 +161,8 @@ def fit_static(
         return stage_a(~tests[fold], streams[fold], run_length), streams[fold]
 
     def cross_fit(run_length: float) -> tuple[float, list[Network], Floats]:
-        networks, errors = [], np.zeros_like(Y)
+        networks = []
+        errors = np.zeros_like(Y)
         with workers(None) as pool:
             trained = pool.map(train_fold, [(fold, run_length) for fold in range(len(tests))])
         for fold, (fitted, advanced) in enumerate(trained):
@@ -163,26 +171,28 @@ def fit_static(
             errors[tests[fold]] = Y[tests[fold]] - fitted(Q[tests[fold]])
         return run_length, networks, errors
 
-    distance, judged = np.zeros_like(Y), np.zeros(Y.shape, dtype=bool)
+    distance = np.zeros_like(Y)
+    judged = np.zeros(Y.shape, dtype=bool)
     for output, rows in enumerate(~np.isnan(Y.T)):
         if folds is not None:
             distance[rows, output] = held_out_distances(Q[rows], folds[rows])
         judged[rows, output] = near_rows(distance[rows, output], settings.coverage)
-    plain, gain = cross_fit(1.0), reciprocal(location_and_scale(Y)[1])
+    plain = cross_fit(1.0)
+    gain = reciprocal(location_and_scale(Y)[1])
     fits = [*map(cross_fit, run_lengths_to_try(plain[2])), plain]  # The strongest decay comes first.
     misfit = np.array([np.mean(np.abs(errors), axis=0, where=judged) @ gain for _, _, errors in fits])
     run_length, networks, errors = fits[np.argmax(misfit <= _TIE * misfit.min())]
     network = stage_a(slice(None), stream, run_length)
     interval_network = stage_b(network, slice(None), stream)
 
-    reaches = np.empty((2, *Y.shape))
+    radii = np.empty((2, *Y.shape))
     with workers(None) as pool:
         widened = pool.map(stage_b, zip(networks, [~test for test in tests], streams, strict=True))
     for test, fitted, intervals in zip(tests, networks, widened, strict=True):
-        reaches[:, test] = reaches_of(fitted, intervals, Q[test])
+        radii[:, test] = radii_of(fitted, intervals, Q[test])
     samples = Samples(Q, Y.copy(), errors, distance)
     supports = tuple(find_support(network, Q, y, output) for output, y in enumerate(Y.T))
-    return calibrate(network, interval_network, supports, samples, reaches if tests else None, settings)
+    return calibrate(network, interval_network, supports, samples, radii if tests else None, settings)
 
 
 def calibrate(
@@ -193,7 +203,7 @@ def calibrate(
     held_out_reaches: Floats | None,
     settings: Settings,
 ) -> StaticModel:
-    """On the held-out errors, given their reaches; otherwise the interval network is the band."""
+    """On the held-out errors, given their radii; otherwise the interval network is the band."""
     Q, Y = samples.Q, samples.Y
     budget = Budget.of(settings.coverage, interval_network(Q), Y)
     model = StaticModel(network, interval_network, None, budget, supports, samples, settings)
@@ -213,7 +223,8 @@ def calibrate(
 
 def find_support(network: Network, Q: Floats, y: Floats, output: int) -> Support:
     """Where one output was measured as `y`. Outside, it may change by the network's steepest slope."""
-    measured, scale = ~np.isnan(y), location_and_scale(Q)[1]
+    measured = ~np.isnan(y)
+    scale = location_and_scale(Q)[1]
     Q, y = Q[measured], y[measured]
     slopes = activate(Q @ network.W1.T + network.b1, network.activation)[1]
     level, spread = (float(value[0]) for value in location_and_scale(y[:, None]))
@@ -223,7 +234,8 @@ def find_support(network: Network, Q: Floats, y: Floats, output: int) -> Support
     return Support.of(Q, STEEPER * steepest * (middle_and_extent(Q)[1] * reciprocal(scale))[:, None])
 
 
-def reaches_of(network: Network, interval_network: IntervalNetwork, Q: Floats) -> Floats:
+def radii_of(network: Network, interval_network: IntervalNetwork, Q: Floats) -> Floats:
     """Return how far each bound lies from the centre, indexed by (side, row, output)."""
-    center, bounds = network(Q), interval_network(Q)
+    center = network(Q)
+    bounds = interval_network(Q)
     return np.array([center - bounds.lower, bounds.upper - center])

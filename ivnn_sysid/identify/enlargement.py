@@ -61,7 +61,8 @@ def denominator(fit: Fit) -> Floats:
 
 def stabilised(fit: Fit) -> Fit:
     """Pull a single-output fit's poles inside the unit circle, so that its free run can be trained."""
-    shape, radius = fit.structure, np.abs(np.roots(denominator(fit))).max(initial=0)
+    shape = fit.structure
+    radius = np.abs(np.roots(denominator(fit))).max(initial=0)
     if radius <= 1:
         return fit
     fed_back = np.flatnonzero(shape.channels == shape.n_inputs)
@@ -90,7 +91,8 @@ def with_network(
     lagged = seen + tuple(entry for entry in old.lagged if entry not in seen)
     products = tuple(tuple(lagged.index(old.lagged[r]) for r in product) for product in old.products)
     shape = replace(old, lagged=lagged, products=products, hidden=hidden, seen=len(seen))
-    theta, penalty = np.zeros(shape.n_weights), np.full(shape.n_weights, LINEAR_PENALTY)
+    theta = np.zeros(shape.n_weights)
+    penalty = np.full(shape.n_weights, LINEAR_PENALTY)
     output_layer, hidden_layer = shape.split(theta)
     columns = [0, *(1 + old.lagged.index(entry) for entry in lagged), *range(1 + len(lagged), old.n_features)]
     output_layer[:, :-hidden] = old.split(fit.theta)[0][:, columns]
@@ -106,8 +108,10 @@ def with_network(
 
 def with_more_units(fit: Fit, more: int, rng: np.random.Generator) -> Fit:
     """Add hidden units with no effect yet. Each begins near one that is there, and has its decay."""
-    old, shape = fit.structure, replace(fit.structure, hidden=fit.structure.hidden + more)
-    (outputs, units), (output_decay, unit_decay) = old.split(fit.theta), old.split(fit.penalty)
+    old = fit.structure
+    shape = replace(fit.structure, hidden=fit.structure.hidden + more)
+    outputs, units = old.split(fit.theta)
+    output_decay, unit_decay = old.split(fit.penalty)
     like = np.argsort(-np.abs(outputs[:, -old.hidden :]).sum(axis=0))[np.arange(more) % old.hidden]
     added = units[like] * rng.uniform(0.7, 2, (more, 1)) + 0.1 * rng.normal(size=units[like].shape)
     added[:, -1] += rng.normal(size=more)
@@ -124,8 +128,11 @@ def as_blocks(fit: Fit, curved: list[int]) -> Fit:
     begin as functions of the linear ones. No unit is then in a loop, so training has few local minima and
     cannot make a run unstable.
     """
-    shape, theta, penalty = fit.structure, fit.theta.copy(), fit.penalty.copy()
-    (layer, units), (layer_penalty, unit_penalty) = shape.split(theta), shape.split(penalty)
+    shape = fit.structure
+    theta = fit.theta.copy()
+    penalty = fit.penalty.copy()
+    layer, units = shape.split(theta)
+    layer_penalty, unit_penalty = shape.split(penalty)
     on_inputs = shape.hidden // 2 if curved else 0
     on_outputs = np.arange(on_inputs, shape.hidden)
 
@@ -171,8 +178,10 @@ def with_products(problem: Problem, fit: Fit, factors: tuple[Lagged, ...], most:
     measured = np.hstack([data.U, data.Y])
     low, high = np.nanmin(measured, axis=0), np.nanmax(measured, axis=0)
     limits = fit.limits.copy()
-    limits[0], limits[1] = low - FACTOR_MARGIN * (high - low), high + FACTOR_MARGIN * (high - low)
-    limits[2, -1], limits[3, -1] = low[-1] - (high - low)[-1], high[-1] + (high - low)[-1]
+    limits[0] = low - FACTOR_MARGIN * (high - low)
+    limits[1] = high + FACTOR_MARGIN * (high - low)
+    limits[2, -1] = low[-1] - (high - low)[-1]
+    limits[3, -1] = high[-1] + (high - low)[-1]
     penalty = np.pad(fit.penalty, (0, len(chosen)), constant_values=1 / _step_sizes(problem, fit)[0] ** 2)
     return replace(
         fit, structure=shape, theta=np.pad(fit.theta, (0, len(chosen))), penalty=penalty, limits=limits
@@ -183,9 +192,11 @@ def _select_forward(effects: Floats, target: Floats, given: int, most: int, samp
     """Orthogonal forward selection among the rows after the first `given`, stopped by the BIC."""
     both = np.vstack([effects, target])
     gram = both @ both.T
-    size, chosen = np.diag(gram).copy(), []
+    size = np.diag(gram).copy()
+    chosen = []
     for turn in range(given + most):
-        index, usable = turn, np.diag(gram) > 1e-10 * size
+        index = turn
+        usable = np.diag(gram) > 1e-10 * size
         if turn >= given:
             gains = np.where(usable, gram[-1] ** 2 / np.where(usable, np.diag(gram), 1), 0)[:-1]
             index = int(np.argmax(gains))
@@ -224,7 +235,8 @@ def as_state_space(problem: Problem, fit: Fit) -> Fit:
     states = simulate(problem, raw)[:, 1:]
     if not (np.abs(states) < 1e6).all():
         return raw
-    mean, covariance = states.mean(axis=0), np.atleast_2d(np.cov(states.T))
+    mean = states.mean(axis=0)
+    covariance = np.atleast_2d(np.cov(states.T))
     root = np.linalg.cholesky(covariance + (1e-8 * np.trace(covariance) + 1e-12) * np.eye(n))
     layer = shape.split(raw.theta.copy())[0]
     feedback = slice(1 + m, 1 + m + n)
@@ -240,8 +252,10 @@ def with_spare_state(problem: Problem, fit: Fit, pole: float, rng: np.random.Gen
     old, m = fit.structure, fit.structure.n_inputs
     shape = replace(old, lagged=(*old.lagged, (m + old.n_channels, 1)), latent=old.latent + 1)
     layer = np.pad(old.split(fit.theta)[0], (0, 1))
-    layer[-1, 1 : 1 + max(m, 1)], layer[-1, -1] = rng.normal(size=max(m, 1)), pole
-    penalty, limits = np.full(shape.n_weights, LINEAR_PENALTY), no_limits(m + shape.n_channels)
+    layer[-1, 1 : 1 + max(m, 1)] = rng.normal(size=max(m, 1))
+    layer[-1, -1] = pole
+    penalty = np.full(shape.n_weights, LINEAR_PENALTY)
+    limits = no_limits(m + shape.n_channels)
     grown = Fit(shape, layer.ravel(), penalty, np.pad(fit.histories, ((0, 0), (0, 1))), limits, fit.noise)
     shape.split(grown.theta)[0][-1, :-1] /= max(simulate(problem, grown)[:, -1].std(), 1e-3)
     return grown

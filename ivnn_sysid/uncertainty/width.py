@@ -7,22 +7,26 @@ keep growing. An edge lies at the distance d from the middle, with
     d² = k² [(1 − λ) (q₁ s₁)² + λ (q_L s_L)² + z² g(v)] + (z a / 1.96)² min(v / v_L, 1)
     λ  = (v − v₁) / (v_L − v₁), held between 0 and 1
 
-for the scales s, their tail quantiles q, the normal score z, the growth g past the long lead, the stretch k
-in a gap of the data, and the allowance a beyond them. It is a heuristic: docs/method.md has each part.
+for the scales s, their tail quantiles q, the normal score z, the excess g past the long lead, the factor k
+in a gap of the data, and the error a of extrapolation. It is a heuristic: docs/method.md has each part.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
 from ..data.arrays import Flags, Floats
 from ..interval import Interval
 from ..network.shallow import IntervalNetwork
-from ..numerics.activation import tanh_in_place
+from ..numerics.activation import tanh
+from ..numerics.branch_free import also_on_symbols
 from ..numerics.compiling import compiled
 from ..numerics.statistics import correlation_time
+from ..systems.ensemble import KeptModel
 from .calibration import Calibration
+from .forecaster import Conditions
 from .held_out import UNKNOWN_SLOPE, HeldOut
 from .scale import fit_scale
 from .support import Support
@@ -34,41 +38,44 @@ PROCESS_WORTH = 1.0  # independent errors of a free run
 
 
 @dataclass(frozen=True)
-class Envelope:
+class WidthModel:
     """The columns of `network`, `calibration` and the rest are each output at one step, then at `lead`.
 
     `variances` (3, outputs) are the error process's at those leads, and at one as long as the record.
-    `usual` is the mean scale. `levels` is the support
-    of the outputs. `correlation` is that between the outputs' errors.
+    `usual` is the mean scale. `levels` is the support of the outputs. `correlation` is that between the
+    outputs' errors. `excess_gain` is the band's variance for each unit that the process adds past `lead`.
     """
 
     network: IntervalNetwork
     calibration: Calibration
     lead: int
-    variances: Floats
-    usual: Floats
+    variances: Annotated[Floats, "3, outputs"]
+    usual: Annotated[Floats, "columns"]
     levels: Support
-    correlation: Floats
-    growth: Floats
+    correlation: Annotated[Floats, "outputs, outputs"]
+    excess_gain: Annotated[Floats, "outputs"]
 
     @classmethod
-    def of(cls, held: HeldOut, without: Flags | None = None) -> "Envelope":
+    def of(cls, held: HeldOut, without: Flags | None = None) -> "WidthModel":
         """Calibrate on the held-out errors, but for the rows marked `without`."""
         data, forecaster, p = held.data, held.forecaster, held.forecaster.ensemble.n_outputs
         longest = min(data.lengths.max() - forecaster.warmup, forecaster.longest_run / 4)
         lead = int(np.clip(len(data) // RUNS_AT_LONG_LEAD, 1, longest))
-        ends, extent = (held.at_lead(1), held.at_lead(lead)), forecaster.ensemble.extent
-        errors, spread, variance = (
-            np.hstack([getattr(e, n) for e in ends]) for n in ("error", "spread", "variance")
-        )
+        ends = (held.at_lead(1), held.at_lead(lead))
+        extent = forecaster.ensemble.extent
+        errors = np.hstack([end.error for end in ends])
+        spread = np.hstack([end.conditions.spread for end in ends])
+        variance = np.hstack([end.conditions.variance for end in ends])
         errors[:, p:] *= 1 + NORMAL_95 * held.hidden_by_feedback
         if without is not None:
             errors[without] = np.nan
-        least, experiments = FLOOR * np.tile(extent, 2), np.searchsorted(data.edges, held.rows, "right")
+        least = FLOOR * np.tile(extent, 2)
+        experiments = np.searchsorted(data.edges, held.rows, "right")
         features = forecaster.window.features
         network, widths = fit_scale(held.joined("windows"), features, errors, held.blocks, experiments)
         calibration = Calibration.of(errors, np.array([widths, widths]), spread, least, experiments)
-        known, scales = ~np.isnan(errors), calibration.floor + calibration.gain * widths + spread
+        known = ~np.isnan(errors)
+        scales = calibration.floor + calibration.gain * widths + spread
         known |= ~known.any(axis=0)
         variances = np.array(
             [np.median(column[rows]) for column, rows in zip(variance.T, known.T, strict=True)]
@@ -79,11 +86,13 @@ class Envelope:
         scaled = np.nan_to_num(errors / scales)[:, p:]
         products = scaled.T @ scaled + 1e-9 * np.eye(p)
         # A level that wanders is no surprise to a model that does not settle.
-        levels = Support.of(data.Y, UNKNOWN_SLOPE * forecaster.settles * np.diag(extent), gaps=False)
+        levels = Support.of(
+            data.Y, UNKNOWN_SLOPE * forecaster.stability.settles * np.diag(extent), gaps=False
+        )
         correlation = products / np.sqrt(np.outer(np.diag(products), np.diag(products)))
-        growth = _growth(held, calibration, variances[1], errors[:, p:])
+        gain = _excess_gain(held, calibration, variances[1], errors[:, p:])
         usual = scales.mean(axis=0, where=known)
-        return cls(network, calibration, lead, variances, usual, levels, correlation, growth)
+        return cls(network, calibration, lead, variances, usual, levels, correlation, gain)
 
     @property
     def independent(self) -> Floats:
@@ -93,17 +102,16 @@ class Envelope:
     @cached_property
     def long_run_network(self) -> IntervalNetwork:
         """The network whose width is the mean size of a free run's error, in the units of the outputs."""
-        late, fitted = slice(len(self.correlation), None), self.calibration
+        late = slice(len(self.correlation), None)
+        fitted = self.calibration
         gain, floor = fitted.gain[late], fitted.floor[late]
-        W2, b2 = (
-            self.network.W2[late] * gain[:, None],
-            self.network.b2[late] * gain + Interval(-floor / 2, floor / 2),
-        )
+        W2 = self.network.W2[late] * gain[:, None]
+        b2 = self.network.b2[late] * gain + Interval(-floor / 2, floor / 2)
         return replace(self.network, W2=W2, b2=b2)
 
     def factors(self, scores: Floats) -> Floats:
-        """For normal scores (..., outputs), what `reach` takes: the quantiles below and above at one step,
-        the same at the long lead, and the scores."""
+        """For normal scores (..., outputs), what `distances` takes: the quantiles below and above at one
+        step, the same at the long lead, and the scores."""
         p = scores.shape[-1]
         sides = self.calibration.quantiles(np.concatenate([scores, scores], axis=-1))
         return np.array([*sides[..., :p], *sides[..., p:], scores])
@@ -126,46 +134,39 @@ class Envelope:
         """Of the network's bounds. Only its biases are intervals, and a scale needs no outward rounding."""
         network = self.network
         sums = (windows - self.offset) @ network.W1.lower.T
-        edges = np.array([sums + network.b1.upper, sums + network.b1.lower], order="C")
-        tanh_in_place(edges.reshape(-1))
-        bumps = edges[0] - edges[1]
-        return np.asarray(bumps @ network.W2.lower.T + (network.b2.upper - network.b2.lower))
+        upper, lower = tanh(np.array([sums + network.b1.upper, sums + network.b1.lower], order="C"))
+        return np.asarray((upper - lower) @ network.W2.lower.T + (network.b2.upper - network.b2.lower))
 
-    def terms(
-        self,
-        windows: Floats,
-        middle: Floats,
-        spread: Floats,
-        variance: Floats,
-        stretch: Floats,
-        allowance: Floats,
-    ) -> tuple[Floats, Flags]:
-        """The squares (3, time, outputs) that `reach` weighs, and where `middle` lies outside the data."""
-        fitted, (beyond, more) = self.calibration, self.levels.judge(middle, middle)
+    def terms(self, given: Conditions) -> tuple[Floats, Flags]:
+        """The squares (3, time, outputs) that `distances` weighs, and where the middle leaves the data."""
+        depth, beyond_levels = self.levels.judge(given.middle, given.middle)
+        scales = self.calibration.floor + self.calibration.gain * self.widths(given.windows)
+        extrapolation = np.maximum(given.extrapolation, beyond_levels)
         terms = _terms(
-            self.widths(windows), fitted.floor, fitted.gain, self.variances, self.growth, spread,
-            variance, np.maximum(allowance, more), stretch,
-        )  # fmt: skip
-        return terms, beyond > 0
+            scales,
+            given.spread,
+            given.variance,
+            given.gap_factor,
+            extrapolation,
+            self.variances,
+            self.excess_gain,
+        )
+        return terms, depth > 0
+
+    def distances_for(self, given: Conditions, coverage: float) -> Floats:
+        """(2, time, outputs): from the middle to the lower and to the upper edge."""
+        return distances(self.terms(given)[0], self.at(coverage)[:, None])
 
     def usual_width(self, coverage: float, variance: Floats) -> Floats:
         """Each output's width at this variance of the error process, with an average scale."""
-        none, zeros = np.zeros((1, len(self.usual))), np.zeros((1, len(variance)))
+        zeros = np.zeros((1, len(variance)))
         terms = _terms(
-            none,
-            self.usual,
-            none[0],
-            self.variances,
-            self.growth,
-            zeros,
-            variance[None],
-            zeros,
-            np.ones(1),
+            self.usual[None], zeros, variance[None], np.ones(1), zeros, self.variances, self.excess_gain
         )
-        return np.asarray(reach(terms, self.at(coverage)[:, None]).sum(axis=0)[0])
+        return np.asarray(distances(terms, self.at(coverage)[:, None]).sum(axis=0)[0])
 
 
-def _growth(held: HeldOut, calibration: Calibration, at_lead: Floats, errors: Floats) -> Floats:
+def _excess_gain(held: HeldOut, calibration: Calibration, at_lead: Floats, errors: Floats) -> Floats:
     """The band's variance past the long lead, for each unit that the error process adds there.
 
     The process alone gives g₀: the calibrated variance at that lead over its own, `at_lead`, and at least 1.
@@ -173,51 +174,52 @@ def _growth(held: HeldOut, calibration: Calibration, at_lead: Floats, errors: Fl
     held-out free run shows g₁: its mean square beyond that of the `errors` at the lead, over the process's.
     With n independent errors in that run, and the process worth ν of them,
 
-        growth = (ν g₀ + n g₁) / (ν + n)
+        gain = (ν g₀ + n g₁) / (ν + n)
 
     Round a model that does not settle it is never below g₀: one path of a random walk may stay low by luck.
     """
     quantiles = calibration.quantiles(np.full(len(calibration.floor), NORMAL_95)).mean(axis=0)
     deviation = np.split(quantiles * (calibration.floor + calibration.gain) / NORMAL_95, 2)[1]
-    growth = np.maximum(deviation**2 / at_lead, 1)
-    if not held.forecaster.ensemble.kept:
-        return growth
+    gain = np.maximum(deviation**2 / at_lead, 1)
+    if not isinstance(held.forecaster.ensemble, KeptModel):
+        return gain
     free = held.at_lead(max(span.stop - span.start for span in held.spans) + 1)
     for o, known in enumerate(~np.isnan(errors.T)):
-        added = np.maximum(free.variance[known, o] - at_lead[o], 0)
+        added = np.maximum(free.conditions.variance[known, o] - at_lead[o], 0)
         if added.any():
             run = free.error[known, o]
             shown = max(np.mean(run**2 - errors[known, o] ** 2) / added.mean(), 0)
             independent = len(run) / correlation_time(run - run.mean())
-            blend = (PROCESS_WORTH * growth[o] + independent * shown) / (PROCESS_WORTH + independent)
-            growth[o] = blend if held.forecaster.settles else max(blend, growth[o])
-    return growth
+            blend = (PROCESS_WORTH * gain[o] + independent * shown) / (PROCESS_WORTH + independent)
+            gain[o] = blend if held.forecaster.stability.settles else max(blend, gain[o])
+    return gain
 
 
-def reach(terms: Floats, factors: Floats) -> Floats:
-    """The distances (2, ..., outputs) from the middle to the lower and the upper edge."""
+def distances(terms: Floats, factors: Floats) -> Floats:
+    """The d of the formula above, (2, ..., outputs), for the lower and the upper edge."""
+    one_step, long_lead, normal = terms
     squares = factors * factors
-    return np.sqrt(squares[:2] * terms[0] + squares[2:4] * terms[1] + squares[4] * terms[2])
+    return np.sqrt(squares[:2] * one_step + squares[2:4] * long_lead + squares[4] * normal)
 
 
+@also_on_symbols
 @compiled
 def _terms(
-    widths: Floats, floor: Floats, gain: Floats, ends: Floats, growth: Floats, spread: Floats,
-    variance: Floats, allowance: Floats, stretch: Floats,
+    scales: Floats, spread: Floats, variance: Floats, gap_factor: Floats, extrapolation: Floats,
+    variances: Floats, excess_gain: Floats,
 ) -> Floats:  # fmt: skip
+    """What multiplies q₁², q_L² and z² in the formula above."""
     length, p = variance.shape
     terms = np.empty((3, length, p))
     for o in range(p):
-        short, long, far = ends[0, o], ends[1, o], ends[2, o]
+        short, long, far = variances[0, o], variances[1, o], variances[2, o]
         for t in range(length):
-            late = min(max(variance[t, o] - short, 0.0) / (long - short + 1e-6 * short), 1.0)
-            for end in range(2):
-                c = end * p + o
-                scale = stretch[t] * (floor[c] + gain[c] * widths[t, c] + spread[t, o])
-                terms[end, t, o] = (late if end else 1 - late) * scale * scale
-            grown = growth[o] * max(min(variance[t, o], far) - long, 0.0) + max(variance[t, o] - far, 0.0)
+            v, k = variance[t, o], gap_factor[t]
+            late = min(max(v - short, 0.0) / (long - short + 1e-6 * short), 1.0)
+            terms[0, t, o] = (1 - late) * (k * (scales[t, o] + spread[t, o])) ** 2
+            terms[1, t, o] = late * (k * (scales[t, p + o] + spread[t, o])) ** 2
+            excess = excess_gain[o] * max(min(v, far) - long, 0.0) + max(v - far, 0.0)
             # Measurements correct an error of extrapolation as far as they do any other.
-            terms[2, t, o] = stretch[t] ** 2 * grown + (allowance[t, o] / NORMAL_95) ** 2 * min(
-                variance[t, o] / long, 1.0
-            )
+            uncorrected = min(v / long, 1.0)
+            terms[2, t, o] = k**2 * excess + (extrapolation[t, o] / NORMAL_95) ** 2 * uncorrected
     return terms

@@ -1,10 +1,11 @@
-"""How a file refers to equations: the built-in tanks by name, and the user's own by their outline."""
+"""What a file has in place of code: the built-in tanks' name, a system's outline, or a placeholder."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 
+from ..identify.physics.tank_equations import measured_level, tanks_update
 from ..systems.control_copies import is_system
 from .archive import RefusedError
 
@@ -27,14 +28,10 @@ class Tanks:
 
     @property
     def updfcn(self) -> Any:
-        from ..plants.cascaded_tanks import tanks_update
-
         return tanks_update()
 
     @property
     def outfcn(self) -> Any:
-        from ..plants.cascaded_tanks import measured_level
-
         return measured_level
 
     def to_control(self) -> Any:
@@ -95,3 +92,10 @@ def outline(system: Any) -> Tanks | OwnSystem:
         if (system.updfcn, system.outfcn) == (tanks.updfcn, tanks.outfcn):
             return tanks
     return OwnSystem(system.ninputs, system.noutputs, system.nstates, system.dt)
+
+
+@dataclass(frozen=True)
+class Omitted:
+    """Stands for an object that a file cannot hold. `name` is the name of its class."""
+
+    name: str
