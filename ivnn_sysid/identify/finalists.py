@@ -16,7 +16,7 @@ from .extrapolation import StepProbe
 from .feedback import refuted
 from .process.family import ProcessModels
 from .race import Candidate, Race, criterion
-from .settling import settled_weights
+from .settling import SEEN_TO_SETTLE, settled_weights
 from .stacking import stack
 
 TRIMMED = 0.25  # of the kinds' weight, at each end
@@ -56,7 +56,9 @@ class Finalists:
             with np.errstate(all="ignore"):
                 biased = refuted(errors.T, race.loop.instruments[rows])
             errors[:, biased & ~biased.all()] = np.inf
-        weights, drawn = stack(errors, self._favour(output), self._doubts(output, list(finishers)))
+        weights, drawn = stack(
+            self._stationary(errors, output), self._favour(output), self._doubts(output, list(finishers))
+        )
         trials = [race.trials[candidate].values() for candidate in finishers]
         spans = [float(np.median([trial.spans for trial in folds])) for folds in trials]
         spans = [self.processes[output].spans if output in self.processes else 0.0, *spans]
@@ -70,6 +72,16 @@ class Finalists:
         own, *others = weights if drawn > 0.5 and not settled[0] else settled
         kept = [(candidate, weight) for candidate, weight in zip(finishers, others, strict=True) if weight]
         return Weights(own, dict(sorted(kept, key=lambda pair: -pair[1])), drawn * bool(own))
+
+    def _stationary(self, errors: Floats, output: int) -> Floats:
+        """If the plant does not settle, a free run's errors are a random walk, and only their steps count."""
+        if self.race.loop.matters or output not in self.processes:
+            return errors
+        if self.processes[output].spans >= SEEN_TO_SETTLE:
+            return errors
+        with np.errstate(invalid="ignore"):
+            steps = np.diff(errors[~np.isnan(errors).any(axis=1)], axis=0)
+        return np.where(np.isinf(errors).any(axis=0), np.inf, steps)
 
     def _doubts(self, output: int, finishers: list[Candidate]) -> Floats | float:
         if output not in self.processes:

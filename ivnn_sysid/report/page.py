@@ -16,6 +16,7 @@ from ..design.ranges import Range
 from ..numerics.parallel import workers
 from ..predictor import IntervalPredictor
 from ..summary import FEW_SAMPLES, describe_errors, describe_model, remarks_on, usual_plant
+from ..systems.ensemble import KeptModel
 from . import figures
 from .evidence import Evidence, gather_evidence, on_updates
 from .statistics import Share, by_level
@@ -71,6 +72,7 @@ def write_report(model: IntervalPredictor, path: str | os.PathLike[str]) -> None
         page = pages.get_template("page.html").render(
             model=model,
             ensemble=ensemble,
+            kept=isinstance(ensemble, KeptModel),
             data=fitted.data,
             channels=channels,
             rate=f"{100 * model.coverage:g}%",

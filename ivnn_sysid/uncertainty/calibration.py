@@ -119,6 +119,8 @@ def _tails(z: Floats, weights: Floats) -> tuple[Floats, float, float]:
     chance = np.sqrt(np.pi * tail * (1 - tail) / n) * np.exp(scores**2 / 2) * even / scores
     skew = np.abs(uneven[1] - uneven[0]) / 2
     sides = even + np.clip(1 - (1.5 * chance / (skew + 1e-100)).clip(max=1) ** 2, 0, 1) * (uneven - even)
+    # Where hardly any independent error lies beyond the edge, the tail is at least a normal one.
+    sides += np.exp(-2 * n * tail) * np.maximum(scores * np.sqrt(np.mean(z**2)) - sides, 0)
     # The scale is itself an estimate, as in Student's prediction interval.
     sides *= -special.stdtrit(n + PRIOR_SAMPLES, tail) / scores
     sides[:, -1] = np.maximum(sides[:, -1], [-z.min(), z.max()])

@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 
 from ivnn_sysid import IntervalPredictor, NeuralNARX, Record
 from ivnn_sysid.export import distillation
-from ivnn_sysid.export.examination import Question
+from ivnn_sysid.export.examination import Comparison
 
 
 def respond(system, u, state=0):
@@ -110,7 +110,7 @@ def test_the_heaters_export_settles_where_the_predictor_does(measured_data):
 def test_an_export_that_cannot_agree_is_refused(lag_predictor, monkeypatch):
     """The centre follows one half of the members below zero, and the other half above."""
     x, count = np.linspace(-5, 5, 40)[:, None], len(lag_predictor.forecaster_.ensemble.members)
-    question = Question(
+    question = Comparison(
         "steady states", (x * (-1) ** np.arange(count))[..., None], np.abs(x), np.array([0.04])
     )
     monkeypatch.setattr(distillation, "examine", lambda *_: [question])

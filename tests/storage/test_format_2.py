@@ -42,13 +42,14 @@ def contents(path, kind):
     """The fields of each record of this kind that are plain values or arrays."""
     manifest, arrays = read_archive(path)
     found = []
-    for record in (record for record in manifest["objects"] if record["kind"] == kind):
+    kinds = ("ensemble", "refitted_model", "kept_model") if kind == "ensemble" else (kind,)
+    for record in (record for record in manifest["objects"] if record["kind"] in kinds):
         for name, value in record["fields"].items():
             if isinstance(value, dict) and "array" in value:
                 found.append((name, arrays[value["array"]].tobytes()))
             elif "'object'" not in repr(value) and "'array'" not in repr(value):
                 found.append((name, repr(value)))
-    return sorted(entry for entry in found if entry[0] not in ("optimism", "posterior"))
+    return sorted(entry for entry in found if entry[0] not in ("optimism", "nominal"))
 
 
 def test_nothing_but_the_band_changes_when_it_is_saved_again(old, tmp_path):

@@ -98,7 +98,7 @@ def test_the_support_measures_depth_in_trained_ranges():
     assert depth == pytest.approx([0, 0, 0.2, 0.2, 1.0])
     assert allowance[:, 0] == pytest.approx(3 * depth * (1 + depth))
     assert support.judge(points[:1], points[1:2])[0] == pytest.approx([0.2])  # a box across the gap
-    assert support.with_gaps_apart(1, bends_seen=True).judge(points, points)[1][2:4].ravel() == pytest.approx(
+    assert support.with_gaps_apart(1).judge(points, points)[1][2:4].ravel() == pytest.approx(
         [0.72, 0, 0, 0.24]
     )
 

@@ -7,6 +7,7 @@ import pytest
 from scipy.signal import lfilter
 
 from ivnn_sysid import IntervalPredictor, Record, metrics
+from ivnn_sysid.uncertainty.band_model import Setting
 
 CHUNK = 50
 
@@ -142,7 +143,9 @@ def test_full_coverage_encloses_a_short_update_at_a_long_horizon(lag_predictor, 
 def test_rows_with_no_measurement_check_no_lead_time(lag_predictor, lag_plant):
     u, y = lag_plant(1, 300)
     y[100:] = np.nan
-    assert copy.copy(lag_predictor).update(u, y).band_model_.steering(20, None, 0.95).longest_lead == 80
+    assert (
+        copy.copy(lag_predictor).update(u, y).band_model_.steering(Setting(20, None, 0.95)).longest_lead == 80
+    )
 
 
 def test_a_refit_takes_every_experiment_of_its_call(lag_predictor, lag_plant):

@@ -15,7 +15,7 @@ from ...systems.protocol import run_held
 from ...systems.recursion import Mixture, Recursion
 from ..linear_search import DeadTimes
 from ..problem import Problem
-from ..settling import SEEN_TO_SETTLE
+from ..settling import DRIFTS, SEEN_TO_SETTLE
 from .likelihood import Likelihood
 from .posterior import Draws, draw_posterior
 from .prior import inputs_before
@@ -51,7 +51,7 @@ class ProcessModels:
     errors: Floats
     innovations: Floats
     spans: float  # the median number of dominant time constants in an experiment
-    may_integrate: bool  # a tenth of the draws are slower than an experiment
+    may_integrate: bool  # a tenth of the draws are slower than half of an experiment
     drift: float
     dead_times: DeadTimes
     knows_gain: bool  # that of each input, to within a factor of two
@@ -75,7 +75,7 @@ class ProcessModels:
         before = data.U[data.edges[:-1]]
         before[:, whole.source[:m]] = whole.offset[:m] + whole.scale[:m] * np.median(shapes.before, axis=-1)
         spans = float(-np.log(np.median(shapes.pole)) * typical_length(data))
-        may_integrate = bool(-np.log(np.quantile(shapes.pole, 0.9)) * typical_length(data) < SEEN_TO_SETTLE)
+        may_integrate = bool(-np.log(np.quantile(shapes.pole, 0.9)) * typical_length(data) < DRIFTS)
         with np.errstate(all="ignore"):
             drift = 0.0
             if spans >= SEEN_TO_SETTLE:

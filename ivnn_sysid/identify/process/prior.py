@@ -104,7 +104,8 @@ def shapes_at(points: Floats, problem: Problem, noise: float) -> Shapes:
     zeta = _log_uniform(damping, 0.01, 0.7)
     radius = np.exp(-zeta * omega) * (frequency < SEARCHED)
     has_slow_path = (late < SLOW_PATH) & (radius == 0) & (decay > 2 / rows)
-    slow_time = _log_uniform(late / SLOW_PATH, 2 / np.maximum(decay, 2 / rows), rows)
+    dominant = 1 / np.maximum(decay, 2 / rows)
+    slow_time = _log_uniform(late / SLOW_PATH, 2 * dominant, np.minimum(20 * dominant, rows))
     # A plant is logged because its input moves it. Only one of several inputs may do next to nothing.
     steady_gain = _log_uniform(gain, 0.5 if len(gain) == 1 else 0.003, 300)
     off = _off(problem)[:, None]
