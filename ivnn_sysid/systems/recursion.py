@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from ..data.arrays import Floats, Ints
+from ..data.arrays import Flags, Floats, Ints
 from ..data.experiments import fill_gaps
 from ..numerics.symbols import sparse_product, symbols
 from . import kernels
@@ -46,23 +46,31 @@ class Recursion:
         return replace(self, source=source)
 
     def step(self, x: Any, u: Any) -> Step:
-        """channels = W₂ [1, z, products of z, tanh(W₁ z + b₁)], for the lagged values z; as in `kernels`."""
-        shape = self.structure
-        m = shape.n_inputs
+        """channels = A [1, z, products of z, tanh(W [z, 1])], for the lagged values z; as in `kernels`."""
+        structure = self.structure
+        m = structure.n_inputs
         inputs = (u[self.source[:m]] - self.offset[:m]) / self.scale[:m]
-        z = shape.regressors(x, inputs)
-        output_layer, hidden_layer = shape.split(self.theta)
-        factors = np.clip(z, *self.limits[:2, shape.channels])
-        products = [np.prod(factors[list(product)]) for product in shape.products]
-        units = np.tanh(sparse_product(hidden_layer[:, :-1], z[: shape.seen]) + hidden_layer[:, -1])
+        z = structure.regressors(x, inputs)
+        output_layer, hidden_layer = structure.split(self.theta)
+        factors = np.clip(z, *self.limits[kernels.FACTOR_RANGE, structure.channels])
+        products = [np.prod(factors[list(product)]) for product in structure.products]
+        units = np.tanh(sparse_product(hidden_layer[:, :-1], z[: structure.seen]) + hidden_layer[:, -1])
         features = symbols([1.0, *z, *products, *units])
-        channels = np.clip(sparse_product(output_layer, features), *self.limits[2:, m:])
-        outputs = (self.offset[m:] + self.scale[m:] * channels)[: shape.n_outputs]
-        return outputs, shape.shifted(x, [*inputs, *channels])
+        channels = np.clip(sparse_product(output_layer, features), *self.limits[kernels.CHANNEL_RANGE, m:])
+        outputs = (self.offset[m:] + self.scale[m:] * channels)[: structure.n_outputs]
+        return outputs, structure.shifted(x, [*inputs, *channels])
 
 
 def no_limits(n_channels: int) -> Floats:
     return np.repeat([[-np.inf], [np.inf], [-np.inf], [np.inf]], n_channels, axis=1)
+
+
+class Packed(NamedTuple):
+    """Recursions as flat arrays. `table` is the kernels' index: a row for each, and one with the ends."""
+
+    integers: Ints
+    reals: Floats
+    table: Ints
 
 
 @dataclass(frozen=True)
@@ -85,11 +93,12 @@ class Mixture:
             for index, part in enumerate(parts)
             for member in part.members
         ]
-        return cls(tuple(members), tuple(w for part in parts for w in part.weights), len(parts) * n_outputs)
+        weights = [weight for part in parts for weight in part.weights]
+        return cls(tuple(members), tuple(weights), len(parts) * n_outputs)
 
     @property
     def n_states(self) -> int:
-        return int(self._packed[2][-1, 2])
+        return int(self._packed.table[-1, kernels.STATES_AT])
 
     @property
     def copies_start(self) -> bool:
@@ -100,7 +109,7 @@ class Mixture:
         return max(max(member.structure.depth, member.structure.latent) for member in self.members)
 
     @cached_property
-    def _packed(self) -> tuple[Ints, Floats, Ints]:
+    def _packed(self) -> Packed:
         return pack(self.members, self.weights)
 
     @cached_property
@@ -118,16 +127,16 @@ class Mixture:
         if len(self.members) > 1:
             outputs, states = zip(*(part.start(U, Y) for part in self._singly), strict=True)
             return np.sum(outputs, axis=0), np.hstack(states)
-        (member,) = self.members
-        m = self.members[0].structure.n_inputs
+        (member,) = self.members  # It has no prior, and copies the last measurements.
+        m = member.structure.n_inputs
         filled = fill_gaps(Y[..., member.outputs], member.offset[m:])
         signals = (np.concatenate([U[..., member.source[:m]], filled], axis=2) - member.offset) / member.scale
         own, after = copied_start(self, member.structure, U, filled, signals)
         if not member.structure.order:
             return own, after
-        shown = np.zeros(Y.shape)
-        shown[..., member.outputs] = own
-        return shown, after
+        all_outputs = np.zeros(Y.shape)
+        all_outputs[..., member.outputs] = own
+        return all_outputs, after
 
     def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
         outputs = np.zeros((*U.shape[:2], self.n_outputs))
@@ -156,58 +165,65 @@ class _Histories:
     """The priors of several recursions, padded to one size so that all starts are estimated at once."""
 
     def __init__(self, members: Sequence[Recursion]) -> None:
-        shapes = [member.structure for member in members]
+        structures = [member.structure for member in members]
         count = len(members)
-        n = max(shape.order * shape.n_channels for shape in shapes)
-        width = max(shape.n_inputs + shape.n_outputs for shape in shapes)
-        # A column of the first row of [Y, U] is `source`, plus Y's width where `is_input`.
+        n = max(structure.order * structure.n_channels for structure in structures)
+        width = max(structure.n_inputs + structure.n_outputs for structure in structures)
+        # Member k reads column `source[k, c]` of U where `is_input`, and otherwise of Y.
         self.source, self.is_input = np.zeros((2, count, width), dtype=np.int64)
         self.offset, self.gain = np.zeros((2, count, width))
         self.regression = np.zeros((count, 1 + width, n))
         self.precision = np.tile(np.eye(n), (count, 1, 1))
         cells = []
-        for k, (member, shape) in enumerate(zip(members, shapes, strict=True)):
+        for k, (member, structure) in enumerate(zip(members, structures, strict=True)):
             assert member.prior is not None
-            used, size = shape.n_inputs + shape.n_outputs, shape.order * shape.n_channels
+            used = structure.n_inputs + structure.n_outputs
+            size = structure.order * structure.n_channels
             self.source[k, :used] = member.source[:used]
-            self.is_input[k, : shape.n_inputs] = 1
+            self.is_input[k, : structure.n_inputs] = 1
             self.offset[k, :used] = member.offset[:used]
             self.gain[k, :used] = 1 / member.scale[:used]
             self.regression[k, : 1 + used, :size] = member.prior.regression
             self.precision[k, :size, :size] = member.prior.precision * member.prior.noise.mean()
-            rows, channels = shape.state_cells
-            in_history = width + (-1 - rows) * shape.n_channels + channels - shape.n_inputs
-            cells.append(k * (width + n) + np.where(channels < shape.n_inputs, channels, in_history))
-        self.cells = np.concatenate(cells)  # of each state, among every member's first row and history
+            # A past input is taken from the member's first row, and a past state channel from its history.
+            rows, channels = structure.state_cells
+            in_history = width + (-1 - rows) * structure.n_channels + channels - structure.n_inputs
+            cells.append(k * (width + n) + np.where(channels < structure.n_inputs, channels, in_history))
+        # Each state's place in the [first row, history] of all members in turn.
+        self.cells = np.concatenate(cells)
 
-    def first_states(self, packed: tuple[Ints, Floats, Ints], U: Floats, Y: Floats) -> Floats:
+    def first_states(self, packed: Packed, U: Floats, Y: Floats) -> Floats:
         """Inputs from before the warm-up are taken to equal its first."""
-        first = np.hstack([fill_gaps(Y, np.full(Y.shape[2], np.nan))[:, 0], U[:, 0]])
-        first = np.nan_to_num((first[:, self.source + self.is_input * Y.shape[2]] - self.offset) * self.gain)
+        first_row = np.hstack([fill_gaps(Y, np.full(Y.shape[2], np.nan))[:, 0], U[:, 0]])
+        columns = np.where(self.is_input, Y.shape[2] + self.source, self.source)
+        first = np.nan_to_num((first_row[:, columns] - self.offset) * self.gain)
         histories = self.regression[:, 0] + (first[:, :, None] @ self.regression[:, 1:])[:, :, 0]
+
+        def misfit(trial: Floats, active: Flags) -> Floats:
+            return kernels.start_misfits(*packed, trial.copy(), active, U, Y)
+
         if histories.size:
             with np.errstate(all="ignore"):
-                histories = estimate_start(
-                    lambda trial, active: kernels.start_misfits(*packed, trial.copy(), active, U, Y),
-                    histories, self.precision, histories,
-                )  # fmt: skip
+                histories = estimate_start(misfit, histories, self.precision, guess=histories)
         return np.concatenate([first, histories], axis=2).reshape(len(U), -1)[:, self.cells]
 
 
-def pack(members: Sequence[Recursion], weights: Sequence[float]) -> tuple[Ints, Floats, Ints]:
-    """Flatten recursions, so that one compiled call runs them all.
+def pack(members: Sequence[Recursion], weights: Sequence[float]) -> Packed:
+    """Flatten recursions, so that one compiled call runs them all. For a member with n channels in all:
 
-    Row k of the index has where member k's integers, reals and states begin, and its numbers of
-    features, history rows and channels. The last row has the ends.
+    integers: source (n), depths (n), layout
+    reals:    offset (n), scale (n), weight (1), limits (4 n), theta
     """
     integers = [np.concatenate([r.source, r.structure.depths, r.structure.layout]) for r in members]
     reals = [
         np.concatenate([r.offset, r.scale, [weight], r.limits.ravel(), r.theta])
         for r, weight in zip(members, weights, strict=True)
     ]
-    lengths = [
-        (len(i), len(x), r.structure.depths.sum()) for i, x, r in zip(integers, reals, members, strict=True)
-    ]
-    sizes = np.array([(r.structure.n_features, r.structure.depth, len(r.source)) for r in members])
-    index = np.hstack([np.cumsum([(0, 0, 0), *lengths], axis=0), np.pad(sizes, ((0, 1), (0, 0)))])
-    return np.concatenate(integers).astype(np.int64), np.concatenate(reals), index.astype(np.int64)
+    index = np.zeros((len(members) + 1, kernels.WIDTH + 1), dtype=np.int64)
+    index[1:, kernels.INTEGERS_AT] = np.cumsum([len(own) for own in integers])
+    index[1:, kernels.REALS_AT] = np.cumsum([len(own) for own in reals])
+    index[1:, kernels.STATES_AT] = np.cumsum([r.structure.depths.sum() for r in members])
+    index[:-1, kernels.N_FEATURES] = [r.structure.n_features for r in members]
+    index[:-1, kernels.HISTORY_ROWS] = [r.structure.depth for r in members]
+    index[:-1, kernels.WIDTH] = [len(r.source) for r in members]
+    return Packed(np.concatenate(integers).astype(np.int64), np.concatenate(reals), index)

@@ -38,6 +38,7 @@ class Structure:
 
     @property
     def n_channels(self) -> int:
+        """The state channels: the outputs, and then the hidden states."""
         return self.n_outputs + self.latent
 
     @property
@@ -95,6 +96,7 @@ class Structure:
 
     @cached_property
     def depth(self) -> int:
+        """The longest lag."""
         return int(self.depths.max())
 
     @cached_property
@@ -108,10 +110,13 @@ class Structure:
 
     @cached_property
     def layout(self) -> Ints:
+        """The structure as one array, in the order that `kernels.HEADER` describes."""
         degree = max(map(len, self.products), default=0)
         header = [self.n_inputs, self.n_channels, len(self.lagged), len(self.products), degree, self.hidden]
         header += [self.seen, self.depth, self.n_outputs, self.order]
-        factors = [index for product in self.products for index in (*product, *[-1] * degree)[:degree]]
+        factors: list[int] = []
+        for product in self.products:
+            factors += [*product, *[-1] * (degree - len(product))]
         return np.array([*header, *self.channels, *self.lags, *factors], dtype=np.int64)
 
     def split(self, theta: Floats) -> tuple[Floats, Floats]:
@@ -140,7 +145,8 @@ class Structure:
 def check_lagged(lagged: Iterable[Lagged], n_inputs: int, n_fed_back: int) -> None:
     """Compiled code checks no bounds, and would read any other cell before it is written."""
     for channel, lag in lagged:
-        if not 0 <= channel < n_inputs + n_fed_back or lag < (channel >= n_inputs):
+        least_lag = 0 if channel < n_inputs else 1
+        if not 0 <= channel < n_inputs + n_fed_back or lag < least_lag:
             raise ValueError(
                 f"A model's channel or lag is out of range: it reads channel {channel} at lag {lag}. Its "
                 f"{n_inputs} input(s) can be read from lag 0, and its {n_fed_back} output(s) from lag 1."
@@ -156,6 +162,7 @@ def _describe_lags(signal: str, lags: Ints) -> str:
 
 
 def window(lags_by_channel: Iterable[Iterable[int]]) -> tuple[Lagged, ...]:
+    """The (channel, lag) pairs, from each channel's lags in turn."""
     return tuple((channel, int(lag)) for channel, lags in enumerate(lags_by_channel) for lag in lags)
 
 

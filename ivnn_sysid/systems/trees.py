@@ -11,15 +11,13 @@ import numpy as np
 from ..data.arrays import Floats, Ints
 from ..numerics.compiling import compiled
 
-LEAF = -1
+LEFT, RIGHT, FEATURE, NAN_GOES_LEFT = range(4)  # the columns of `Trees.nodes`
+LEAF = -1  # in place of a child
 
 
 @dataclass(frozen=True)
 class Trees:
-    """`offset` plus the sum of the `values` of the leaves that a row reaches from each of `roots`.
-
-    A row of `nodes` is (left child, right child, feature, whether NaN goes left).
-    """
+    """`offset` plus the sum of the `values` of the leaves that a row reaches from each of `roots`."""
 
     roots: Ints
     nodes: Ints
@@ -69,10 +67,10 @@ def _sum_of_leaves(roots: Ints, nodes: Ints, thresholds: Floats, values: Floats,
     for root in roots:
         for r in range(len(rows)):
             at = root
-            while nodes[at, 0] != LEAF:
-                x = rows[r, nodes[at, 2]]
-                left = x <= thresholds[at] or (np.isnan(x) and nodes[at, 3] != 0)
-                at = root + (nodes[at, 0] if left else nodes[at, 1])
+            while nodes[at, LEFT] != LEAF:
+                x = rows[r, nodes[at, FEATURE]]
+                left = x <= thresholds[at] or (np.isnan(x) and nodes[at, NAN_GOES_LEFT] != 0)
+                at = root + (nodes[at, LEFT] if left else nodes[at, RIGHT])
             for o in range(values.shape[1]):
                 total[r, o] += values[at, o]
     return total
