@@ -39,8 +39,8 @@ class Affine:
 
         An output is NaN where it, or a value that it is made from, is not below `largest`.
         """
-        columns = np.array([channels, lags])
-        _feed_back(self.middle, self.weights, self.offset, signals, first, columns, largest)
+        lagged = np.array([channels, lags])
+        _feed_back(self.middle, self.weights, self.offset, signals, first, lagged, largest)
 
 
 def affine_of(estimators: tuple[Any, ...]) -> Affine | None:
@@ -95,15 +95,16 @@ def pipeline_steps(estimator: Any) -> list[Any]:
 
 @compiled
 def _feed_back(
-    middle: Floats, weights: Floats, offset: Floats, signals: Floats, first: int, columns: Ints, limit: float
+    middle: Floats, weights: Floats, offset: Floats, signals: Floats, first: int, lagged: Ints, limit: float
 ) -> None:
     n_inputs = signals.shape[2] - len(offset)
     for run in range(len(signals)):
         for t in range(first, signals.shape[1]):
             for o in range(len(offset)):
                 total = 0.0
-                for j in range(columns.shape[1]):
-                    x = signals[run, t - columns[1, j], columns[0, j]]
+                for j in range(lagged.shape[1]):
+                    channel, lag = lagged[0, j], lagged[1, j]
+                    x = signals[run, t - lag, channel]
                     total += weights[o, j] * (x - middle[o, j]) if abs(x) < limit else np.nan
                 total += offset[o]
                 signals[run, t, n_inputs + o] = total if abs(total) < limit else np.nan

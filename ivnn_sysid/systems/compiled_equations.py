@@ -53,9 +53,12 @@ class CompiledStepper(Stepper):
         if which == OUTPUT:
             return super()._recordable(which)
         update = self.copy.system.updfcn
-        return lambda t, x, u, params: recordable(update.rates)(
-            x, u, np.hstack([params[n] for n in update.names])
-        )
+
+        def equation(t: float, x: Any, u: Any, params: dict[str, Any]) -> Any:
+            row = np.hstack([params[name] for name in update.names])
+            return recordable(update.rates)(x, u, row)
+
+        return equation
 
     def _simulate(self, X: Floats, U: Floats, substeps: int) -> tuple[Floats, Floats]:
         assert self.dt is not None
@@ -67,12 +70,13 @@ class CompiledStepper(Stepper):
     @cached_property
     def _rows(self) -> Floats:
         runs = max(map(len, self.run_params.values()), default=1)
-        columns = [
-            self.run_params[name].reshape(runs, -1)
-            if name in self.run_params
-            else np.full((runs, np.size(self._shared_params[name])), self._shared_params[name], dtype=float)
-            for name in self.copy.system.updfcn.names
-        ]
+        columns = []
+        for name in self.copy.system.updfcn.names:
+            if name in self.run_params:
+                columns.append(self.run_params[name].reshape(runs, -1))
+            else:
+                shared = self._shared_params[name]
+                columns.append(np.full((runs, np.size(shared)), shared, dtype=float))
         return np.ascontiguousarray(np.concatenate(columns, axis=1))
 
 

@@ -20,11 +20,11 @@ from .recorded_equations import RecordedEquations
 Equation = Callable[[float, Floats, Floats, dict[str, Any]], Any]
 # Raised by `math` and by look-up tables outside their domain, and by an interconnection that meets NaN.
 UNDEFINED = (ArithmeticError, ValueError, RuntimeError)
-LEAST_BATCH = 3
+LEAST_BATCH = 3  # fewer runs are evaluated one by one
 MAX_SUBSTEPS = 256
 ACCURATE = 1e-6  # of each state's range, in one sample
 ACCEPTABLE = 1e-4  # where kinks in the equations make convergence slow
-MANY_SUBSTEPS = 4
+MANY_SUBSTEPS = 4  # from so many on, ACCEPTABLE is enough
 
 
 def runge_kutta_step(rates: Callable[[Any], Any], x: Any, h: Any) -> Any:
@@ -110,7 +110,7 @@ class Stepper:
                     np.ravel(self._equation(which)(t, x.copy(), u.copy(), self._shared_params))
                     for t in (0.0, 0.731, 37.3, 98765.4)
                 )
-            self._counted(which, now)
+            self._checked_length(which, now)
             if np.iscomplexobj(now) or not np.isfinite(now).all():
                 return False
             if any(not np.array_equal(now, values) for values in later):
@@ -139,7 +139,10 @@ class Stepper:
             return False
         # Where one equation raises an error, a single call loses the others too.
         pairs = zip(fast.simulate(X, U), self.simulate(X, U), strict=True)
-        return all(_alike(np.where(np.isnan(b), b, a)[:, -1], b[:, -1], 1e-8) for a, b in pairs)
+        return all(
+            _alike(np.where(np.isnan(wanted), np.nan, found)[:, -1], wanted[:, -1], 1e-8)
+            for found, wanted in pairs
+        )
 
     @property
     def _is_compiled(self) -> bool:
@@ -148,18 +151,15 @@ class Stepper:
     @cached_property
     def _varied(self) -> dict[str, Floats]:
         """The parameters that are not the system's own, with one row for each run or one for all."""
-        return {name: np.asarray(value, dtype=float)[None] for name, value in self.params.items()} | dict(
-            self.run_params
-        )
+        for_all = {name: np.asarray(value, dtype=float)[None] for name, value in self.params.items()}
+        return for_all | dict(self.run_params)
 
     @cached_property
     def settings(self) -> Floats:
         """What a recording reads after the inputs."""
         runs = max(map(len, self._varied.values()), default=1)
-        columns = [
-            np.array([[self.substep]]),
-            *(value.reshape(len(value), -1) for value in self._varied.values()),
-        ]
+        parameters = [value.reshape(len(value), -1) for value in self._varied.values()]
+        columns = [np.array([[self.substep]]), *parameters]
         return np.hstack([np.broadcast_to(column, (runs, column.shape[1])) for column in columns])
 
     @cached_property
@@ -197,29 +197,22 @@ class Stepper:
             equation = self._recordable(which)
 
             def call(x: Any, u: Any, _: Any, *values: Any) -> Any:
-                pairs = zip(shapes, values, strict=True)
-                params = self._shared_params | {
-                    name: v.reshape(shape) if shape else v[0] for (name, shape), v in pairs
-                }
+                params = dict(self._shared_params)
+                for (name, shape), value in zip(shapes, values, strict=True):
+                    params[name] = value.reshape(shape) if shape else value[0]
                 result = equation(0.0, x, u, params)
-                return self._counted(
-                    which,
-                    np.hstack(
-                        [
-                            symbols([]),
-                            *map(np.ravel, result if isinstance(result, list | tuple) else [result]),
-                        ]
-                    ),
-                )
+                parts = result if isinstance(result, list | tuple) else [result]
+                return self._checked_length(which, np.hstack([symbols([]), *map(np.ravel, parts)]))
 
             return record(call, *sizes)
 
         update = recorded(UPDATE)
 
-        def substep(x: Any, *rest: Any) -> Any:
-            return self._advanced(
-                lambda at: symbols(update.replay([*at, *np.concatenate(rest)], apply)), x, rest[1]
-            )
+        def substep(x: Any, u: Any, h: Any, *values: Any) -> Any:
+            def rates(at: Any) -> Any:
+                return symbols(update.replay([*at, *np.concatenate([u, h, *values])], apply))
+
+            return self._advanced(rates, x, h)
 
         return RecordedEquations(record(substep, *sizes), recorded(OUTPUT))
 
@@ -244,9 +237,8 @@ class Stepper:
             defined = np.isfinite(after).all(axis=1)  # a point may leave the equations' domain for good
             with np.errstate(all="ignore"):
                 change = (np.abs(after - before) / scales)[defined].max(initial=0.0)
-            if defined.mean() > 0.5 and change < (
-                ACCURATE if coarse.substeps < MANY_SUBSTEPS else ACCEPTABLE
-            ):
+            allowed = ACCURATE if coarse.substeps < MANY_SUBSTEPS else ACCEPTABLE
+            if defined.mean() > 0.5 and change < allowed:
                 return coarse
             # A switch, as in dry friction, holds back the few steps that cross it at any step size.
             if defined.all() and coarse.substeps >= MANY_SUBSTEPS**2 and change < 100 * ACCEPTABLE:
@@ -274,7 +266,7 @@ class Stepper:
     def _width(self, which: int) -> int:
         return self.n_outputs if which == OUTPUT else self.n_states
 
-    def _counted(self, which: int, values: Any) -> Floats:
+    def _checked_length(self, which: int, values: Any) -> Floats:
         if len(values := np.ravel(values)) != self._width(which):
             raise ValueError(
                 f"The system's {('update', 'output')[which]} function returns {len(values)} values, but it "
@@ -313,7 +305,7 @@ class Stepper:
             try:
                 results[run] = values
             except ValueError:  # a column, or a list of one-element arrays
-                results[run] = self._counted(which, values)
+                results[run] = self._checked_length(which, values)
         return results
 
 
@@ -326,9 +318,10 @@ class TimedStepper(Stepper):
     def check_repeatable(self, x: Floats, u: Floats) -> None:
         """Refuse equations that give two results at one point. What they raise there is not caught."""
         for which, name in enumerate(("update", "output")):
+            equation = self._equation(which)
             with np.errstate(all="ignore"):
                 first, second = (
-                    self._counted(which, self._equation(which)(0.0, x.copy(), u.copy(), self._shared_params))
+                    self._checked_length(which, equation(0.0, x.copy(), u.copy(), self._shared_params))
                     for _ in range(2)
                 )
             if not np.array_equal(first, second, equal_nan=True):

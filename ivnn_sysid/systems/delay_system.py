@@ -61,7 +61,9 @@ class DelaySystem:
         B = np.zeros((n, self.B.shape[1]))
         C = np.zeros((len(self.C), n))
         A[firsts] = 0
-        A[np.ix_(firsts, lasts)], B[firsts], C[:, lasts] = self.A, self.B, self.C
+        A[np.ix_(firsts, lasts)] = self.A
+        B[firsts] = self.B
+        C[:, lasts] = self.C
         return A, B, C, self.D
 
     def between(self, outputs: Ints | Flags, inputs: Ints) -> "DelaySystem":
@@ -70,9 +72,8 @@ class DelaySystem:
         if key not in self._parts:
             B, C, D = self.B[:, inputs], self.C[outputs], self.D[outputs][:, inputs]
             kept = joined(self._links, B, C)
-            self._parts[key] = DelaySystem(
-                self.A[np.ix_(kept, kept)], B[kept], C[:, kept], D, self.lags[kept]
-            )
+            A = self.A[np.ix_(kept, kept)]
+            self._parts[key] = DelaySystem(A, B[kept], C[:, kept], D, self.lags[kept])
         return self._parts[key]
 
     @cached_property
@@ -149,18 +150,15 @@ class DelaySystem:
             if len(block) > 1:
                 own = np.ix_(block, block)
                 balanced, (scales, _) = matrix_balance(system.A[own], permute=False, separate=True)
-                upper, turn = rsf2csf(*schur(balanced))
-                into, back = turn.conj().T / scales, scales[:, None] * turn
+                upper, unitary = rsf2csf(*schur(balanced))
+                into, back = unitary.conj().T / scales, scales[:, None] * unitary
                 A[block], B[block] = into @ A[block], into @ B[block]
                 A[:, block], C[:, block] = A[:, block] @ back, C[:, block] @ back
                 A[own] = upper
             order += block[::-1].tolist()
         A = A[np.ix_(order, order)]
-        return (
-            system_matrix(np.tril(A, -1), B[order], C[:, order], self.D),
-            A.diagonal().copy(),
-            system.lags[order],
-        )
+        matrix = system_matrix(np.tril(A, -1), B[order], C[:, order], self.D)
+        return matrix, A.diagonal().copy(), system.lags[order]
 
 
 def system_matrix(

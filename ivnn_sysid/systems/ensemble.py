@@ -23,7 +23,7 @@ from .robust import medians, trimmed_means, typical_distances
 
 RUNAWAY = 10  # output ranges from the data: a copy that goes there in training is left out
 DIVERGED = 1e6  # output ranges from the data: a prediction that goes there is refused
-OVERFLOW = 1e60
+OVERFLOW = 1e60  # the same for an unstable plant
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Ensemble:
     """One member for each kind of model and each fold, kind by kind. Fold b has not seen the rows of block b.
 
     The centre is the weighted mean over the kinds of the median over the folds, since a single fit sometimes
-    goes astray. So may a whole kind, and the share `trimmed` of the weight is left out at each end.
+    fails. So may a whole kind, and the share `trimmed` of the weight is left out at each end.
     `middle` and `extent` describe each output's trained range.
     """
 
@@ -118,7 +118,8 @@ class Ensemble:
         if U.dtype.hasobject:
             outputs, after = steps_of(self.systems, symbols(states[0]), symbols(U[0, 0]))
             return np.stack(outputs)[None, None], after[None]
-        results, first = [], 0
+        results = []
+        first = 0
         for part, _ in self._parts:
             results.append(part.run(states[:, first : first + part.n_states], U))
             first += part.n_states
@@ -153,12 +154,12 @@ class Ensemble:
         return typical_distances(outputs, around, self.probabilities, self.middle, self.extent, resolution)
 
     def unseen(self, outputs: Floats) -> Floats:
-        """Predictions (time, folds + 1, outputs): b owes nothing to block b, and the last is the centre."""
+        """Predictions (time, folds + 1, outputs): one that has not seen each block, and the centre."""
         center = self.center(outputs)
         members = outputs[:, len(self.systems) - len(self.members) :]
         # A member that diverges is a large error, never a missing one.
-        sound = np.abs(members - self.middle) < DIVERGED * self.extent
-        members = np.where(sound, members, self.middle + 2 * self.extent)
+        bounded = np.abs(members - self.middle) < DIVERGED * self.extent
+        members = np.where(bounded, members, self.middle + 2 * self.extent)
         by_kind = members.reshape(len(outputs), len(self.weights), self.folds, self.n_outputs)
         return np.concatenate([self._fold_centers(by_kind, center), center[:, None]], axis=1)
 
@@ -178,10 +179,10 @@ class Ensemble:
         """A plant that is known to be `unstable` may go as far as its band can be computed."""
         if center.dtype.hasobject:  # An export cannot raise an error, and gives NaN.
             return
-        sound = np.abs(center - self.middle) < (OVERFLOW if unstable else DIVERGED) * self.extent
-        if not sound.all():
+        bounded = np.abs(center - self.middle) < (OVERFLOW if unstable else DIVERGED) * self.extent
+        if not bounded.all():
             raise ValueError(
-                f"The run diverged at step {first_row + int(np.argmin(sound.all(axis=-1)))}: the model is "
+                f"The run diverged at step {first_row + int(np.argmin(bounded.all(axis=-1)))}: the model is "
                 "unstable for these inputs or from this start. Keep to the trained range, or use "
                 "another model."
             )
@@ -243,8 +244,10 @@ class RefittedModel(Ensemble):
 
 @dataclass(frozen=True, kw_only=True)
 class KeptModel(RefittedModel):
-    """The `nominal` model came fitted, and may be unlike its copies. So it is judged by its own errors, plus
-    the share `optimism` of what not having seen a block does to a copy."""
+    """The `nominal` model came fitted, and may be unlike its copies. So it is judged by its own errors.
+
+    Fold b's prediction is the model's, plus `optimism[b]` times the departure of copy b from the others.
+    """
 
     optimism: Annotated[Floats, "folds, outputs"]
 
@@ -257,7 +260,9 @@ class KeptModel(RefittedModel):
 
     def _fold_centers(self, by_kind: Floats, center: Floats) -> Floats:
         copies = super()._fold_centers(by_kind, center)
-        return center[:, None] + self.optimism * departures(copies) if self.members else copies
+        if not self.members:
+            return copies
+        return center[:, None] + self.optimism * departures(copies)
 
 
 def departures(copies: Floats) -> Floats:
@@ -268,8 +273,8 @@ def departures(copies: Floats) -> Floats:
 
 def warmup_for(model: System | Ensemble, data: Experiments) -> int:
     """A start that is estimated need not wait for a dead time that takes much of the log."""
-    patient = model.memory if model.copies_start else min(model.memory, typical_length(data) // 4)
-    return warmup_length(data, patient)
+    memory = model.memory if model.copies_start else min(model.memory, typical_length(data) // 4)
+    return warmup_length(data, memory)
 
 
 def free_run_errors(system: System, data: Experiments) -> Floats:
@@ -280,7 +285,8 @@ def free_run_errors(system: System, data: Experiments) -> Floats:
     for span in data.spans:
         U, Y = data.U[None, span], data.Y[None, span]
         if U.shape[1] > warmup:
-            outputs = system.run(ensemble.start_early(U[:, :warmup], Y[:, :warmup])[1], U[:, warmup:])[0]
-            sound = np.abs(outputs - ensemble.middle) < RUNAWAY * ensemble.extent
-            errors[span][warmup:] = (Y[:, warmup:] - np.where(sound, outputs, np.inf))[0]
+            _, states = ensemble.start_early(U[:, :warmup], Y[:, :warmup])
+            outputs, _ = system.run(states, U[:, warmup:])
+            bounded = np.abs(outputs - ensemble.middle) < RUNAWAY * ensemble.extent
+            errors[span][warmup:] = (Y[:, warmup:] - np.where(bounded, outputs, np.inf))[0]
     return errors

@@ -16,10 +16,10 @@ from .start_prior import Sample, Started, with_start
 
 TRAINING_ROWS = 1000
 PROBES = 48
-MULTIPLES = (1.0, -1.0, 3.0, 30.0)
+MULTIPLES = (1.0, -1.0, 3.0, 30.0)  # of points in the data, to probe the equations far from them
 BOX_WIDTHS = (2.0, 5.0, 20.0)  # in ranges of the data
 TRIAL_ROWS = 30
-TRIAL_STATES = (0.0, 1.0, 0.1, 10.0, 300.0, -1.0)
+TRIAL_STATES = (0.0, 1.0, 0.1, 10.0, 300.0, -1.0)  # each is tried as the first value of all states
 
 
 @dataclass(frozen=True)
@@ -64,14 +64,17 @@ def nonlinear_system(
     system = with_start(Equations(stepper, u0, y0), data, first)
     if system.prior.seen is None:
         return system
-    return replace(system, dynamics=Equations(tuned(stepper, system.prior.seen[None], sample, True), u0, y0))
+    stepper = tuned(stepper, system.prior.seen[None], sample, converge=True)
+    return replace(system, dynamics=Equations(stepper, u0, y0))
 
 
 def _defined_states(stepper: Stepper, u: Floats) -> Floats:
+    """The `TRIAL_STATES` at which the equations are finite."""
     defined, errors = [], []
     for value in TRIAL_STATES:
+        x = np.full(stepper.n_states, value)
         try:
-            if stepper.check_equations(x := np.full(stepper.n_states, value), u):
+            if stepper.check_equations(x, u):
                 defined.append(x)
         except TimeVaryingError:
             raise
@@ -91,8 +94,8 @@ def _best_trial(stepper: Stepper, trials: Floats, sample: Sample) -> Floats:
     """The state whose run begins most like the data. From a singular one, the search may not escape."""
     U, Y = sample.U[:1, :TRIAL_ROWS], sample.Y[:1, :TRIAL_ROWS]
     outputs = stepper.simulate(trials, U.repeat(len(trials), axis=0))[0]
-    misses = np.where(np.isnan(Y), 0.0, np.abs(outputs - Y) / sample.size).sum(axis=(1, 2))
-    return trials[np.argmin(np.where(np.isnan(misses), np.inf, misses))]
+    errors = np.where(np.isnan(Y), 0.0, np.abs(outputs - Y) / sample.size).sum(axis=(1, 2))
+    return trials[np.argmin(np.where(np.isnan(errors), np.inf, errors))]
 
 
 def _spread_rows(values: Floats) -> Floats:
@@ -113,11 +116,13 @@ def _near_and_far(points: Floats) -> Floats:
 
 
 def tuned(stepper: Stepper, states: Floats, sample: Sample, converge: bool) -> Stepper:
+    """With the quickest evaluation that is right near the `states`. `converge` also sets the substeps."""
     X = _spread_rows(states)
     U = _spread_rows(sample.U)
     ranges = np.ptp(states, axis=(0, 1))
     # Limits and switches may lie beyond the data, so batches are also compared far outside it.
-    stepper = stepper.with_batches(*np.hsplit(_near_and_far(np.hstack([X, U])), [X.shape[1]]))
+    probed_states, probed_inputs = np.hsplit(_near_and_far(np.hstack([X, U])), [X.shape[1]])
+    stepper = stepper.with_batches(probed_states, probed_inputs)
     if not converge:
         return stepper
     ranges = np.maximum(ranges, 1e-6 * np.abs(X).max(axis=0))

@@ -47,8 +47,9 @@ class GaussianRecursion:
 
 @compiled
 def _advance(signals: Floats, channels: Ints, lags: Ints, middle: Floats, scale: Floats, linear: Floats,
-             centers: Floats, weights: Floats, edges: Ints, sharpness: Floats,
+             centers: Floats, weights: Floats, edges: Ints, inverse_square_lengths: Floats,
              rbf: bool) -> Floats:  # fmt: skip
+    """`centers` are (lagged values, points), with output o's from `edges[o]` on."""
     runs, length, width = signals.shape
     p = len(linear)
     past = lags.max()
@@ -70,9 +71,9 @@ def _advance(signals: Floats, channels: Ints, lags: Ints, middle: Floats, scale:
                     total += linear[o, 1 + j] * row[j]
                 for i in range(edges[o], edges[o + 1]):
                     if rbf:
-                        total += weights[i] * np.exp(-0.5 * sharpness[o] * squares[i])
+                        total += weights[i] * np.exp(-0.5 * inverse_square_lengths[o] * squares[i])
                     else:
-                        r = np.sqrt(5 * sharpness[o] * squares[i])
+                        r = np.sqrt(5 * inverse_square_lengths[o] * squares[i])
                         total += weights[i] * (1 + r + r * r * (1 / 3)) * np.exp(-r)
                 predicted[b, t - past, o] = middle[channel] + scale[channel] * total
                 if np.isnan(signals[b, t, channel]):
@@ -135,24 +136,26 @@ class GaussianSimulator(NARX):
         The recursion is linearised along `Y`. Noise is new at each step, but the error of the learnt
         function persists, so its effects add up coherently.
         """
-        shape, p = self.shape, self.shape.n_outputs
+        shape = self.shape
+        p = shape.n_outputs
         signals = (self._with_past(U[None], Y[None])[0] - self.middle) / self.scale
         uncertainties = [posterior.uncertainty() for posterior in self.posteriors]
         edges = np.cumsum([0] + [len(uncertainty.root) for uncertainty in uncertainties])
         fed_back = shape.channels >= shape.n_inputs
         size = p * max(shape.order, 1)
         places = (shape.lags[fed_back] - 1) * p + shape.channels[fed_back] - shape.n_inputs
-        covariance, loadings = np.zeros((size, size)), np.zeros((size, edges[-1]))
+        covariance = np.zeros((size, size))
+        loadings = np.zeros((size, edges[-1]))
         variances = np.empty(Y.shape)
         for times in np.array_split(np.arange(len(Y)), 1 + len(Y) * p * p // ROWS_AT_ONCE):
             rows = signals[self.memory + times[:, None] - shape.lags, shape.channels]
             slopes = np.zeros((len(times), p, size))
             shared = np.zeros((len(times), p, edges[-1]))
-            apart = np.empty((len(times), p))
+            independent = np.empty((len(times), p))
             for o, (posterior, uncertainty) in enumerate(zip(self.posteriors, uncertainties, strict=True)):
                 slopes[:, o, places] = posterior.mean.gradient(rows)[:, fed_back]
-                shared[:, o, edges[o] : edges[o + 1]], apart[:, o] = uncertainty.at(rows)
-            variances[times] = _propagate(slopes, shared, apart, measured[times], covariance, loadings)
+                shared[:, o, edges[o] : edges[o + 1]], independent[:, o] = uncertainty.at(rows)
+            variances[times] = _propagate(slopes, shared, independent, measured[times], covariance, loadings)
         return np.sqrt(variances) * self.scale[shape.n_inputs :]
 
     def _with_past(self, U: Floats, Y: Floats) -> Floats:
@@ -161,9 +164,13 @@ class GaussianSimulator(NARX):
 
 @compiled
 def _propagate(
-    slopes: Floats, shared: Floats, apart: Floats, measured: Flags, covariance: Floats, loadings: Floats
+    slopes: Floats, shared: Floats, independent: Floats, measured: Flags, covariance: Floats, loadings: Floats
 ) -> Floats:
-    """Advance the errors of the past outputs in place: their `loadings`, and the `covariance` of the rest."""
+    """Advance the errors of the past outputs in place, and return the variance of each new one.
+
+    An error is `loadings` · ξ, for unit normals ξ that all rows share, plus a rest with this `covariance`.
+    Each row adds `shared` to the loadings and `independent` to the variance. A measurement clears both.
+    """
     length, p, size = slopes.shape
     variances = np.empty((length, p))
     for t in range(length):
@@ -174,7 +181,7 @@ def _propagate(
         for i in range(size - 1, -1, -1):
             loadings[i] = loadings[i - p] if i >= p else newest[i]
         for o in range(p):
-            covariance[o, o] += apart[t, o]
+            covariance[o, o] += independent[t, o]
             variances[t, o] = covariance[o, o] + newest[o] @ newest[o]
             if measured[t, o]:
                 covariance[o, :] = covariance[:, o] = loadings[o, :] = 0.0

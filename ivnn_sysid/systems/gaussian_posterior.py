@@ -30,6 +30,7 @@ class Kernel:
     noise: float
 
     def correlation(self, rows: Floats, centers: Floats) -> Floats:
+        """exp(−d² / 2), or (1 + r + r² / 3) exp(−r) with r = √5 d, for the distance d in length scales."""
         squares = cdist(rows, centers, "sqeuclidean") / self.length_scale**2
         if self.kind == "rbf":
             return np.exp(-0.5 * squares)
@@ -117,7 +118,7 @@ class Uncertainty:
     level: float
 
     def at(self, rows: Floats) -> tuple[Floats, Floats]:
-        """Split the error at `rows`: loadings on unit normals that all rows share, and a variance apart."""
+        """The error at `rows`: its loadings on unit normals that all rows share, and the rest's variance."""
         kernel = self.basis.kernel
         features = self.basis.features(rows)
         unexplained = kernel.variance - np.sum(features[:, 1 + rows.shape[1] :] ** 2, axis=1)
@@ -126,6 +127,7 @@ class Uncertainty:
 
 
 def precision_root(gram: Floats, noise: float) -> Floats:
+    """The Cholesky factor of I + Φ'Φ / noise: the posterior precision of the weights of features Φ."""
     return np.asarray(cholesky(np.eye(len(gram)) + gram / noise, lower=True))
 
 
@@ -133,7 +135,7 @@ def spread_evenly(length: int, most: int) -> Ints:
     """At most `most` indices, from all over the range and in no step with a periodic signal."""
     if length <= most:
         return np.arange(length)
-    offsets = (np.arange(most) * 0.6180339887) % 1
+    offsets = (np.arange(most) * 0.6180339887) % 1  # the golden ratio's multiples
     return np.unique(((np.arange(most) + offsets) * length / most).astype(int))
 
 

@@ -96,14 +96,14 @@ def state_sizes(states: Floats) -> Floats:
 
 
 def linearised(system: Dynamics, state: Floats, u: Floats, sizes: Floats, input_sizes: Floats) -> Linear:
-    """Of deviations from `state` and `u`. The inputs whose size is 0 are left out."""
+    """Of deviations from `state` and `u`, by central differences. The inputs whose size is 0 are left out."""
     n = len(state)
     nudges = NUDGE * np.r_[sizes, input_sizes]
     moves = np.diag(nudges)[nudges > 0]
     points = np.r_[state, u] + np.vstack([moves, -moves])
-    outputs, after = system.run(
-        np.ascontiguousarray(points[:, :n]), np.ascontiguousarray(points[:, None, n:])
-    )
+    states = np.ascontiguousarray(points[:, :n])
+    U = np.ascontiguousarray(points[:, None, n:])
+    outputs, after = system.run(states, U)
     ahead, behind = np.split(np.hstack([after, outputs[:, 0]]), 2)
     slopes = (ahead - behind).T / (2 * nudges[nudges > 0])
     return Linear.of(slopes[:n, :n], slopes[:n, n:], slopes[n:, :n], slopes[n:, n:])

@@ -61,7 +61,8 @@ class OneStepSimulator(NARX):
         m = self.n_inputs
         channels, lags = self.shape.channels, self.shape.lags
         # Samples closer together than the shortest lag that is fed back do not depend on each other.
-        stride = int(lags[channels >= m].min(initial=max(1, CELLS_AT_ONCE // max(1, runs * len(lags)))))
+        most_at_once = max(1, CELLS_AT_ONCE // max(1, runs * len(lags)))
+        stride = int(lags[channels >= m].min(initial=most_at_once))
         for first in range(self.memory, end, stride):
             times = np.arange(first, min(first + stride, end))
             rows = signals[:, times[:, None] - lags, channels].reshape(runs * len(times), len(lags))
@@ -69,8 +70,8 @@ class OneStepSimulator(NARX):
 
     def _evaluate(self, rows: Floats) -> Floats:
         outputs = np.full((len(rows), self.n_outputs), np.nan)
-        sound = (np.abs(rows) < LARGEST).all(axis=1)
-        if sound.any():
+        bounded = (np.abs(rows) < LARGEST).all(axis=1)
+        if bounded.any():
             with np.errstate(all="ignore"):
-                outputs[sound] = np.reshape(self.function(rows[sound]), (-1, self.n_outputs))
+                outputs[bounded] = np.reshape(self.function(rows[bounded]), (-1, self.n_outputs))
         return np.where(np.abs(outputs) < LARGEST, outputs, np.nan)

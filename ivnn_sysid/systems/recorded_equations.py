@@ -24,30 +24,32 @@ class RecordedEquations:
 
 @compiled
 def _simulate(
-    update: Ints, updating: Floats, updated: Ints, output: Ints, showing: Floats, shown: Ints, X: Floats,
-    U: Floats, rows: Floats, substeps: int,
+    update_code: Ints, update_registers: Floats, update_results: Ints,
+    output_code: Ints, output_registers: Floats, output_results: Ints,
+    X: Floats, U: Floats, rows: Floats, substeps: int,
 ) -> tuple[Floats, Floats]:  # fmt: skip
+    """A program reads its arguments from its first registers. Its results say which ones hold its values."""
     runs, length, m = U.shape
     n = X.shape[1]
-    outputs = np.empty((runs, length, len(shown)))
+    outputs = np.empty((runs, length, len(output_results)))
     states = np.empty((runs, length + 1, n))
     for run in range(runs):
         for j in range(rows.shape[1]):
-            updating[n + m + j] = showing[n + m + j] = rows[run % len(rows), j]
+            update_registers[n + m + j] = output_registers[n + m + j] = rows[run % len(rows), j]
         for i in range(n):
             states[run, 0, i] = X[run, i]
         for t in range(length):
             for i in range(n):
-                showing[i] = states[run, t + 1, i] = states[run, t, i]
+                output_registers[i] = states[run, t + 1, i] = states[run, t, i]
             for j in range(m):
-                updating[n + j] = showing[n + j] = U[run, t, j]
-            execute(output, showing)
-            for o in range(len(shown)):
-                outputs[run, t, o] = showing[shown[o]]
+                update_registers[n + j] = output_registers[n + j] = U[run, t, j]
+            execute(output_code, output_registers)
+            for o in range(len(output_results)):
+                outputs[run, t, o] = output_registers[output_results[o]]
             for _ in range(substeps):
                 for i in range(n):
-                    updating[i] = states[run, t + 1, i]
-                execute(update, updating)
+                    update_registers[i] = states[run, t + 1, i]
+                execute(update_code, update_registers)
                 for i in range(n):
-                    states[run, t + 1, i] = updating[updated[i]]
+                    states[run, t + 1, i] = update_registers[update_results[i]]
     return outputs, states

@@ -15,7 +15,10 @@ AS_MEAN_DISTANCE = 4 / 3  # for a normal scatter, the mean distance over its pow
 @also_on_symbols
 @compiled
 def medians(outputs: Floats, kinds: int, folds: int) -> Floats:
-    """(time, kinds, outputs), over the folds that have not diverged. All rows are sorted at once."""
+    """(time, kinds, outputs), over the folds that have not diverged.
+
+    All rows are bubble-sorted at once. No branch or index depends on a value, so this also runs on symbols.
+    """
     length, systems, p = outputs.shape
     first = systems - kinds * folds
     result = np.empty((length, kinds, p))
@@ -39,9 +42,8 @@ def medians(outputs: Floats, kinds: int, folds: int) -> Floats:
             for t in range(length):
                 median = np.nan
                 for n in range(1, folds + 1):
-                    median = select(
-                        counts[t] == n, 0.5 * (ranked[(n - 1) // 2, t] + ranked[n // 2, t]), median
-                    )
+                    median_of_n = 0.5 * (ranked[(n - 1) // 2, t] + ranked[n // 2, t])
+                    median = select(counts[t] == n, median_of_n, median)
                 result[t, kind, o] = median
     return result
 

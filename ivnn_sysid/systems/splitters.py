@@ -20,9 +20,9 @@ def lists_rows(cv: Any) -> bool:
 
 
 def needs_groups(cv: Any) -> bool:
-    return hasattr(cv, "get_metadata_routing") and bool(
-        cv.get_metadata_routing().consumes("split", ["groups"])
-    )
+    if not hasattr(cv, "get_metadata_routing"):
+        return False
+    return bool(cv.get_metadata_routing().consumes("split", ["groups"]))
 
 
 def check_splitters(estimator: Any, n_experiments: int) -> None:

@@ -13,10 +13,10 @@ from .protocol import System, run_held
 START_OFFSET = 0.25  # of the output range, each side of its middle
 LOW_AND_HIGH = (-START_OFFSET, START_OFFSET)
 SETTLED, IDENTIFIED_SETTLED = 1e-9, 1e-6  # of the output range, for a given model and an identified one
-SETTLED_ENOUGH = 0.02
-LEAST_PATIENCE = 5000  # steps: a small, slow part of the response does not show in the response time
+SETTLED_ENOUGH = 0.02  # of the output range: a run that moves less in the end counts as at rest
 ENSEMBLE_SETTLED = 0.15  # a lightly weighted member may have two steady states; the spread then shows it
-PLACES = 8
+LEAST_PATIENCE = 5000  # steps: a small, slow part of the response does not show in the response time
+PLACES = 8  # in the data, at which the poles are found
 MARGINAL = 1e-4  # so far outside the unit circle, rounding can put the poles of a double integrator
 
 
@@ -58,25 +58,32 @@ def _run(ensemble: Ensemble, states: Floats, u: Floats, steps: int) -> tuple[Flo
 
 
 def response_time(ensemble: Ensemble, u: Floats, longest: int) -> float:
-    """The steps in which the model forgets its start under the input `u`; inf if over `longest`."""
+    """The steps in which the model forgets its start under the input `u`; inf if over `longest`.
+
+    From then on, the runs from a low and a high start differ by less than 1 / e of their first difference.
+    """
     states = _starts(ensemble, u[None])
     gaps = np.empty(0)
     while len(gaps) < longest:
-        (low, high), states = _run(ensemble, states, u[None], min(max(16, len(gaps)), longest - len(gaps)))
+        more = min(max(16, len(gaps)), longest - len(gaps))  # which doubles the run
+        (low, high), states = _run(ensemble, states, u[None], more)
         gaps = np.r_[gaps, np.abs(high - low)[0].max(axis=1)]
         if np.all(gaps[len(gaps) // 2 :] < 0.05 * START_OFFSET):
             break
-    remembered = np.flatnonzero(~(gaps < max(2 * START_OFFSET, np.nan_to_num(gaps[0])) / np.e))
-    steps = 1.0 + (remembered[-1] + 1 if len(remembered) else 0)
+    first_gap = max(2 * START_OFFSET, np.nan_to_num(gaps[0]))
+    remembered = np.flatnonzero(~(gaps < first_gap / np.e))
+    steps = remembered[-1] + 2.0 if len(remembered) else 1.0
     return steps if steps <= len(gaps) else np.inf
 
 
 def creeps(ensemble: Ensemble, u: Floats, rows: int) -> bool:
-    """Whether a run under some row of `u` still moves after so many `rows`."""
-    levels = (
-        _run(ensemble, _starts(ensemble, u), u, 5 * rows)[0].reshape(2 * len(u), 5, rows, -1).mean(axis=2)
-    )
-    return not np.abs(levels[:, -1] - levels[:, 1]).max() < SETTLED_ENOUGH
+    """Whether a run under some row of `u` still moves after so many `rows`.
+
+    It lasts five times as long, and its means over the second and the last of those stretches are compared.
+    """
+    center, _ = _run(ensemble, _starts(ensemble, u), u, 5 * rows)
+    means = center.reshape(2 * len(u), 5, rows, -1).mean(axis=2)
+    return not np.abs(means[:, -1] - means[:, 1]).max() < SETTLED_ENOUGH
 
 
 def come_to_rest(ensemble: Ensemble, u: Floats, time: float) -> tuple[Floats, Flags]:
@@ -84,10 +91,9 @@ def come_to_rest(ensemble: Ensemble, u: Floats, time: float) -> tuple[Floats, Fl
 
     `time` is the response time.
     """
-    states, unrest = _settled(ensemble, _starts(ensemble, u), u, time)
-    return states[: len(u)], unrest < (
-        SETTLED_ENOUGH if isinstance(ensemble, RefittedModel) else ENSEMBLE_SETTLED
-    )
+    states, movement = _settled(ensemble, _starts(ensemble, u), u, time)
+    tolerance = SETTLED_ENOUGH if isinstance(ensemble, RefittedModel) else ENSEMBLE_SETTLED
+    return states[: len(u)], movement < tolerance
 
 
 def steady_states(ensemble: Ensemble, u: Floats, time: float) -> Floats:
@@ -103,10 +109,10 @@ def _settled(ensemble: Ensemble, states: Floats, u: Floats, time: float) -> tupl
     longest = max(-1.2 * np.log(SETTLED) * time, LEAST_PATIENCE)
     while True:
         center, states = _run(ensemble, states, u, steps)
-        unrest = np.ptp(center[:, :, steps // 2 :], axis=(0, 2)).max(axis=1)
-        done = done + steps
-        if not np.any(unrest > tolerance) or done > longest:
-            return states, unrest
+        movement = np.ptp(center[:, :, steps // 2 :], axis=(0, 2)).max(axis=1)
+        done += steps
+        if not np.any(movement > tolerance) or done > longest:
+            return states, movement
         steps = min(steps + steps // 2, 4096)
 
 
@@ -132,7 +138,10 @@ def growth_rate(ensemble: Ensemble, data: Experiments) -> float:
 
 
 def _least_radius(system: System, U: Floats, Y: Floats) -> float:
-    """A stable oscillator is unstable at some points of its cycle, but not at all of them."""
+    """The spectral radius of the linearised system after each warm-up: the least, or the first within 1.
+
+    A stable oscillator is unstable at some points of its cycle, but not at all of them.
+    """
     states = system.start(U, Y)[1]
     n = system.n_states
     if not n or not np.isfinite(states).all():

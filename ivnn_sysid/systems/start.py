@@ -14,6 +14,7 @@ from .structure import Structure
 ITERATIONS = 8
 CONVERGED = 1e-3  # of the cost
 NUDGE = 1e-6  # of a state's standard deviation, for derivatives
+BACKTRACK = 0.3  # what is left of a step that raised the cost
 EXACT = 1e-10  # of the noise's variance: a misfit that no sensor would leave
 
 Misfit = Callable[[Floats, Flags], Floats]
@@ -25,31 +26,34 @@ def estimate_start(misfit: Misfit, mean: Floats, precision: Floats, guess: Float
     `misfit` maps states to [J e]'[J e], where e are the warm-up's errors and J the outputs' Jacobian, both
     in standard deviations of the noise. It may skip the states that its second argument does not flag.
     """
+    ridge = 1 + 1e-14 * np.eye(mean.shape[-1])
 
     def linearised(states: Floats, active: Flags) -> tuple[Floats, Floats, Floats]:
+        """The cost, the Gauss-Newton step, and the decrease of the cost that it predicts."""
         gram = misfit(states, active)
-        away = states - mean
-        pull = (precision @ away[..., None])[..., 0]
-        sound = np.abs(gram).sum(axis=(-2, -1)) < 1e200
-        gram = np.where(sound[..., None, None], gram, 0.0)
+        departure = states - mean
+        prior_gradient = (precision @ departure[..., None])[..., 0]
+        finite = np.abs(gram).sum(axis=(-2, -1)) < 1e200
+        gram = np.where(finite[..., None, None], gram, 0.0)
         hessian = gram[..., :-1, :-1] + precision
-        gradient = gram[..., :-1, -1] - pull
-        step = np.linalg.solve(hessian * ridge, gradient[..., None])[..., 0]
-        cost = np.where(sound, gram[..., -1, -1] + (away * pull).sum(axis=-1), np.inf)
-        return cost, np.asarray(step, dtype=float), (step * gradient).sum(axis=-1)
+        descent = gram[..., :-1, -1] - prior_gradient
+        step = np.linalg.solve(hessian * ridge, descent[..., None])[..., 0]
+        cost = np.where(finite, gram[..., -1, -1] + (departure * prior_gradient).sum(axis=-1), np.inf)
+        return cost, np.asarray(step, dtype=float), (step * descent).sum(axis=-1)
 
-    ridge = 1 + 1e-14 * np.eye(mean.shape[-1])
     best = guess
-    least, step, promised = linearised(best, np.ones(mean.shape[:-1], dtype=bool))
+    cost, step, decrease = linearised(best, np.ones(mean.shape[:-1], dtype=bool))
     for _ in range(ITERATIONS):
-        active = promised > CONVERGED * least
+        active = decrease > CONVERGED * cost
         if not active.any():
             break
         trial = best + step * active[..., None]
-        cost, following, gain = linearised(trial, active)
-        better = active & (cost < least)
-        best, step = np.where(better[..., None], (trial, following), (best, 0.3 * step))
-        least, promised = np.where(better, (cost, gain), (least, 0.3 * promised))
+        trial_cost, trial_step, trial_decrease = linearised(trial, active)
+        better = active & (trial_cost < cost)
+        best = np.where(better[..., None], trial, best)
+        step = np.where(better[..., None], trial_step, BACKTRACK * step)
+        cost = np.where(better, trial_cost, cost)
+        decrease = np.where(better, trial_decrease, BACKTRACK * decrease)
     return best
 
 
@@ -69,22 +73,24 @@ class StartPrior:
 
     @classmethod
     def of(cls, states: Floats, signals: Floats, noise: Floats, unseen: Floats | float = 0.0) -> "StartPrior":
-        """From rows of `states` with the inputs and outputs that went with them.
+        """By a regression of rows of `states` on the inputs and outputs that went with them, the `signals`.
 
-        `unseen` is the variance to allow each state in directions that the rows lack.
+        The covariance is twice that of its residuals, because a new run may begin in an unusual state,
+        and y[0] is used twice. `unseen` is the variance to allow each state in directions that the rows lack.
         """
         count = max(len(states), 1)
-        middle = signals.sum(axis=0) / max(len(states), 1)
+        middle = signals.sum(axis=0) / count
         scales = np.sqrt(np.sum((signals - middle) ** 2, axis=0) / count)
         scales = np.where(scales > 1e-12 * np.abs(middle), scales, np.inf)
         design = np.column_stack([np.ones(len(states)), (signals - middle) / scales])
         ridge = np.diag(np.r_[1e-12, np.full(len(middle), 1e-6 * count)])
         weights = np.linalg.solve(design.T @ design + ridge, design.T @ states)
-        scatter, slopes = states - design @ weights, weights[1:] / scales[:, None]
-        # Doubled, because a new run may begin in a state unlike those seen, and y[0] is used twice.
-        covariance = 2 * scatter.T @ scatter / count
+        slopes = weights[1:] / scales[:, None]
+        regression = np.vstack([weights[0] - middle @ slopes, slopes])
+        residuals = states - design @ weights
+        covariance = 2 * residuals.T @ residuals / count
         covariance += np.eye(len(covariance)) * (unseen + 1e-4 * np.diag(covariance))
-        return cls(np.vstack([weights[0] - middle @ slopes, slopes]), np.linalg.inv(covariance), noise)
+        return cls(regression, np.linalg.inv(covariance), noise)
 
     def first_states(self, system: Dynamics, U: Floats, Y: Floats, usual: Floats) -> Floats:
         """For warm-ups (runs, time, ...). An output with no measurement is taken to start at `usual`."""
@@ -111,17 +117,19 @@ class StartPrior:
 
         with np.errstate(all="ignore"):
             guess = mean
-            if self.seen is not None:
+            if self.seen is not None:  # Begin at the best of the mean and the states seen.
                 tried = np.concatenate([mean[:, None], np.tile(self.seen, (runs, 1, 1))], axis=1)
-                away = tried - mean[:, None]
+                departures = tried - mean[:, None]
                 errors = weighted(Y[:, None] - _runs_from(system, tried, U))
-                costs = np.sum(errors**2, axis=2) + np.sum(away @ self.precision * away, axis=2)
+                costs = np.sum(errors**2, axis=2) + np.sum(departures @ self.precision * departures, axis=2)
                 guess = tried[np.arange(runs), np.argmin(np.nan_to_num(costs, nan=np.inf), axis=1)]
             states = estimate_start(misfit, mean, self.precision, guess)
-            if hasattr(system, "sensitivity"):  # only exact derivatives can show an exact fit
-                free = estimate_start(misfit, states, EXACT**2 * self.precision, states)
-                exact = (misfit(free)[:, -1, -1] < EXACT) & (known.sum(axis=(1, 2)) > n + 1)
-                states = np.where(exact[:, None], free, states)
+            # On noise-free data the prior would only bias the state. It takes exact derivatives to show that.
+            if hasattr(system, "sensitivity"):
+                without_prior = estimate_start(misfit, states, EXACT**2 * self.precision, states)
+                overdetermined = known.sum(axis=(1, 2)) > n + 1
+                exact = overdetermined & (misfit(without_prior)[:, -1, -1] < EXACT)
+                states = np.where(exact[:, None], without_prior, states)
         return states
 
 
@@ -153,7 +161,7 @@ def copied_start(
     `Y` has its gaps filled. Signals from before the warm-up are taken to equal its first.
     """
     signals = np.pad(signals, ((0, 0), (shape.depth, 0), (0, 0)), "edge")
-    if not shape.order:
+    if not shape.order:  # No output is fed back, so the model can run through the warm-up.
         return system.run(shape.states_after(signals[:, : shape.depth + 1]), U)
     outputs = Y.copy()
     outputs[:, : -shape.order] = np.nan
@@ -161,7 +169,7 @@ def copied_start(
 
 
 class NARX:
-    """What the `System`s share whose state is their own past: each channel's in turn, newest first."""
+    """The base of a `System` whose state is its own past: each channel's in turn, newest first."""
 
     shape: Structure
 

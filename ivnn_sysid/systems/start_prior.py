@@ -12,13 +12,20 @@ from ..data.record import counted
 from .protocol import Dynamics, Step, step_of
 from .start import NUDGE, StartPrior, sensitivity
 
-WINDOWS = 24
-STOPS = 8  # at which the states of each window are noted
+WINDOWS = 24  # of the data, in which the state is estimated
+SAMPLE_ROWS = 2000
+SNAPSHOTS = 8  # of the state, in each window
 LONGEST_STRETCH = 500
 RUNAWAY = 100.0  # output sizes
 NOISE_FLOOR = 1e-6  # of an output's size
 UNSEEN = 1e-2  # the share of each state's variance that is allowed for in directions that the data lack
-FORGETTING = (1.0, 0.9, 0.6)
+FORGETTING = (1.0, 0.9, 0.6)  # the forgetting factors that are tried
+
+
+def output_sizes(data: Experiments) -> Floats:
+    """Each output's standard deviation, or 1 if it never moves."""
+    size = np.nanstd(data.Y, axis=0)
+    return np.where(size > 0, size, 1.0)
 
 
 @dataclass(frozen=True)
@@ -31,18 +38,19 @@ class Sample:
 
     @classmethod
     def of(cls, data: Experiments, rows: int) -> "Sample":
+        """With at most so many `rows`, from all over the data."""
         length = min(typical_length(data), LONGEST_STRETCH, rows)
         firsts = np.concatenate([np.arange(s.start, s.stop - length + 1, length) for s in data.spans])
         firsts = evenly_spaced(firsts, min(len(firsts), rows // length))
         taken = firsts[:, None] + np.arange(length)
-        size = np.nanstd(data.Y, axis=0)
-        return cls(data.U[taken], data.Y[taken], np.where(size > 0, size, 1.0))
+        return cls(data.U[taken], data.Y[taken], output_sizes(data))
 
     def without_runaways(self, states: Floats, outputs: Floats) -> Floats:
         """The states of a free run, held from where it diverges."""
-        sound = (np.abs(outputs - outputs[:, :1]) < RUNAWAY * self.size).all(axis=2)
-        sound = np.logical_and.accumulate(sound & np.isfinite(states).all(axis=2), axis=1)
-        return np.take_along_axis(states, np.maximum(sound.cumsum(axis=1) - 1, 0)[..., None], axis=1)
+        bounded = (np.abs(outputs - outputs[:, :1]) < RUNAWAY * self.size).all(axis=2)
+        bounded_so_far = np.logical_and.accumulate(bounded & np.isfinite(states).all(axis=2), axis=1)
+        last_bounded = np.maximum(bounded_so_far.cumsum(axis=1) - 1, 0)
+        return np.take_along_axis(states, last_bounded[..., None], axis=1)
 
 
 @dataclass(frozen=True)
@@ -80,32 +88,36 @@ class Started:
 
 
 def with_start(dynamics: Dynamics, data: Experiments, first: Floats | None = None) -> Started:
-    """Learn how to start `dynamics`. The search begins with free runs from `first`, by default zeros."""
+    """Learn how to start `dynamics`, in three steps.
+
+    Free runs from `first`, by default zeros, show roughly where the states lie. Under a broad prior round
+    those, the state is estimated in windows of the data. The prior is then fitted to those estimates.
+    """
     n = dynamics.n_states
     usual = np.nanmean(data.Y, axis=0)
-    sample = Sample.of(data, 2000)
+    sample = Sample.of(data, SAMPLE_ROWS)
     if not n:
-        return Started(
-            dynamics,
-            StartPrior(np.zeros((1 + data.U.shape[1] + len(usual), 0)), np.eye(0), sample.size),
-            usual,
-        )
+        regression = np.zeros((1 + data.U.shape[1] + len(usual), 0))
+        return Started(dynamics, StartPrior(regression, np.eye(0), sample.size), usual)
     rows = _windows(data, n)
     U = data.U[rows]
     Y = data.Y[rows]
     half = rows.shape[1] // 2
     with np.errstate(all="ignore"):
         guess = np.tile(np.zeros(n) if first is None else first, (len(sample.U), 1))
-        rough = sample.without_runaways(*_stops(dynamics, guess, sample.U, 4 * STOPS)[:2]).reshape(-1, n)
+        free_states, free_outputs, _ = _snapshots(dynamics, guess, sample.U, 4 * SNAPSHOTS)
+        rough = sample.without_runaways(free_states, free_outputs).reshape(-1, n)
         scales = _state_scales(dynamics, rough, U[:1], sample.size)
-        tried = evenly_spaced(rough, STOPS)
         broad = StartPrior(
-            np.zeros((0, n)), np.diag((10 * scales) ** -2), (0.1 * sample.size) ** 2, 1.0, tried
+            regression=np.zeros((0, n)),
+            precision=np.diag((10 * scales) ** -2),
+            noise=(0.1 * sample.size) ** 2,
+            seen=evenly_spaced(rough, SNAPSHOTS),
         )
         starts = broad.around(np.tile(rough.mean(axis=0), (len(U), 1)), dynamics, U, Y)
         # A state that the outputs hardly show is poorly estimated, but the window's first half forgets it.
         early, halfway = dynamics.run(starts, np.ascontiguousarray(U[:, :half]))
-        states, _, times = _stops(dynamics, halfway, U[:, half:], STOPS)
+        states, _, times = _snapshots(dynamics, halfway, U[:, half:], SNAPSHOTS)
     outputs = fill_gaps(Y, usual)[:, half + times].reshape(-1, len(usual))
     prior = _prior_of(states.reshape(-1, n), outputs, Y[:, :half] - early, data)
     return _with_forgetting(Started(dynamics, prior, usual), data)
@@ -122,12 +134,12 @@ def with_known_states(dynamics: Dynamics, data: Experiments, states: Floats, err
 def _windows(data: Experiments, n_states: int) -> Ints:
     """Rows (windows, time) from all over the data, each two warm-ups long and begun at a measurement."""
     length = max(min(2 * max(warmup_length(data, n_states), 10), typical_length(data)), 2)
-    fits = np.repeat(data.lengths, data.lengths) - data.age >= length
-    firsts = np.flatnonzero(fits & (data.measured | (data.age == 0)))
+    rows_left = np.repeat(data.lengths, data.lengths) - data.age
+    firsts = np.flatnonzero((rows_left >= length) & (data.measured | (data.age == 0)))
     return np.unique(evenly_spaced(firsts, WINDOWS))[:, None] + np.arange(length)
 
 
-def _stops(dynamics: Dynamics, states: Floats, U: Floats, count: int) -> tuple[Floats, Floats, Ints]:
+def _snapshots(dynamics: Dynamics, states: Floats, U: Floats, count: int) -> tuple[Floats, Floats, Ints]:
     """The states and the outputs of free runs at about `count` rows, and those rows."""
     times = np.unique(np.arange(count) * U.shape[1] // count)
     path = []
@@ -142,43 +154,49 @@ def _stops(dynamics: Dynamics, states: Floats, U: Floats, count: int) -> tuple[F
 def _state_scales(dynamics: Dynamics, states: Floats, U: Floats, size: Floats) -> Floats:
     """How far each state moves, or if that hardly shows, how far it must move to shift an output."""
     moves = states.std(axis=0)
+    fallback = np.where(moves > 0, moves, 1.0)
     middle = states[None, len(states) // 2]
-    slopes = sensitivity(dynamics, middle, U, NUDGE * np.where(moves > 0, moves, 1.0))[1]
-    effects = np.abs(slopes[0] / size).max(axis=(1, 2))
+    slopes = sensitivity(dynamics, middle, U, NUDGE * fallback)[1]
+    effects = np.abs(slopes[0] / size).max(axis=(1, 2))  # in output sizes, for a unit of each state
     scales = np.where(moves * effects > 1e-3, np.minimum(moves, 100 / effects), 1 / effects)
-    return np.where((scales > 0) & (scales < 1e100), scales, np.where(moves > 0, moves, 1.0))
+    return np.where((scales > 0) & (scales < 1e100), scales, fallback)
 
 
 def _prior_of(states: Floats, outputs: Floats, errors: Floats, data: Experiments) -> StartPrior:
-    """Given the first output alone. The first input has not acted on the state yet, and an experiment often
-    begins by changing it."""
-    sound = np.isfinite(states).all(axis=1)
-    size = Sample.of(data, 1).size
-    signals = np.pad(outputs, ((0, 0), (data.U.shape[1], 0)))
-    if not sound.any():
+    """The prior given the first output alone, with the mean square of the `errors` as its noise.
+
+    The first input has not acted on the state yet, and an experiment often begins by changing it.
+    """
+    finite = np.isfinite(states).all(axis=1)
+    size = output_sizes(data)
+    signals = np.pad(outputs, ((0, 0), (data.U.shape[1], 0)))  # zeros stand for the inputs
+    if not finite.any():
         raise ValueError(
             "The model's run diverges within a few samples, wherever in the training data it starts. "
             "Check its equations and the unit of dt."
         )
-    states = states[sound]
+    states = states[finite]
     errors = np.abs(errors.reshape(-1, len(size)))
-    known = errors < RUNAWAY * size
-    noise = np.sum(np.where(known, errors, 0) ** 2, axis=0) / np.maximum(known.sum(axis=0), 1)
-    spread = np.maximum(states.var(axis=0), (NOISE_FLOOR * np.abs(states).max(axis=0)) ** 2)
-    unseen = UNSEEN * np.where(spread > 1e-200, spread, 1.0)
-    prior = StartPrior.of(states, signals[sound], noise + (NOISE_FLOOR * size) ** 2, unseen)
-    return replace(prior, seen=evenly_spaced(states, STOPS))
+    bounded = errors < RUNAWAY * size
+    noise = np.sum(np.where(bounded, errors, 0) ** 2, axis=0) / np.maximum(bounded.sum(axis=0), 1)
+    variances = np.maximum(states.var(axis=0), (NOISE_FLOOR * np.abs(states).max(axis=0)) ** 2)
+    unseen = UNSEEN * np.where(variances > 1e-200, variances, 1.0)
+    prior = StartPrior.of(states, signals[finite], noise + (NOISE_FLOOR * size) ** 2, unseen)
+    return replace(prior, seen=evenly_spaced(states, SNAPSHOTS))
 
 
 def _with_forgetting(system: Started, data: Experiments) -> Started:
-    """With the rate of forgetting whose starts forecast best."""
+    """With the forgetting factor whose starts, on a window's first half, best predict its second half."""
     rows = _windows(data, system.n_states)
-    (U, U_later), (Y, Y_later) = (np.array_split(values[rows], 2, axis=1) for values in (data.U, data.Y))
+    U, U_later = np.array_split(data.U[rows], 2, axis=1)
+    Y, Y_later = np.array_split(data.Y[rows], 2, axis=1)
 
     def error(candidate: Started) -> float:
         with np.errstate(all="ignore"):
-            outputs = candidate.run(candidate.start(U.copy(), Y)[1], U_later.copy())[0]
-            misses = np.fmin(np.abs(Y_later - outputs) / np.sqrt(system.prior.noise), RUNAWAY)
-        return float(misses[~np.isnan(Y_later)].sum())
+            _, states = candidate.start(U.copy(), Y)
+            outputs, _ = candidate.run(states, U_later.copy())
+            errors = np.fmin(np.abs(Y_later - outputs) / np.sqrt(system.prior.noise), RUNAWAY)
+        return float(errors[~np.isnan(Y_later)].sum())
 
-    return min((replace(system, prior=replace(system.prior, forgetting=f)) for f in FORGETTING), key=error)
+    candidates = [replace(system, prior=replace(system.prior, forgetting=factor)) for factor in FORGETTING]
+    return min(candidates, key=error)
