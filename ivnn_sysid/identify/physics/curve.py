@@ -78,7 +78,9 @@ class Curve:
 
 @compiled
 def _cubic(values: Floats, i: int, t: float) -> float:
-    last, rise = len(values) - 1, values[i + 1] - values[i]
+    """Hermite's cubic from knot i to the next, at t from 0 to 1, with the slopes `left` and `right`."""
+    last = len(values) - 1
+    rise = values[i + 1] - values[i]
     left = (values[i + 1] - values[i - 1]) / 2 if i > 0 else rise
     right = (values[i + 2] - values[i]) / 2 if i + 1 < last else rise
     return values[i] + t * (left + t * (3 * rise - 2 * left - right + t * (left + right - 2 * rise)))

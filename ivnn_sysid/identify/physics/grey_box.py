@@ -39,21 +39,20 @@ class GreyBoxSimulator:
         return f"grey box of type {kind}: {self.white.describe()}; {self.process.describe()}"
 
     def start(self, U: Floats, Y: Floats) -> tuple[Floats, Floats]:
-        shown, states = self.white.with_states().start(U, Y)
-        outputs, inputs = _split(shown, U, Y.shape[2], self.sees_states)
+        signals, states = self.white.with_states().start(U, Y)
+        outputs, inputs = _split(signals, U, Y.shape[2], self.sees_states)
         # The process runs on from the first rows, so that the later ones show the grey box's errors.
         first = max(min(self.process.memory, U.shape[1] // 2), 1)
-        residuals, past = self.process.start(
-            inputs[:, :first], fill_gaps(Y - outputs, np.zeros(Y.shape[2]))[:, :first]
-        )
+        measured = fill_gaps(Y - outputs, np.zeros(Y.shape[2]))
+        residuals, past = self.process.start(inputs[:, :first], measured[:, :first])
         later, past = self.process.run(past, inputs[:, first:])
         residuals = np.concatenate([residuals, later], axis=1)
         return outputs + residuals, np.hstack([states, past])
 
     def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
         n = self.white.n_states
-        shown, after = self.white.with_states().run(np.ascontiguousarray(states[:, :n]), U)
-        outputs, inputs = _split(shown, U, self.process.shape.n_outputs, self.sees_states)
+        signals, after = self.white.with_states().run(np.ascontiguousarray(states[:, :n]), U)
+        outputs, inputs = _split(signals, U, self.process.shape.n_outputs, self.sees_states)
         residuals, past = self.process.run(states[:, n:], inputs)
         return outputs + residuals, np.hstack([after, past])
 
@@ -68,27 +67,28 @@ class GreyBoxSimulator:
         every measured residual."""
         white = self.white.with_states()
         early, states = white.start(U[None, :warmup], Y[None, :warmup])
-        shown = np.vstack([early[0], white.run(states, U[None, warmup:])[0][0]])
-        outputs, inputs = _split(shown, U, Y.shape[1], self.sees_states)
+        signals = np.vstack([early[0], white.run(states, U[None, warmup:])[0][0]])
+        outputs, inputs = _split(signals, U, Y.shape[1], self.sees_states)
         return (outputs + self.process.one_step(inputs, Y - outputs))[warmup:]
 
 
-def _split(shown: Floats, U: Floats, n_outputs: int, sees_states: bool) -> tuple[Floats, Floats]:
-    """The white box's outputs, and the process's inputs."""
-    return shown[..., :n_outputs], np.concatenate([U, shown], axis=-1) if sees_states else U
+def _split(signals: Floats, U: Floats, n_outputs: int, sees_states: bool) -> tuple[Floats, Floats]:
+    """From the white box's outputs and states: its outputs, and the process's inputs."""
+    inputs = np.concatenate([U, signals], axis=-1) if sees_states else U
+    return signals[..., :n_outputs], inputs
 
 
 def add_process(
     white: WhiteBoxSimulator, settings: Settings, sees_states: bool, data: Experiments
 ) -> GreyBoxSimulator:
-    shown = white.training_run(data)
-    lost = ~np.isfinite(shown).all(axis=1)
-    if lost.any():
+    signals = white.training_run(data)
+    diverged = ~np.isfinite(signals).all(axis=1)
+    if diverged.any():
         raise ValueError(
-            f"The white box diverged at step {np.argmax(lost)} of the training data, so it leaves no "
+            f"The white box diverged at step {np.argmax(diverged)} of the training data, so it leaves no "
             "residual to learn. Check its equations and bounds, or fit it on these data."
         )
-    outputs, inputs = _split(shown, data.U, data.Y.shape[1], sees_states)
+    outputs, inputs = _split(signals, data.U, data.Y.shape[1], sees_states)
     settings = replace(settings, n_states=inputs.shape[1] - data.U.shape[1])
     process = identify_gaussian(settings, replace(data, U=inputs, Y=data.Y - outputs))
     return GreyBoxSimulator(white, process, sees_states)

@@ -11,12 +11,13 @@ from scipy.optimize import least_squares
 from ...data.arrays import Flags, Floats, Ints
 from ...data.experiments import Experiments, fill_gaps
 from ...systems.control_stepping import Stepper
-from .unknowns import Parameter, StateBox
+from ...systems.start_prior import output_sizes
+from .unknowns import HIGH, LOW, TYPICAL, Parameter, StateBox
 
-LOST = 1e3  # output sizes: the error where a run is undefined, so that lasting longer counts as better
-NUDGE = 1e-7
-DENSE_COLUMNS = 200
-PIECE = 2_000_000  # samples simulated at once, which bounds the memory
+UNDEFINED_ERROR = 1e3  # in output sizes. It is finite, so that a run that fails later counts as better.
+NUDGE = 1e-7  # of a coordinate, for finite differences
+DENSE_COLUMNS = 200  # a Jacobian with more is kept sparse
+SAMPLES_AT_ONCE = 2_000_000  # bounds the memory
 STATE_TRIALS = 64
 
 
@@ -34,8 +35,7 @@ class Objective:
     def of(
         cls, stepper: Stepper, parameters: tuple[Parameter, ...], limits: Floats, data: Experiments
     ) -> "Objective":
-        size = np.nanstd(data.Y, axis=0)
-        size = np.where(size > 0, size, 1.0)
+        size = output_sizes(data)
         return cls(stepper, parameters, _state_box(stepper, limits, data, size), data, size)
 
     @property
@@ -71,35 +71,38 @@ class Objective:
         first = self.initial_states(points)
         count = len(points)
         values = {p.name: p.values(points) for p in self.parameters}
-        results = np.empty((count, len(self.data), len(self.size) + states * first.shape[2]))
-        for members, rows, inside in self._batches:
-            each = {name: value.repeat(len(members), axis=0) for name, value in values.items()}
-            X = first[:, members].reshape(count * len(members), first.shape[2])
+        width = len(self.size) + (first.shape[2] if states else 0)
+        results = np.empty((count, len(self.data), width))
+        for experiments, rows, unpadded in self._batches:
+            each = {name: value.repeat(len(experiments), axis=0) for name, value in values.items()}
+            X = first[:, experiments].reshape(count * len(experiments), first.shape[2])
             U = np.tile(self.data.U[rows], (count, 1, 1))
             outputs, path = replace(self.stepper, run_params=each).simulate(X, U)
             if states:
                 outputs = np.concatenate([outputs, path[:, :-1]], axis=2)
-            if len(members) == 1:
+            if len(experiments) == 1:
                 results[:, rows[0, 0] : rows[0, -1] + 1] = outputs
             else:
-                results[:, rows[inside]] = outputs.reshape(count, *rows.shape, -1)[:, inside]
+                results[:, rows[unpadded]] = outputs.reshape(count, *rows.shape, -1)[:, unpadded]
         return results
 
     def errors(self, points: Floats) -> Floats:
         """In output sizes, shaped (points, rows, p), and zero where nothing was measured."""
-        pieces = max(1, min(len(points), len(points) * len(self.data) // PIECE))
+        pieces = max(1, min(len(points), len(points) * len(self.data) // SAMPLES_AT_ONCE))
         if pieces > 1:
             return np.concatenate([self.errors(piece) for piece in np.array_split(points, pieces)])
         with np.errstate(all="ignore"):
             errors = (self.run(points) - self.data.Y) / self.size
-        errors[~(np.abs(errors) < LOST)] = LOST
+        errors[~(np.abs(errors) < UNDEFINED_ERROR)] = UNDEFINED_ERROR
         errors *= self._measured
         return errors
 
     def nmse(self, point: Floats) -> float:
+        """The mean square error, in percent of each output's variance."""
         return float(100 * np.sum(self.errors(point[None]) ** 2) / self._count)
 
     def costs(self, points: Floats) -> Floats:
+        """The mean square of the `errors`, times 1 + the curves' roughness."""
         errors = self.errors(points)
         squares = np.einsum("ptc,ptc->p", errors, errors) / self._count
         return squares * (1 + np.sum(self._roughness(points) ** 2, axis=1))
@@ -117,17 +120,18 @@ class Objective:
         if not len(point):
             return point
         bounded = np.r_[np.ones(self.n_shared, dtype=bool), np.tile(self.box.bounded, len(self.box.low))]
-        latest: list[Any] = [None]
+        jacobian: Any = None
 
         def residuals(at: Floats) -> Floats:  # a batch costs little more than one run, so slopes come too
-            values, latest[0] = self._linearised(at)
+            nonlocal jacobian
+            values, jacobian = self._linearised(at)
             return values
 
         bounds = np.where(bounded, 0, -np.inf), np.where(bounded, 1, np.inf)
         fit = least_squares(
             residuals,
             point,
-            lambda _: latest[0],
+            lambda _: jacobian,
             bounds,
             ftol=1e-5,
             xtol=1e-7,
@@ -146,12 +150,14 @@ class Objective:
         p = len(self.size)
         nudges = np.where(point > 0.5, -NUDGE, NUDGE)
         points = np.tile(point, (1 + k + n, 1))
-        columns = np.arange(len(point))
-        points[1 + np.r_[np.arange(k), k + np.tile(np.arange(n), experiments)], columns] += nudges
+        run_of_coordinate = 1 + np.r_[np.arange(k), k + np.tile(np.arange(n), experiments)]
+        points[run_of_coordinate, np.arange(len(point))] += nudges
         errors = self.errors(points).reshape(len(points), -1)
-        changes = np.where((errors[1:] == LOST) | (errors[0] == LOST), 0.0, errors[1:] - errors[0]).T
+        undefined = errors == UNDEFINED_ERROR
+        changes = np.where(undefined[1:] | undefined[0], 0.0, errors[1:] - errors[0]).T
         rough = self._roughness(points[: 1 + k])
         norm = np.linalg.norm(errors[0])
+        # For each error, the coordinates of its own experiment's initial state.
         own = n * np.arange(experiments).repeat(self.data.lengths * p)[:, None] + np.arange(n)
         by_state = sparse.csr_array(
             ((changes[:, k:] / nudges[k + own]).ravel(), own.ravel(), n * np.arange(len(own) + 1)),
@@ -184,12 +190,15 @@ class Objective:
     @cached_property
     def _batches(self) -> list[tuple[Ints, Ints, Flags]]:
         """Experiments of like length run together: their numbers, padded rows, and which rows are real."""
-        lengths, batches = self.data.lengths, []
-        classes = np.log2(lengths.max() / lengths).astype(int)
-        for members in (np.flatnonzero(classes == c) for c in np.unique(classes)):
-            ages = np.arange(lengths[members].max())
-            last = lengths[members, None] - 1
-            batches.append((members, self.data.edges[members, None] + np.minimum(ages, last), ages <= last))
+        lengths = self.data.lengths
+        octaves = np.log2(lengths.max() / lengths).astype(int)
+        batches = []
+        for octave in np.unique(octaves):
+            experiments = np.flatnonzero(octaves == octave)
+            ages = np.arange(lengths[experiments].max())
+            last = lengths[experiments, None] - 1
+            rows = self.data.edges[experiments, None] + np.minimum(ages, last)
+            batches.append((experiments, rows, ages <= last))
         return batches
 
 
@@ -201,16 +210,16 @@ def _state_box(stepper: Stepper, limits: Floats, data: Experiments, size: Floats
     first = np.array([fill_gaps(data.Y[span], middle)[0] for span in data.spans])
     center = np.zeros((len(first), n))
     half_width = np.full(n, 2 * np.nanmax(np.abs(data.Y)) or 1.0)
-    for state in np.flatnonzero(~np.isnan(limits[2])):
-        center[:, state] = limits[2, state]
-        half_width[state] = abs(limits[2, state]) / 2 or half_width[state]
+    for state in np.flatnonzero(~np.isnan(limits[TYPICAL])):
+        center[:, state] = limits[TYPICAL, state]
+        half_width[state] = abs(limits[TYPICAL, state]) / 2 or half_width[state]
     probes = np.random.default_rng(0).uniform(0.1, 1.0, (2, n))
     outputs = stepper.output(probes, data.U[[0, -1]])
-    for state, output in np.argwhere((probes[:, :, None] == outputs[:, None]).all(axis=0)):
+    state_is_output = (probes[:, :, None] == outputs[:, None]).all(axis=0)
+    for state, output in np.argwhere(state_is_output):
         center[:, state] = first[:, output]
         half_width[state] = size[output] / 4
-    bounded = ~np.isnan(limits[0])
-    low = np.where(bounded, limits[0], center - half_width)
-    return StateBox(
-        low, np.where(bounded, limits[1] - limits[0], 2 * half_width) + np.zeros(low.shape), bounded
-    )
+    bounded = ~np.isnan(limits[LOW])
+    low = np.where(bounded, limits[LOW], center - half_width)
+    width = np.where(bounded, limits[HIGH] - limits[LOW], 2 * half_width)
+    return StateBox(low, np.tile(width, (len(low), 1)), bounded)

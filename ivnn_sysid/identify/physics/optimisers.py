@@ -28,9 +28,8 @@ def quantum_swarm(cost: Cost, population: Floats, generations: int, rng: np.rand
     for contraction in np.linspace(1.0, 0.5, generations):
         share = rng.random(best.shape)
         attractor = share * best + (1 - share) * best[lowest.argmin()]
-        moved = attractor + rng.laplace(size=best.shape) * contraction * np.abs(
-            best.mean(axis=0) - population
-        )
+        distance = np.abs(best.mean(axis=0) - population)
+        moved = attractor + rng.laplace(size=best.shape) * contraction * distance
         # Clipping would pile the swarm up on a face of the cube, where it could no longer spread.
         population = np.where((moved < 0) | (moved > 1), (attractor + moved.clip(0, 1)) / 2, moved)
         costs = cost(population)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import qmc
 
-from ...data.arrays import Floats
+from ...data.arrays import Floats, Ints
 from ...data.experiments import Experiments
 from ...systems.control_stepping import UNDEFINED, TimeVaryingError
-from ...systems.equations import tuned
+from ...systems.equations import MULTIPLES, tuned
 from ...systems.start_prior import Sample
 from .objective import Objective
 from .optimisers import OPTIMISERS
@@ -63,7 +63,7 @@ def prepared(objective: Objective, refine: bool) -> Objective:
             raise errors[0]
     each = {p.name: p.values(points) for p in objective.parameters}
     # Limits and switches may lie outside the box, so batches are also compared far from it.
-    factors = rng.choice([1.0, -1.0, 3.0, 30.0], (PROBES, 1))
+    factors = rng.choice(MULTIPLES, (PROBES, 1))
     stepper = replace(stepper, run_params=each).with_batches(X * factors, U * factors)
     if refine and stepper.dt is not None and stepper.n_states:
         stepper = replace(stepper, substeps=_rough_substeps(replace(objective, stepper=stepper), X, U))
@@ -71,6 +71,7 @@ def prepared(objective: Objective, refine: bool) -> Objective:
 
 
 def _rough_substeps(objective: Objective, X: Floats, U: Floats) -> int:
+    """The fewest for which twice as many move three quarters of the steps by under 1% of a state."""
     scales = np.abs(X).max(axis=0) + objective.box.width[0] + 1e-300
     before = objective.stepper.step(X, U)
     for substeps in (1, 2, 4, 8, 16, 32):
@@ -89,7 +90,7 @@ def run_search(objective: Objective, search: GlobalSearch, seed: np.random.SeedS
     k = objective.n_shared
     measurements = np.add.reduceat(np.sum(~np.isnan(data.Y), axis=1), data.edges[:-1])
     chosen = np.argsort(-measurements, kind="stable")[:SEARCH_EXPERIMENTS]
-    part = objective.part(chosen, _share(data, chosen))
+    part = objective.part(chosen, _rows_each(data, chosen))
     free = part.searched(curves=not search.starts)
     guess = part.guess
 
@@ -107,9 +108,10 @@ def run_search(objective: Objective, search: GlobalSearch, seed: np.random.SeedS
         others = whole(first)
     search_nmse = part.nmse(best)
     if search.starts:
-        starts = (
-            [best, *others[np.argsort(part.costs(others))[: search.starts - 1]]] if len(others) else [best]
-        )
+        starts = [best]
+        if len(others):
+            ranking = np.argsort(part.costs(others))
+            starts += list(others[ranking[: search.starts - 1]])
         trials = np.array([part.polished(start, TRIAL_ITERATIONS) for start in starts])
         best = trials[part.costs(trials).argmin()]
     states = np.full(objective.box.low.shape, 0.5)
@@ -122,10 +124,11 @@ def run_search(objective: Objective, search: GlobalSearch, seed: np.random.SeedS
     return SearchResult(point, float(objective.costs(point[None])[0]), search_nmse)
 
 
-def _share(data: Experiments, chosen: np.ndarray) -> int:
+def _rows_each(data: Experiments, chosen: Ints) -> int:
     """The rows of each experiment that keep the search within its total."""
     caps = np.arange(1, SEARCH_ROWS + 1)
-    return int(caps[np.minimum(data.lengths[chosen], caps[:, None]).sum(axis=1) <= SEARCH_ROWS][-1])
+    totals = np.minimum(data.lengths[chosen], caps[:, None]).sum(axis=1)
+    return int(caps[totals <= SEARCH_ROWS][-1])
 
 
 def sampled_states(objective: Objective, point: Floats) -> tuple[Floats, Sample]:

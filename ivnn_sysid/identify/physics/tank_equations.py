@@ -27,10 +27,10 @@ def measured_level(t: float, x: Floats, u: Floats, params: dict[str, Any]) -> Fl
 
 
 def _rates_at(x: Floats, u: Floats, row: Floats) -> Floats:
-    inflow = float(x[2]) if len(x) > 2 else 0.0
-    return np.array(
-        _rates(float(x[0]), float(x[1]), inflow, float(u[0]), tuple(row[:KNOTS]), len(x) > 2)[: len(x)]
-    )
+    lags = len(x) > 2
+    inflow = float(x[2]) if lags else 0.0
+    rates = _rates(float(x[0]), float(x[1]), inflow, float(u[0]), tuple(row[:KNOTS]), lags)
+    return np.array(rates[: len(x)])
 
 
 def _simulate_batch(*arguments: Any) -> tuple[Floats, Floats]:
@@ -42,6 +42,7 @@ def _simulate_batch(*arguments: Any) -> tuple[Floats, Floats]:
 def _rates(
     upper: float, lower: float, inflow: float, pump: float, k: Any, lags: bool
 ) -> tuple[float, float, float]:
+    """Of the two levels, and of the lower tank's `inflow`, which is a state only if it `lags`."""
     speed = 1 / k[SPILL_TIME]
     between = k[K1] * np.sqrt(max(upper, 0.0)) - k[K5] * upper
     filling = k[K4] * pump - between

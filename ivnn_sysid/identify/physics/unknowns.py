@@ -11,6 +11,7 @@ from ...data.arrays import Flags, Floats
 from .curve import Curve
 
 WIDE = 100.0  # positive bounds this many times apart are searched on a logarithmic scale
+LOW, HIGH, TYPICAL = range(3)  # the rows of `read_state_bounds`
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def read_state_bounds(system: Any, initial_state: Any, x0: Any) -> Floats:
         if name not in labels:
             raise ValueError(f"initial_state names {name!r}, but the system's states are {labels}.")
         pair = (bound, bound) if np.isscalar(bound) else bound
-        limits[:2, labels.index(name)] = np.ravel(_read_pair(pair, (), f"initial_state[{name!r}]"))
+        limits[[LOW, HIGH], labels.index(name)] = np.ravel(_read_pair(pair, (), f"initial_state[{name!r}]"))
     if x0 is not None:
         named = x0 if isinstance(x0, Mapping) else dict(enumerate(np.ravel(x0)))
         columns = [labels.index(name) if name in labels else name for name in named]
@@ -100,7 +101,7 @@ def read_state_bounds(system: Any, initial_state: Any, x0: Any) -> Floats:
             raise ValueError(
                 f"x0 must give a number for each of the states {labels}, or for some by name, not {x0!r}."
             )
-        limits[2, columns] = list(named.values())
+        limits[TYPICAL, columns] = list(named.values())
     return limits
 
 
