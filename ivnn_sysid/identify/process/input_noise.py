@@ -1,6 +1,6 @@
 """The inputs without what may be the logger's noise.
 
-The plant never felt such noise. A model that takes it for a real input learns that the plant is deaf to it,
+The plant never felt such noise. A model that takes it for a real input sees no response to it,
 and so puts the gain too low at every frequency that nothing else excited.
 """
 
@@ -12,7 +12,7 @@ from ...data.arrays import Floats
 from ...data.experiments import Experiments
 
 NEIGHBOURS = 9  # frequencies over which the power is averaged
-ABOVE_FLOOR = 3.0  # the mean power, over the noise's, from which a frequency is kept
+ABOVE_FLOOR = 3.0  # times the noise's power: a frequency with more mean power is kept
 NORMAL_MEDIAN = 0.6745  # of the size of a standard normal number
 
 
@@ -39,7 +39,8 @@ def _above_floor(u: Floats, variance: float) -> Floats:
     which may be all that shows a plant's lags.
     """
     time = np.linspace(-1, 1, len(u))
-    coefficients, parabola = (fft.dct(each, norm="ortho", axis=0) for each in (u, np.c_[time, time**2]))
+    coefficients = fft.dct(u, norm="ortho", axis=0)
+    parabola = fft.dct(np.c_[time, time**2], norm="ortho", axis=0)
     kept = uniform_filter1d(coefficients**2, NEIGHBOURS) > ABOVE_FLOOR * variance
     tail = parabola @ np.linalg.lstsq(parabola[~kept], coefficients[~kept])[0]
     return np.asarray(fft.idct(np.where(kept, coefficients, tail), norm="ortho"))
@@ -47,12 +48,14 @@ def _above_floor(u: Floats, variance: float) -> Floats:
 
 def _white_variance(u: Floats, y: Floats) -> float:
     """Of white noise on `u`, or 0 if it has none. Third differences have 20 times that variance."""
-    rough = np.diff(u, 3)
-    measured = np.flatnonzero(~np.isnan(y))
-    variance = float(np.mean(rough**2))
-    if (np.median(np.abs(rough)) / NORMAL_MEDIAN) ** 2 <= variance / 2:
+    differences = np.diff(u, 3)
+    mean_square = float(np.mean(differences**2))
+    robust_variance = (np.median(np.abs(differences)) / NORMAL_MEDIAN) ** 2
+    if robust_variance <= mean_square / 2:  # A few jumps make most of it.
         return 0.0
-    # The mean square of a correlation that is only chance is 2.3 / n for third differences.
-    own, output = np.diff(u[measured], 3), np.diff(y[measured], 3)
-    answers = (own @ output) ** 2 * len(own) > 4**2 * 2.3 * (own @ own) * (output @ output)
-    return 0.0 if answers else variance / 20
+    measured = np.flatnonzero(~np.isnan(y))
+    du = np.diff(u[measured], 3)
+    dy = np.diff(y[measured], 3)
+    # By chance, the correlation of n third differences has the variance 2.3 / n. The limit is 4 deviations.
+    answers_the_output = (du @ dy) ** 2 * len(du) > 4**2 * 2.3 * (du @ du) * (dy @ dy)
+    return 0.0 if answers_the_output else mean_square / 20

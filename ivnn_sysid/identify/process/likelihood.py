@@ -13,11 +13,21 @@ from ...data.arrays import Floats, Ints
 from ...data.experiments import Experiments
 from ...numerics.compiling import compiled, inlined
 from .input_noise import without_noise
-from .prior import Shapes, weight_sizes
+from .prior import WEIGHTS_AN_INPUT, Shapes, weight_sizes
 
 MANY = 1000  # measurements
 LANES = 32  # models that are filtered side by side, in the processor's vector registers
 TINY = 1e-30  # added to what fades, since subnormal numbers are very slow
+LOG_EVERY = 16  # rows whose variances are multiplied, to share one logarithm
+
+# The rows of the filter's arguments: those that a model's inputs share, and those of each input.
+POLE, WHITE_LOAD, SLOW_LOAD, LOAD_POLE, START_LOAD, FIRST_SIZE = range(6)
+DELAY, SECOND_POLE, THIRD_POLE, A1, A2, BEND, ZONE_LOW, ZONE_HIGH, NOISY, SLOW_POLE = range(10)
+# The states of an input's path: behind one lag, behind two, w[t], w[t − 1], and w's slow lag.
+ONCE, TWICE, W_NOW, W_BEFORE, W_SLOW = range(5)
+PATH_STATES = 5
+B0, B1, B2 = range(WEIGHTS_AN_INPUT)
+ERROR, VARIANCE = range(2)  # the rows of the innovations that the filter returns
 
 
 @dataclass(frozen=True)
@@ -65,22 +75,27 @@ class Likelihood:
 
             evidence = −½ (log det H + β Σ log s[t] + β n log(y'y − y'X S H⁻¹ S X'y))
 
-        β is the `tempering`. It weakens the data, and not the price log det H of weights that they pin down.
+        β is the `tempering`. It weakens the data, but not log det H, which is the penalty for complexity.
         """
         sizes = weight_sizes(shapes, len(self.direct))
         gram, log_variances, _ = self._filter(shapes, np.zeros((0, len(shapes))))
-        sound = np.isfinite(gram).all(axis=(1, 2)) & np.isfinite(log_variances)
-        gram = np.where(sound[:, None, None], gram, 1.0)
+        finite = np.isfinite(gram).all(axis=(1, 2)) & np.isfinite(log_variances)
+        gram = np.where(finite[:, None, None], gram, 1.0)
         identity = np.eye(sizes.shape[1])
         hessian = gram[:, :-1, :-1] * sizes[:, :, None] * sizes[:, None] * (1 + 1e-12 * identity) + identity
         whitening = np.linalg.inv(np.linalg.cholesky(hessian))
         explained = whitening @ (gram[:, :-1, -1] * sizes)[..., None]
-        left = np.maximum(gram[:, -1, -1] - np.sum(explained**2, axis=(1, 2)), 1e-12 * gram[:, -1, -1] + TINY)
+        total = gram[:, -1, -1]
+        unexplained = np.maximum(total - np.sum(explained**2, axis=(1, 2)), 1e-12 * total + TINY)
         log_determinant = -2 * np.log(np.diagonal(whitening, axis1=1, axis2=2)).sum(axis=1)
-        evidence = -0.5 * (log_determinant + self.tempering * (log_variances + self.count * np.log(left)))
+        deviance = log_variances + self.count * np.log(unexplained)
+        evidence = -0.5 * (log_determinant + self.tempering * deviance)
         root = sizes[:, :, None] * whitening.mT
         return WeightPosterior(
-            np.where(sound, evidence, -1e300), (root @ explained)[..., 0], root, np.sqrt(left / self.count)
+            evidence=np.where(finite, evidence, -1e300),
+            mean=(root @ explained)[..., 0],
+            root=root,
+            noise=np.sqrt(unexplained / self.count),
         )
 
     def innovations(self, shapes: Shapes, weights: Floats) -> Floats:
@@ -97,6 +112,7 @@ class Likelihood:
         """The Gram matrices of the whitened [X y], Σ log s[t], and with `weights`, the innovations and s."""
         data = self.data
         count = len(shapes)
+        # In the order of POLE to FIRST_SIZE, and of DELAY to SLOW_POLE.
         loads = shapes.white_load, shapes.slow_load, shapes.load_pole, shapes.start_load
         shared = np.array([shapes.pole, *loads, shapes.first_size])
         inputs = np.array(
@@ -110,19 +126,17 @@ class Likelihood:
                 shapes.slow_pole,
             ]
         )
+        by_model = shared, inputs, shapes.before, weights
         U = self._inputs
         y = np.ascontiguousarray(data.Y[:, 0])
         parts = []
         for first in range(0, count, LANES):
-            lanes = np.minimum(np.arange(first, first + LANES), count - 1)
-            batch = (
-                np.ascontiguousarray(each[..., lanes]) for each in (shared, inputs, shapes.before, weights)
-            )
+            lanes = np.minimum(np.arange(first, first + LANES), count - 1)  # the last model fills a batch up
+            batch = [np.ascontiguousarray(values[..., lanes]) for values in by_model]
             parts.append(_filter(*batch, U, y, data.edges, self.direct))
-        gram, log_variances, steps = (
-            np.concatenate(each, axis=-1)[..., :count] for each in zip(*parts, strict=True)
-        )
-        return gram.transpose(2, 0, 1), log_variances, steps
+        joined = [np.concatenate(results, axis=-1)[..., :count] for results in zip(*parts, strict=True)]
+        gram, log_variances, innovations = joined
+        return gram.transpose(2, 0, 1), log_variances, innovations
 
 
 @inlined
@@ -142,53 +156,60 @@ def _filter(
     edges: Ints,
     direct: Ints,
 ) -> tuple[Floats, Floats, Floats]:
-    """The filter is linear, so each regressor and the output pass through it as a series of their own.
+    """Each regressor and the output pass through the Kalman filter as a series of their own.
 
-    Series j has the predicted states `x[j]` and `load[j]`, and all share one covariance. The last axis of
-    every array is the models'.
+    The filter is linear, so the innovation for any weights is a weighted sum of theirs. Series j has the
+    predicted states `x[j]` and `load[j]`, and `drive[j]` enters its x. All share one covariance, in units of
+    σ²: [[pxx, pxl], [pxl, pll]]. The last axis of every array is the models', k.
     """
     m = U.shape[1]
-    n = 3 * m + len(direct) + 3
+    first_direct = WEIGHTS_AN_INPUT * m
+    n = first_direct + len(direct) + 3
     constant, square, output = n - 3, n - 2, n - 1
-    pole = shared[0]
-    white = shared[1]
-    slow = shared[2]
-    colour = shared[3]
-    start = shared[4]
-    first_size = shared[5]
-    delay = inputs[0]
-    second = inputs[1]
-    third = inputs[2]
-    a1 = inputs[3]
-    a2 = inputs[4]
-    bend = inputs[5]
-    low = inputs[6]
-    high = inputs[7]
-    noisy = inputs[8].astype(np.int64)
-    slow_pole = inputs[9]
-    gram, log_variances = np.zeros((n, n, LANES)), np.zeros(LANES)
-    steps = np.ones((2, len(y) if len(weights) else 0, LANES))
+    pole = shared[POLE]
+    white_load = shared[WHITE_LOAD]
+    slow_load = shared[SLOW_LOAD]
+    load_pole = shared[LOAD_POLE]
+    start_load = shared[START_LOAD]
+    first_size = shared[FIRST_SIZE]
+    delay = inputs[DELAY]
+    second_pole = inputs[SECOND_POLE]
+    third_pole = inputs[THIRD_POLE]
+    a1 = inputs[A1]
+    a2 = inputs[A2]
+    bend = inputs[BEND]
+    low = inputs[ZONE_LOW]
+    high = inputs[ZONE_HIGH]
+    noisy = inputs[NOISY].astype(np.int64)
+    slow_pole = inputs[SLOW_POLE]
+
+    gram = np.zeros((n, n, LANES))
+    log_variances = np.zeros(LANES)
+    innovations = np.ones((2, len(y) if len(weights) else 0, LANES))
     x = np.zeros((n, LANES))
     load = np.zeros((n, LANES))
     errors = np.zeros((n, LANES))
-    push = np.zeros((n, LANES))
+    drive = np.zeros((n, LANES))
     pxx = np.zeros(LANES)
     pxl = np.zeros(LANES)
     pll = np.zeros(LANES)
     precision = np.zeros(LANES)
-    unknown = np.zeros(LANES)
-    dead = np.zeros(LANES)
-    fading = np.zeros(LANES)
-    product = np.ones(LANES)
-    lagged, older = np.zeros((5, m, LANES)), np.zeros((m, LANES))
-    newer, now = np.zeros(LANES), np.zeros(LANES)
-    whole = delay.astype(np.int64)
-    part = delay % 1
+    # Unknown inputs from before the log are more load, which lasts through the dead time and then decays.
+    start_variance = np.zeros(LANES)
+    longest_delay = np.zeros(LANES)
+    start_decay = np.zeros(LANES)
+    variance_product = np.ones(LANES)
+    path = np.zeros((PATH_STATES, m, LANES))
+    older = np.zeros((m, LANES))  # a fractional dead time interpolates between the older input and the newer
+    newer = np.zeros(LANES)
+    now = np.zeros(LANES)
+    whole_delay = delay.astype(np.int64)
+    fraction = delay % 1
     for k in range(LANES):
-        push[constant, k] = 1.0
+        drive[constant, k] = 1.0
         for i in range(m):
-            dead[k] = max(dead[k], delay[i, k])
-            fading[k] = max(fading[k], second[i, k] ** 2, a2[i, k])
+            longest_delay[k] = max(longest_delay[k], delay[i, k])
+            start_decay[k] = max(start_decay[k], second_pole[i, k] ** 2, a2[i, k])
 
     for experiment in range(len(edges) - 1):
         first = edges[experiment]
@@ -198,39 +219,42 @@ def _filter(
         for k in range(LANES):
             pxx[k] = first_size[k] ** 2
             pxl[k] = 0.0
-            pll[k] = slow[k] ** 2
-            unknown[k] = start[k] ** 2
+            pll[k] = slow_load[k] ** 2
+            start_variance[k] = start_load[k] ** 2
             for j in range(n):
                 x[j, k] = load[j, k] = 0.0
             for i in range(m):
                 older[i, k] = _curved(before[i, k], bend[i, k], low[i, k], high[i, k])
-                for stage in range(5):
-                    lagged[stage, i, k] = older[i, k]
+                for stage in range(PATH_STATES):
+                    path[stage, i, k] = older[i, k]
             if first_size[k] == 0:  # the steady state, with the variance that the load gives it
-                p, r = pole[k], colour[k]
+                p, r = pole[k], load_pole[k]
                 for i in range(m):
-                    x[3 * i, k] = lagged[0, i, k] / (1 - p)
+                    x[WEIGHTS_AN_INPUT * i + B0, k] = path[ONCE, i, k] / (1 - p)
                 x[constant, k] = 1 / (1 - p)
                 x[square, k] = 0.0 if np.isnan(y[first]) else y[first] ** 2 / (1 - p)
-                pxl[k] = r * slow[k] ** 2 / (1 - p * r)
-                pxx[k] = (white[k] ** 2 + slow[k] ** 2 + 2 * p * pxl[k]) / (1 - p * p)
+                pxl[k] = r * slow_load[k] ** 2 / (1 - p * r)
+                pxx[k] = (white_load[k] ** 2 + slow_load[k] ** 2 + 2 * p * pxl[k]) / (1 - p * p)
 
         for t in range(first, stop):
-            if not np.isnan(y[t]):
+            if not np.isnan(y[t]):  # the measurement update
                 last_output = y[t]
                 for k in range(LANES):
                     precision[k] = 1 / (pxx[k] + 1)
-                    product[k] *= pxx[k] + 1
+                    variance_product[k] *= pxx[k] + 1
                     pll[k] -= pxl[k] * pxl[k] * precision[k]
                     pxx[k] *= precision[k]  # With a noise of variance 1, these are also the filter's gains.
                     pxl[k] *= precision[k]
                 for j in range(n):
-                    # A regressor's effect is a part of the output, so its own measurement is minus that.
-                    seen = (
-                        y[t] if j == output else -U[0, direct[j - 3 * m], t] if 3 * m <= j < constant else 0.0
-                    )
+                    if j == output:
+                        measurement = y[t]
+                    elif first_direct <= j < constant:
+                        # x is compared with y less the direct terms.
+                        measurement = -U[0, direct[j - first_direct], t]
+                    else:
+                        measurement = 0.0
                     for k in range(LANES):
-                        error = seen - x[j, k]
+                        error = measurement - x[j, k]
                         errors[j, k] = error
                         x[j, k] += pxx[k] * error
                         load[j, k] += pxl[k] * error
@@ -239,55 +263,63 @@ def _filter(
                             gram[j, other, k] += errors[j, k] * errors[other, k] * precision[k]
                 if len(weights):
                     for k in range(LANES):
-                        steps[0, t, k] = errors[output, k]
-                        steps[1, t, k] = 1 / precision[k]
+                        innovations[ERROR, t, k] = errors[output, k]
+                        innovations[VARIANCE, t, k] = 1 / precision[k]
                         for j in range(output):
-                            steps[0, t, k] += weights[j, k] * errors[j, k]
-            if t % 16 == 0:  # one logarithm for many rows
+                            innovations[ERROR, t, k] += weights[j, k] * errors[j, k]
+            if t % LOG_EVERY == 0:
                 for k in range(LANES):
-                    log_variances[k] += np.log(product[k])
-                    product[k] = 1.0
+                    log_variances[k] += np.log(variance_product[k])
+                    variance_product[k] = 1.0
 
+            # Each input's path: the dead time, the curve, two lags, and the resonance or the slow path.
             for i in range(m):
+                own = WEIGHTS_AN_INPUT * i
                 for k in range(LANES):
-                    row = t - whole[i, k]
+                    row = t - whole_delay[i, k]
                     newer[k] = U[noisy[i, k], i, row] if row >= first else before[i, k]
                 for k in range(LANES):
                     now[k] = _curved(newer[k], bend[i, k], low[i, k], high[i, k])
                 for k in range(LANES):
-                    now[k], older[i, k] = now[k] + part[i, k] * (older[i, k] - now[k]), now[k]
+                    curved = now[k]
+                    now[k] = curved + fraction[i, k] * (older[i, k] - curved)
+                    older[i, k] = curved
                 for k in range(LANES):
-                    once = now[k] + second[i, k] * (lagged[0, i, k] - now[k]) + TINY
-                    twice = once + third[i, k] * (lagged[1, i, k] - once)
-                    w1, w2 = lagged[2, i, k], lagged[3, i, k]
+                    once = now[k] + second_pole[i, k] * (path[ONCE, i, k] - now[k]) + TINY
+                    twice = once + third_pole[i, k] * (path[TWICE, i, k] - once)
+                    w1, w2 = path[W_NOW, i, k], path[W_BEFORE, i, k]
                     w = twice + a1[i, k] * (twice - w1) + a2[i, k] * (twice - w2)
-                    lagged[0, i, k], lagged[1, i, k], lagged[2, i, k], lagged[3, i, k] = once, twice, w, w1
+                    path[ONCE, i, k], path[TWICE, i, k] = once, twice
+                    path[W_NOW, i, k], path[W_BEFORE, i, k] = w, w1
                 for k in range(LANES):
-                    w, w1 = lagged[2, i, k], lagged[3, i, k]
+                    w, w1 = path[W_NOW, i, k], path[W_BEFORE, i, k]
                     change = w - w1
-                    second_change = change - push[3 * i + 1, k] * (t > first)
-                    late = slow_pole[i, k] * (lagged[4, i, k] - w)
-                    lagged[4, i, k] = w + late
-                    push[3 * i + 2, k] = second_change if a2[i, k] > 0 else late
-                    push[3 * i, k], push[3 * i + 1, k] = w, change
+                    second_change = change - drive[own + B1, k] * (t > first)
+                    late = slow_pole[i, k] * (path[W_SLOW, i, k] - w)
+                    path[W_SLOW, i, k] = w + late
+                    drive[own + B2, k] = second_change if a2[i, k] > 0 else late
+                    drive[own + B0, k], drive[own + B1, k] = w, change
+
+            # The time update.
             for k in range(LANES):
-                push[square, k] = last_output * last_output
+                drive[square, k] = last_output * last_output
             for j in range(n):
                 for k in range(LANES):
-                    x[j, k] = pole[k] * x[j, k] + load[j, k] + push[j, k] + TINY
-                    load[j, k] *= colour[k]
+                    x[j, k] = pole[k] * x[j, k] + load[j, k] + drive[j, k] + TINY
+                    load[j, k] *= load_pole[k]
             for k in range(LANES):
-                unknown[k] = unknown[k] * (1.0 if t - first < dead[k] else fading[k]) + TINY
-                p, r = pole[k], colour[k]
-                pxx[k] = p * p * pxx[k] + 2 * p * pxl[k] + pll[k] + white[k] ** 2 + unknown[k]
+                kept = 1.0 if t - first < longest_delay[k] else start_decay[k]
+                start_variance[k] = start_variance[k] * kept + TINY
+                p, r = pole[k], load_pole[k]
+                pxx[k] = p * p * pxx[k] + 2 * p * pxl[k] + pll[k] + white_load[k] ** 2 + start_variance[k]
                 pxl[k] = r * (p * pxl[k] + pll[k])
-                pll[k] = r * r * pll[k] + slow[k] ** 2 * (1 - r * r)
+                pll[k] = r * r * pll[k] + slow_load[k] ** 2 * (1 - r * r)
 
     for k in range(LANES):
-        log_variances[k] += np.log(product[k])
+        log_variances[k] += np.log(variance_product[k])
         for j in range(n):
             for other in range(j):
-                # The regressors' series hold minus their effects.
+                # A regressor's innovation is minus its whitened column of X.
                 gram[j, other, k] *= -1.0 if j == output else 1.0
                 gram[other, j, k] = gram[j, other, k]
-    return gram, log_variances, steps
+    return gram, log_variances, innovations
