@@ -1,7 +1,7 @@
 """Fit any family to an output's changes, and put an exact integrator behind it.
 
 A fit to the level of a plant that integrates spends its weights on the drift that disturbances leave, and
-finds a leak where there is none.
+finds a stable pole where there is none.
 """
 
 from dataclasses import replace
@@ -30,26 +30,29 @@ def integrated(problem: Problem, fit: Fit) -> Fit:
     y[t] = y[t − 1] + s v[t]
     """
     old = fit.structure
-    m = fit.structure.n_inputs
+    m = old.n_inputs
     size = _step_size(problem)
-    lagged = (*((channel + (channel >= m), lag) for channel, lag in old.lagged), (m, 1))
-    shape = replace(old, lagged=lagged, latent=old.latent + 1)
-    level = len(lagged)
+    # y takes channel m, so the fit's own state channels move up by one. y[t − 1] is the last lagged value.
+    moved_up = [(channel + 1 if channel >= m else channel, lag) for channel, lag in old.lagged]
+    structure = replace(old, lagged=(*moved_up, (m, 1)), latent=old.latent + 1)
+    y_column = len(structure.lagged)
 
-    layer, units = old.split(fit.theta)
-    decay, unit_decay = old.split(fit.penalty)
-    layer = np.insert(np.vstack([size * layer[0], layer]), level, np.eye(shape.n_channels)[0], axis=1)
-    decay = np.insert(np.vstack([decay[0] / size**2, decay]), level, np.inf, axis=1)
+    output_layer, hidden_layer = old.split(fit.theta)
+    output_layer = np.vstack([size * output_layer[0], output_layer])
+    output_layer = np.insert(output_layer, y_column, np.eye(structure.n_channels)[0], axis=1)
+    output_penalty, hidden_penalty = old.split(fit.penalty)
+    output_penalty = np.vstack([output_penalty[0] / size**2, output_penalty])
+    output_penalty = np.insert(output_penalty, y_column, np.inf, axis=1)  # the integrator stays exact
 
-    histories = np.zeros((len(fit.histories), shape.order, shape.n_channels))
+    histories = np.zeros((len(fit.histories), structure.order, structure.n_channels))
     histories[..., 0] = problem.first_outputs()
     histories[:, : old.order, 1:] = fit.histories.reshape(len(histories), old.order, old.n_channels)
     return Fit(
-        shape,
-        np.r_[layer.ravel(), units.ravel()],
-        np.r_[decay.ravel(), unit_decay.ravel()],
-        histories.reshape(len(histories), -1),
-        np.insert(fit.limits, m, no_limits(1)[:, 0], axis=1),
+        structure,
+        theta=np.r_[output_layer.ravel(), hidden_layer.ravel()],
+        penalty=np.r_[output_penalty.ravel(), hidden_penalty.ravel()],
+        histories=histories.reshape(len(histories), -1),
+        limits=np.insert(fit.limits, m, no_limits(1)[:, 0], axis=1),
     )
 
 

@@ -35,12 +35,14 @@ SEARCH_ROWS = 4000
 MAX_ROWS = 50_000
 LEAST_ROWS = 8
 MAX_COLUMNS = 400
-CLEARLY = 0.2  # of the log error: what the present input must gain, since it makes algebraic loops
+DIRECT_MARGIN = 0.2  # of the log error: what the present input must gain, since it makes algebraic loops
 STATE_LAGS = 2
 
 
 @dataclass(frozen=True)
 class Choice:
+    """Lags and a kernel. `length` and `strength` are as in `LENGTHS` and `STRENGTHS`."""
+
     xlag: Any
     ylag: Any
     kind: str
@@ -81,6 +83,8 @@ class Settings:
 
 @dataclass
 class Search:
+    """Scores choices by cross-validation on `data`, whose signals count less `middle`, over `scale`."""
+
     settings: Settings
     data: Experiments
     middle: Floats
@@ -97,7 +101,8 @@ class Search:
         signals = (np.hstack([data.U, data.Y]) - self.middle) / self.scale
         rows = signals[times[:, None] - shape.lags, shape.channels]
         targets = signals[times, shape.n_inputs :]
-        return shape, times, rows, targets, ~np.isnan(rows).any(axis=1, keepdims=True) & ~np.isnan(targets)
+        usable = ~np.isnan(rows).any(axis=1, keepdims=True) & ~np.isnan(targets)
+        return shape, times, rows, targets, usable
 
     def best(self, choices: list[Choice]) -> Choice:
         return min(choices, key=self.score)
@@ -115,37 +120,42 @@ class Search:
         if not 0 < len(shape.lagged) <= min(MAX_COLUMNS, usable.sum(axis=0).min() / 2):
             return np.inf
         blocks = equal_blocks(data.measured, FOLDS)
-        means, steps = [], []
+        means, one_step = [], []
         for column, used in enumerate(usable.T):
-            X, y, block = rows[used], targets[used, column], blocks[times[used]]
+            X = rows[used]
+            y = targets[used, column]
+            block = blocks[times[used]]
             basis = basis_for(kernel_for(choice, X, y), X, SEARCH_POINTS)
             features = basis.features(X)
             noise = basis.kernel.noise
             gram = features.T @ features
             moment = y @ features
-            misses = np.empty(len(y))
-            folds = []
-            for out in block == np.arange(FOLDS)[:, None]:
-                part = features[out]
-                root = precision_root(gram - part.T @ part + 1e-14 * np.diag(gram.diagonal()), noise)
-                coefficients = cho_solve((root, True), (moment - y[out] @ part) / noise)
-                misses[out] = y[out] - part @ coefficients
-                folds.append(basis.mean(coefficients))
-            means.append(folds)
-            steps.append(np.mean(misses**2))
+            one_step_errors = np.empty(len(y))
+            fold_means = []
+            for fold in range(FOLDS):
+                held_out = block == fold
+                held_features = features[held_out]
+                fold_gram = gram - held_features.T @ held_features + 1e-14 * np.diag(gram.diagonal())
+                root = precision_root(fold_gram, noise)
+                coefficients = cho_solve((root, True), (moment - y[held_out] @ held_features) / noise)
+                one_step_errors[held_out] = y[held_out] - held_features @ coefficients
+                fold_means.append(basis.mean(coefficients))
+            means.append(fold_means)
+            one_step.append(np.mean(one_step_errors**2))
         errors = np.full(data.Y.shape, np.nan)
         for fold, fitted in enumerate(zip(*means, strict=True)):
-            self._run_through(
-                GaussianRecursion(shape, self.middle, self.scale, fitted), blocks == fold, errors
-            )
-        free = np.nanmean(errors**2, axis=0)
-        return float(np.mean(np.log(free + LEAST_NOISE) + np.log(np.array(steps) + LEAST_NOISE)))
+            recursion = GaussianRecursion(shape, self.middle, self.scale, fitted)
+            self._run_through(recursion, blocks == fold, errors)
+        free_run = np.nanmean(errors**2, axis=0)
+        return float(np.mean(np.log(free_run + LEAST_NOISE) + np.log(np.array(one_step) + LEAST_NOISE)))
 
-    def _run_through(self, recursion: GaussianRecursion, out: Flags, errors: Floats) -> None:
-        """Write the standardised free-run errors of the rows `out` into `errors`."""
-        data, m, past = self.data, recursion.shape.n_inputs, recursion.shape.depth
+    def _run_through(self, recursion: GaussianRecursion, held_out: Flags, errors: Floats) -> None:
+        """Write the standardised free-run errors of the rows `held_out` into `errors`."""
+        data = self.data
+        m = recursion.shape.n_inputs
+        past = recursion.shape.depth
         for span in data.spans:
-            rows = np.flatnonzero(out[span])
+            rows = np.flatnonzero(held_out[span])
             if len(rows):
                 signals = np.hstack([data.U[span], fill_gaps(data.Y[span], self.middle[m:])])
                 signals = signals[np.maximum(np.arange(rows[0] - past, rows[-1] + 1), 0)]
@@ -159,8 +169,8 @@ def kernel_for(choice: Choice, rows: Floats, targets: Floats) -> Kernel:
     """The noise is what a linear model leaves, which sets the size of the nonlinear part too."""
     design = np.column_stack([np.ones(len(rows)), rows])
     gram = design.T @ design + LEAST_NOISE * np.eye(design.shape[1])
-    misses = targets - design @ np.linalg.solve(gram, targets @ design)
-    noise = max(float(misses @ misses) / max(len(rows) - len(gram), 1), LEAST_NOISE)
+    residuals = targets - design @ np.linalg.solve(gram, targets @ design)
+    noise = max(float(residuals @ residuals) / max(len(rows) - len(gram), 1), LEAST_NOISE)
     # Over a standard distance, the curvature that a long length scale leaves falls as its fourth power.
     variance = 0.0 if choice.kind == "linear" else noise * choice.strength * choice.length**4
     return Kernel(choice.kind, choice.length * float(np.sqrt(rows.shape[1])), variance, noise)
@@ -177,10 +187,9 @@ def _choose(search: Search) -> Choice:
     kind = "matern" if settings.kernel == "auto" else settings.kernel
 
     def with_lags(choice: Choice, inputs: Any, outputs: Any) -> Choice:
-        xlag, ylag = (
-            tried if given is None else _frozen(given)
-            for tried, given in ((inputs, settings.xlag), (outputs, settings.ylag))
-        )
+        """Lags that the user gave stay as they are."""
+        xlag = inputs if settings.xlag is None else _frozen(settings.xlag)
+        ylag = outputs if settings.ylag is None else _frozen(settings.ylag)
         return replace(choice, xlag=xlag, ylag=ylag)
 
     def up_to(longest: int) -> tuple[int, ...]:
@@ -190,16 +199,15 @@ def _choose(search: Search) -> Choice:
     for _ in range(ROUNDS):
         kernels = [replace(best, kind="linear")] if settings.kernel in ("auto", "linear") else []
         if kind != "linear":
-            kernels += [
-                replace(best, kind=kind, length=a, strength=b) for a, b in product(LENGTHS, STRENGTHS)
-            ]
+            for length, strength in product(LENGTHS, STRENGTHS):
+                kernels.append(replace(best, kind=kind, length=length, strength=strength))
         best = search.best(kernels)
         best = search.best([with_lags(best, up_to(order), best.ylag) for order in (*ORDERS, 2 * ORDERS[-1])])
         best = search.best([with_lags(best, best.xlag, order) for order in (0, *ORDERS)])
     if settings.xlag is not None:
         return best
     direct = search.best([replace(best, xlag=(0, *best.xlag)), with_lags(best, (0,), 0)])
-    return direct if search.score(direct) < search.score(best) - CLEARLY else best
+    return direct if search.score(direct) < search.score(best) - DIRECT_MARGIN else best
 
 
 def _frozen(lags: Any) -> Any:

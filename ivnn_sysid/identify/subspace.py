@@ -1,7 +1,8 @@
-"""Linear state spaces of any order from one long autoregression (predictor-based subspace identification).
+"""Linear state spaces of any order from one long autoregression: predictor-based subspace identification.
 
-The predictor of the output from the past of inputs and outputs is a linear regression. What it carries from
-that past into the future is the state, so its singular vectors give the states of every order at once.
+The predictor of the output from the past of inputs and outputs is a linear regression (a high-order ARX
+model). What it carries from that past into the future is the state, so its singular vectors give the states
+of every order at once. The method is known as PBSID, and is consistent in closed loop.
 """
 
 from dataclasses import dataclass
@@ -47,7 +48,8 @@ class Subspace:
             return cls(np.zeros((0, 0)), signals[:0], rows[:0], m, np.zeros(0))
         history = history[rows] - history[rows].mean(axis=0)
         signals = signals[rows]
-        weights = _ridge(np.hstack([history, signals[:, :m] - signals[:, :m].mean(axis=0)]), signals[:, m:])
+        present_inputs = signals[:, :m] - signals[:, :m].mean(axis=0)
+        weights = _ridge(np.hstack([history, present_inputs]), signals[:, m:])
         # Block j is what the past still adds to the prediction j rows later.
         carried = np.zeros((past, p, past * width))
         for j in range(past):
@@ -55,25 +57,30 @@ class Subspace:
         future = history @ carried.reshape(past * p, -1).T
         variances, directions = np.linalg.eigh(future.T @ future / len(rows))
         kept = np.flatnonzero(variances > 1e-14 * variances[-1])[::-1]
-        states = future @ (directions[:, kept] / np.sqrt(variances[kept]))
-        return cls(states, signals, np.flatnonzero(np.diff(rows) == 1), m, np.sqrt(variances[kept]))
+        singular_values = np.sqrt(variances[kept])
+        states = future @ (directions[:, kept] / singular_values)
+        return cls(states, signals, np.flatnonzero(np.diff(rows) == 1), m, singular_values)
 
     @property
     def highest_order(self) -> int:
         return int(self.states.shape[1])
 
     def matrices(self, order: int) -> tuple[Floats, Floats]:
-        """[y; next x] as a function of [1, u, x], with no unstable pole; and the Kalman gain."""
+        """The matrix that maps [1, u, x] to [y; next x], with no unstable pole; and the Kalman gain K.
+
+        They come from two regressions: y = c + D u + C x + e, and then next x = b + B u + A x + K e.
+        """
         states = self.states[:, :order]
         inputs, outputs = np.hsplit(self.signals, [self.n_inputs])
         design = np.column_stack([np.ones(len(states)), inputs, states])
         observation = np.linalg.lstsq(design, outputs, rcond=1e-8)[0]
         # Without the innovations among the regressors, a controller's response to them would bias B.
-        known = np.hstack([design, outputs - design @ observation])[self.steps]
-        solution = np.linalg.lstsq(known, states[self.steps + 1], rcond=1e-10)[0].T
+        innovations = outputs - design @ observation
+        regressors = np.hstack([design, innovations])[self.steps]
+        solution = np.linalg.lstsq(regressors, states[self.steps + 1], rcond=1e-10)[0].T
         transition, gain = np.hsplit(solution, [design.shape[1]])
         poles, modes = np.linalg.eig(transition[:, -order:])
-        if np.abs(poles).max() > 1:  # A mirrored pole keeps the magnitude of the frequency response.
+        if np.abs(poles).max() > 1:  # A mirrored pole keeps the shape of the frequency response's magnitude.
             mirrored = poles / np.maximum(np.abs(poles), 1) ** 2
             transition[:, -order:] = (modes * mirrored @ np.linalg.pinv(modes)).real
         return np.vstack([observation.T, transition]), gain
@@ -110,17 +117,19 @@ def best_past(data: Experiments, delays: Ints) -> int:
 
     longer = np.arange(usual + 1, min(LONGEST_PAST, MOST_REGRESSORS // width) + 1)
     usable = np.count_nonzero(lags_known >= longer[:, None], axis=1)
-    longer = longer[(usable >= FEWEST_ROWS_A_REGRESSOR * width * longer) & (2 * usable >= complete.sum())]
+    enough_rows = usable >= FEWEST_ROWS_A_REGRESSOR * width * longer
+    keeps_half = 2 * usable >= complete.sum()
+    longer = longer[enough_rows & keeps_half]
     if not len(longer):
         return usual
-    rows = _spread(np.flatnonzero(lags_known >= longer[-1]))
+    rows = _rows_for_bic(np.flatnonzero(lags_known >= longer[-1]))
     history = signals[rows[:, None] - np.arange(1, longer[-1] + 1)].reshape(len(rows), -1)
     unexplained = _nested_residuals(np.hstack([signals[rows, :m], history]), signals[rows, m:])
     lengths = np.r_[usual, longer]
     regressors = m + width * lengths
     bic = len(rows) * np.log(unexplained[:, regressors]).mean(axis=0) + regressors * np.log(len(rows))
     best = int(lengths[np.argmin(bic)])
-    # BIC drops a long tail of small weights, without which the weakest mode is lost. The ridge can bear them.
+    # BIC drops a long tail of small weights that the weakest mode needs, so half as many lags are added.
     return usual if best == usual else min(3 * best // 2, int(longer[-1]))
 
 
@@ -131,13 +140,14 @@ def checked_delays(data: Experiments, delays: Ints, clearly: float) -> Ints:
     The BIC chooses how many earlier lags to add. They are taken if they bring an output's error under
     `clearly` times what it was.
     """
-    delays, m = delays.copy(), len(delays)
+    delays = delays.copy()
+    m = len(delays)
     for channel in np.flatnonzero(delays > 1):
         signals = _signals(data, delays)
         earlier = np.arange(delays[channel] - 1, 0, -1)
         known = np.hstack([signals[:, :m], data.history(signals, 1 + np.arange(usual_past(data)))])
         design = np.hstack([known, data.lagged(data.U, np.full(len(earlier), channel), earlier)])
-        rows = _spread(np.flatnonzero(~np.isnan(np.hstack([design, data.Y])).any(axis=1)))
+        rows = _rows_for_bic(np.flatnonzero(~np.isnan(np.hstack([design, data.Y])).any(axis=1)))
         if len(rows) < FEWEST_ROWS_A_REGRESSOR * design.shape[1]:
             continue
         unexplained = _nested_residuals(design[rows], data.Y[rows])[:, known.shape[1] :]
@@ -148,7 +158,7 @@ def checked_delays(data: Experiments, delays: Ints, clearly: float) -> Ints:
     return delays
 
 
-def _spread(rows: Ints) -> Ints:
+def _rows_for_bic(rows: Ints) -> Ints:
     return evenly_spaced(rows, min(len(rows), ROWS_FOR_BIC))
 
 
@@ -158,23 +168,27 @@ def _nested_residuals(design: Floats, targets: Floats) -> Floats:
     gram = table.T @ table
     # In a target's row of the Cholesky factor, entry k is what column k explains beyond those before it.
     factor = np.linalg.cholesky(gram + 1e-10 * np.diag(gram).mean() * np.eye(len(gram)))
-    shares = factor[-targets.shape[1] :] ** 2
-    return np.cumsum(shares[:, ::-1], axis=1)[:, ::-1][:, 1 : 2 + design.shape[1]]
+    explained = factor[-targets.shape[1] :] ** 2
+    from_column_on = np.cumsum(explained[:, ::-1], axis=1)[:, ::-1]
+    return from_column_on[:, 1 : 2 + design.shape[1]]
 
 
 def _ridge(design: Floats, targets: Floats) -> Floats:
-    """Ridge regression of centred columns, with the penalty that generalised cross-validation prefers."""
+    """Ridge regression of centred columns, with the penalty λ that generalised cross-validation prefers.
+
+    It minimises S / (n − 1.4 Σ d / (d + λ))², for the residual sum of squares S and the eigenvalues d of X'X.
+    The factor 1.4 makes up for the plain criterion's known bias toward too small a penalty.
+    """
     targets = targets - targets.mean(axis=0)
-    powers, directions = np.linalg.eigh(design.T @ design)
-    powers = np.maximum(powers, 0)
-    along = directions.T @ (design.T @ targets)
+    eigenvalues, directions = np.linalg.eigh(design.T @ design)
+    eigenvalues = np.maximum(eigenvalues, 0)
+    projections = directions.T @ (design.T @ targets)
 
     def weights(penalty: float) -> Floats:
-        return np.asarray(directions @ (along / (powers + penalty)[:, None]))
+        return np.asarray(directions @ (projections / (eigenvalues + penalty)[:, None]))
 
     def criterion(penalty: float) -> float:
-        # The factor makes up for the criterion's known lean toward too small a penalty.
-        freedom = max(len(design) - 1.4 * np.sum(powers / (powers + penalty)), 1)
+        freedom = max(len(design) - 1.4 * np.sum(eigenvalues / (eigenvalues + penalty)), 1)
         return float(np.sum((targets - design @ weights(penalty)) ** 2) / freedom**2)
 
     return weights(min(10.0 ** np.arange(-8, 4), key=criterion))
