@@ -1,6 +1,7 @@
 """Choose the model: draw process models, race the other candidates over the folds, and stack them all."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,8 +27,15 @@ from .trials import BY_REFERENCE, FoldFitter
 MOST_INPUTS, MOST_OUTPUTS = 100, 50
 ROWS_FOR_TIMING = 6_000
 HARMLESS = 0.4  # the disturbance ratio r at which feedback biases a fitted gain by r², or a sixth
-UNCHECKED_GROWTH = 100  # of a mode over an experiment: a fit to a drift may show less
-LINEAR_FAILS = 0.55  # the best linear model's mean error, where that of a constant is about 0.8
+UNCHECKED_GROWTH = 100  # of a mode over an experiment: more than this is no drift, and needs a loop
+LINEAR_FAILS = 0.55  # the best linear model's mean absolute error, where that of a constant is about 0.8
+
+
+class _Plan(NamedTuple):
+    """One output's dead times, and the names of the `RECIPES` that its data can afford."""
+
+    timing: Timing
+    recipes: list[str]
 
 
 def choose_model(
@@ -40,7 +48,7 @@ def choose_model(
     outputs = [data.output(o) for o in range(data.Y.shape[1])]
     loop, direct, processes = _fit_processes(outputs, loop, folds, effort, seed, pool, least)
     # A sine shows more than its own frequency only by the transient from rest.
-    shows_gain = all(own.knows_gain and own.at_rest for own in processes.values())
+    shows_gain = bool(processes) and all(own.knows_gain and own.at_rest for own in processes.values())
     if data.moving_inputs.sum() == 1 and not shows_gain:
         require_several_frequencies(data)
     tasks = [
@@ -49,17 +57,15 @@ def choose_model(
     ]
     plans = pool.map(_plan, tasks, compiled=True)
 
-    problems = [_problem(group, loop, effort) for group in (*outputs, data)]
-    race, candidates = _race(data, problems, plans, loop, folds, effort, seed, pool)
+    race, candidates = _race(data, plans, loop, folds, effort, seed, pool)
     finalists = Finalists(race, candidates, processes)
     weights = finalists.weights()
     for attempt in range(1, 1 + effort.retries):
         kept = {candidate for own in weights for candidate in own.others}
         if race.retry([candidate for candidate in candidates if candidate in kept], attempt):
             weights = finalists.weights()
-    return replace(
-        finalists.ensemble(data, weights), notes=(loop.note,) if loop.note and data.U.shape[1] else ()
-    )
+    notes = (loop.note,) if loop.note and data.U.shape[1] else ()
+    return replace(finalists.ensemble(data, weights), notes=notes)
 
 
 def _fit_processes(
@@ -81,22 +87,24 @@ def _fit_processes(
         loop = replace(loop, matters=not loop.matters)
         earlier = direct
         direct = find_direct(loop)
-        processes |= fit([o for o in processes if np.any(direct[o] != earlier[o])])
+        changed = [o for o in processes if np.any(direct[o] != earlier[o])]
+        processes |= fit(changed)
     return loop, direct, processes
 
 
 def _feedback_matters(processes: dict[int, ProcessModels], outputs: list[Experiments], loop: Loop) -> bool:
-    """A loop that was found does no harm if the disturbances are small.
+    """The process models' verdict. A heuristic: a loop that was found does no harm if disturbances are small.
 
-    One that was not found shows by what only a loop can do: hold a plant that explodes, or keep the output's
-    slow part steadier than its disturbances. A poor fit would miss the quick moves as much as the slow ones.
+    One that was not found shows by what only a loop can do: hold an unstable plant, or keep the output's slow
+    part steadier than its disturbances. A poor fit would miss the quick moves as much as the slow ones.
     """
-    whole, slow = np.transpose([own.disturbance_ratios(outputs[o]) for o, own in processes.items()])
+    ratios, slow_ratios = np.transpose([own.disturbance_ratios(outputs[o]) for o, own in processes.items()])
     if loop.matters:
-        return bool(max(whole.max(), slow.max()) > HARMLESS)
-    settles = np.array([own.spans > SEEN_TO_SETTLE for own in processes.values()])
-    explodes = all(-own.spans > np.log(UNCHECKED_GROWTH) for own in processes.values())
-    return bool(explodes or np.all(settles & (slow > 1) & (whole < HARMLESS * slow)))
+        return bool(max(ratios.max(), slow_ratios.max()) > HARMLESS)
+    lengths = np.array([own.relative_length for own in processes.values()])
+    unstable = -lengths > np.log(UNCHECKED_GROWTH)
+    held_steady = (lengths > SEEN_TO_SETTLE) & (slow_ratios > 1) & (ratios < HARMLESS * slow_ratios)
+    return bool(unstable.all() or held_steady.all())
 
 
 def _direct_inputs(problem: Problem, loop: Loop, effort: Effort) -> Flags:
@@ -113,39 +121,52 @@ def _problem(data: Experiments, loop: Loop, effort: Effort) -> Problem:
 
 
 def _race(
-    data: Experiments, problems: list[Problem], plans: list[tuple[Timing, list[str]]], loop: Loop, folds: int,
-    effort: Effort, seed: int, pool: Workers,
-) -> tuple[Race, list[Candidate]]:  # fmt: skip
-    """Returns the candidates that finish. The small linear ones run every fold.
+    data: Experiments, plans: list[_Plan], loop: Loop, folds: int, effort: Effort, seed: int, pool: Workers
+) -> tuple[Race, list[Candidate]]:
+    """The race, and the candidates that finish it. The small linear ones run every fold.
 
     The others are screened on one fold and then another, and go on only while they stay near the best.
     """
     p = data.Y.shape[1]
     blocks = contiguous_blocks(data, folds)
     groups = [*map(data.output, range(p)), data]
-    timings = [timing for timing, _ in plans]
+    problems = [_problem(group, loop, effort) for group in groups]
+    timings = [plan.timing for plan in plans]
     timings.append(Timing.earliest(timings))
     instrumented = None if loop.instrumented is None else problems[0].standardised_inputs(loop.instrumented.U)
-    first, second = folds // 4, 3 * folds // 4
 
-    def fitter(g: int, b: int) -> FoldFitter:
-        return FoldFitter(groups[g], problems[g], blocks == b, timings[g], effort, (seed, g, b), instrumented)
+    def fitter(group: int, fold: int) -> FoldFitter:
+        return FoldFitter(
+            data=groups[group],
+            whole=problems[group],
+            held_out=blocks == fold,
+            timing=timings[group],
+            effort=effort,
+            seed=(seed, group, fold),
+            instrumented=instrumented,
+        )
 
-    race = Race(pool, blocks, effort, loop, [[fitter(g, b) for b in range(folds)] for g in range(p + 1)])
-    named = [(o, name) for o, (_, names) in enumerate(plans) for name in names]
+    fitters = [[fitter(group, fold) for fold in range(folds)] for group in range(p + 1)]
+    race = Race(pool, blocks, effort, loop, fitters)
+    named = [(o, name) for o, plan in enumerate(plans) for name in plan.recipes]
     linear: list[Candidate] = [(o, name) for o, name in named if RECIPES[name].linear]
-    linear += [(o, kind) for o in range(p) for kind in BY_REFERENCE if instrumented is not None]
+    if instrumented is not None:
+        linear += [(o, kind) for o in range(p) for kind in BY_REFERENCE]
     race.run_on_every_fold(linear)
-    candidates: list[Candidate] = [
-        (o, name)
-        for o, name in named
-        if not RECIPES[name].linear and (name != "folded" or race.least_error(o, first) > LINEAR_FAILS)
-    ]
-    candidates += race.screen(candidates, first, state_spaces=bool(data.U.shape[1]))
-    candidates = race.survivors(candidates, linear, [first])
-    race.run(candidates, second)
-    candidates = race.survivors(candidates, linear, [first, second])
-    race.finish(candidates, first)
+
+    first_fold = folds // 4
+    second_fold = 3 * folds // 4
+    candidates: list[Candidate] = []
+    for o, name in named:
+        if RECIPES[name].linear:
+            continue
+        if name != "folded" or race.least_error(o, first_fold) > LINEAR_FAILS:
+            candidates.append((o, name))
+    candidates += race.screen(candidates, first_fold, state_spaces=bool(data.U.shape[1]))
+    candidates = race.survivors(candidates, linear, [first_fold])
+    race.run(candidates, second_fold)
+    candidates = race.survivors(candidates, linear, [first_fold, second_fold])
+    race.finish(candidates, first_fold)
     return race, [*linear, *candidates]
 
 
@@ -163,13 +184,13 @@ def require_few_channels(data: Experiments) -> None:
 
 def _plan(
     problem: Problem, direct: Flags, processes: ProcessModels | None, loop: Loop, effort: Effort, least: int
-) -> tuple[Timing, list[str]]:
-    """One output's dead times, and the candidates that its data can afford."""
+) -> _Plan:
     known = None if processes is None else processes.dead_times
     with np.errstate(all="ignore"):
         timing = find_timing(_for_timing(problem, effort), direct, known)
     names = [name for name in affordable(problem, timing, least) if effort.every_kind or RECIPES[name].quick]
-    if loop.matters or np.any(loop.at_once):  # it finds its own timing, and would take the controller's
+    if loop.matters or np.any(loop.at_once):
+        # This candidate finds its own timing, and would take the controller's.
         names = [name for name in names if name != "folded"]
     if loop.matters or not has_changes(problem):  # in a loop, only a fit with a noise model is unbiased
         integrated = []
@@ -178,4 +199,6 @@ def _plan(
     else:
         integrated = list(ON_CHANGES) if processes.may_integrate else []
     names = [name for name in names if name in integrated or name not in ON_CHANGES]
-    return (timing if len(names) > 1 else Timing.at_once(len(timing.delays))), names
+    if len(names) <= 1:  # The static model is alone, and gets the present inputs.
+        timing = Timing.at_once(len(timing.delays))
+    return _Plan(timing, names)

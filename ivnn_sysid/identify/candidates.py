@@ -17,13 +17,9 @@ from .enlargement import (
     with_products,
     with_spare_state,
 )
-from .linear_search import (
-    Timing,
-    clearly_better,
-    one_step_fit,
-    output_error_fit,
-)
+from .linear_search import Timing, clearly_better, one_step_fit, output_error_fit
 from .problem import Fit, Problem
+from .state_space import SAMPLES_A_WEIGHT
 from .training import MOST_WEIGHTS, ROBUST, train
 from .unfolding import folded
 
@@ -34,7 +30,9 @@ class Builder:
     """Builds candidates on one fold's data. They grow from linear models, which they share."""
 
     def __init__(self, problem: Problem, timing: Timing, seed: tuple[int, ...]) -> None:
-        self.problem, self.timing, self.seed = problem, timing, seed
+        self.problem = problem
+        self.timing = timing
+        self.seed = seed
         self._linear: dict[tuple[int, int | None], Fit] = {}
 
     @cached_property
@@ -43,46 +41,48 @@ class Builder:
 
     def linear(self, order: int, input_lags: int | None = None) -> Fit:
         if (order, input_lags) not in self._linear:
-            self._linear[order, input_lags] = output_error_fit(
-                self.problem, self.timing.structure(order, input_lags)
-            )
+            structure = self.timing.structure(order, input_lags)
+            self._linear[order, input_lags] = output_error_fit(self.problem, structure)
         return self._linear[order, input_lags]
 
     def static(self) -> Fit:
-        """From the present input only where that was found to matter; otherwise from the one before."""
+        """From the present input only where that was found to matter; otherwise from the delayed one."""
         lags = [
             [0 if direct else delay]
             for delay, direct in zip(self.timing.delays, self.timing.direct, strict=True)
         ]
-        return train(
-            self.problem, linear_fit(self.problem, Structure(len(lags), 1, window(lags))), 4, robust=ROBUST
-        )
+        structure = Structure(len(lags), 1, window(lags))
+        return train(self.problem, linear_fit(self.problem, structure), 4, robust=ROBUST)
 
     def one_step(self, order: int) -> Fit:
-        """In a loop this kind alone can be unstable."""
-        shape = self.timing.structure(order)
-        return one_step_fit(self.problem, shape) if self.problem.in_loop else linear_fit(self.problem, shape)
+        """An ARX model. In a loop it has a noise model, and is the only kind here that can be unstable."""
+        structure = self.timing.structure(order)
+        if self.problem.in_loop:
+            return one_step_fit(self.problem, structure)
+        return linear_fit(self.problem, structure)
 
     def integrator(self) -> Fit:
-        """The output's steps follow the inputs, and its level is never forgotten."""
+        """y[t] = y[t − 1] + c + two lags of each input, by least squares on the output's changes."""
         data = self.problem.data
-        shape = self.timing.structure(1, 2)
-        regressors = np.column_stack([np.ones(len(data)), self.problem.regressors(shape)])
-        steps = data.Y[:, 0] - regressors[:, -1]
-        rows = ~np.isnan(regressors).any(axis=1) & ~np.isnan(steps)
-        theta = np.r_[np.linalg.lstsq(regressors[rows, :-1], steps[rows], rcond=1e-6)[0], 1.0]
-        fit = Fit.begin(self.problem, shape, theta, np.r_[np.full(len(theta) - 1, LINEAR_PENALTY), np.inf])
+        structure = self.timing.structure(1, input_lags=2)
+        regressors = np.column_stack([np.ones(len(data)), self.problem.regressors(structure)])
+        changes = data.Y[:, 0] - regressors[:, -1]  # the last regressor is y[t − 1]
+        rows = ~np.isnan(regressors).any(axis=1) & ~np.isnan(changes)
+        weights = np.linalg.lstsq(regressors[rows, :-1], changes[rows], rcond=1e-6)[0]
+        penalty = np.r_[np.full(len(weights), LINEAR_PENALTY), np.inf]  # the pole stays at 1
+        fit = Fit.begin(self.problem, structure, np.r_[weights, 1.0], penalty)
         return train(self.problem, fit, 15) if self.problem.in_loop else fit
 
     def with_noise_model(self, fit: Fit) -> Fit:
         return train(self.problem, fit.with_noise_model(), 15, robust=ROBUST)
 
     def polynomial(self, fit: Fit) -> Fit:
-        m = fit.structure.n_inputs
-        firsts = (*self.timing.delays, 1)
-        factors = tuple(e for e in fit.structure.lagged if e[1] < firsts[e[0]] + (3 if m == 1 else 1))
+        """Add up to three rounds of four products, whose factors are each channel's first few lags."""
+        first_lags = (*self.timing.delays, 1)
+        count = 3 if fit.structure.n_inputs == 1 else 1
+        factors = tuple((c, lag) for c, lag in fit.structure.lagged if lag < first_lags[c] + count)
         for _ in range(3):
-            grown = with_products(self.problem, fit, factors, 4)
+            grown = with_products(self.problem, fit, factors, most=4)
             if grown is fit:
                 break
             fit = train(self.problem, grown, 12, robust=ROBUST)
@@ -91,7 +91,7 @@ class Builder:
     def network(self, fit: Fit, hidden: int) -> Fit:
         """Whitened errors have fewer local minima than the free run's, so training starts on them."""
         rng = np.random.default_rng([*self.seed, fit.structure.n_weights, hidden])
-        grown = with_network(self.problem, fit, hidden, fit.structure.lagged, 1.0, rng)
+        grown = with_network(self.problem, fit, hidden, rng)
         if fit.structure.order:
             grown = train(self.problem, grown, 18, rho=0.9, robust=ROBUST)
         return train(self.problem, grown, 18, robust=ROBUST)
@@ -108,43 +108,41 @@ class Builder:
 
 @dataclass(frozen=True)
 class Recipe:
-    """`weights` is about (so many, and so many more for each input). `quick` ones run at every effort."""
+    """How to build a candidate, with its longest lag past the dead time and about how many weights it has."""
 
     build: Callable[[Builder], Fit]
     lags: int
-    weights: tuple[int, int]
+    weights: tuple[int, int]  # so many, and so many more for each input
     linear: bool = False
-    quick: bool = False
+    quick: bool = False  # It runs at every effort.
     integrates: bool = False
 
 
-def _linear(
-    build: Callable[[Builder], Fit], lags: int, weights: tuple[int, int], quick: bool = True
-) -> Recipe:
-    return Recipe(build, lags, weights, True, quick)
+def _linear(build: Callable[[Builder], Fit], lags: int, weights: tuple[int, int]) -> Recipe:
+    return Recipe(build, lags, weights, linear=True, quick=True)
 
 
 RECIPES = {
-    "static": _linear(lambda w: w.static(), 0, (0, 0)),
-    "first order": _linear(lambda w: w.linear(1), 1, (2, 1)),
-    "second order": _linear(lambda w: w.linear(2), 2, (3, 2)),
-    "second order, noise model": _linear(lambda w: w.with_noise_model(w.linear(2)), 2, (7, 2)),
-    "integrator": Recipe(lambda w: w.integrator(), 2, (2, 2), linear=True, quick=True, integrates=True),
-    "fourth order, one step": _linear(lambda w: w.one_step(4), 4, (5, 4)),
-    "short season": _linear(lambda w: w.one_step(14), 14, (15, 0)),
-    "long season": _linear(lambda w: w.one_step(54), 54, (55, 0)),
-    "polynomial": Recipe(lambda w: w.polynomial(w.linear(2)), 2, (15, 2), quick=True),
-    "long polynomial": Recipe(lambda w: w.polynomial(w.linear(4, 6)), 6, (17, 6)),
-    "static network": Recipe(lambda w: w.network(w.static(), 4), 0, (9, 5), quick=True),
-    "network": Recipe(lambda w: w.network(w.polynomial(w.linear(2)), 5), 2, (35, 12)),
-    "one state": Recipe(lambda w: w.network(w.one_state(), 4), 1, (20, 6)),
-    "two states": Recipe(lambda w: w.network(w.two_states(), 6), 2, (45, 9)),
-    "folded": Recipe(lambda w: folded(w.problem, w.seed), 3, (65, 12), quick=True),
+    "static": _linear(lambda b: b.static(), lags=0, weights=(0, 0)),
+    "first order": _linear(lambda b: b.linear(1), lags=1, weights=(2, 1)),
+    "second order": _linear(lambda b: b.linear(2), lags=2, weights=(3, 2)),
+    "second order, noise model": _linear(lambda b: b.with_noise_model(b.linear(2)), lags=2, weights=(7, 2)),
+    "integrator": replace(_linear(lambda b: b.integrator(), lags=2, weights=(2, 2)), integrates=True),
+    "fourth order, one step": _linear(lambda b: b.one_step(4), lags=4, weights=(5, 4)),
+    "short season": _linear(lambda b: b.one_step(14), lags=14, weights=(15, 0)),
+    "long season": _linear(lambda b: b.one_step(54), lags=54, weights=(55, 0)),
+    "polynomial": Recipe(lambda b: b.polynomial(b.linear(2)), lags=2, weights=(15, 2), quick=True),
+    "long polynomial": Recipe(lambda b: b.polynomial(b.linear(4, input_lags=6)), lags=6, weights=(17, 6)),
+    "static network": Recipe(lambda b: b.network(b.static(), hidden=4), lags=0, weights=(9, 5), quick=True),
+    "network": Recipe(lambda b: b.network(b.polynomial(b.linear(2)), hidden=5), lags=2, weights=(35, 12)),
+    "one state": Recipe(lambda b: b.network(b.one_state(), hidden=4), lags=1, weights=(20, 6)),
+    "two states": Recipe(lambda b: b.network(b.two_states(), hidden=6), lags=2, weights=(45, 9)),
+    "folded": Recipe(lambda b: folded(b.problem, b.seed), lags=3, weights=(65, 12), quick=True),
 }
 
 
 def _on_changes(recipe: Recipe) -> Recipe:
-    return replace(recipe, build=lambda w: integrated(w.problem, recipe.build(w.on_changes)), integrates=True)
+    return replace(recipe, build=lambda b: integrated(b.problem, recipe.build(b.on_changes)), integrates=True)
 
 
 ON_CHANGES = {
@@ -158,18 +156,21 @@ NEED_NO_INPUT = ("short season", "long season")  # months in a year; hours in tw
 
 
 def affordable(problem: Problem, timing: Timing, least: int) -> list[str]:
-    """The candidates with three measurements for each weight, whose warm-up leaves `least` measurements."""
-    data, names = problem.data, []
-    samples = np.count_nonzero(~np.isnan(data.Y))
+    """The candidates with enough measurements for their weights, whose warm-up leaves `least` measurements.
+
+    The static model is always among them.
+    """
+    data = problem.data
     m = data.U.shape[1]
+    most_weights = min(np.count_nonzero(~np.isnan(data.Y)) / SAMPLES_A_WEIGHT, MOST_WEIGHTS)
+    names = []
     for name, recipe in RECIPES.items():
+        applies = name not in NEED_NO_INPUT if m else name not in NEED_INPUTS and recipe.lags > 0
+        fixed_weights, weights_an_input = recipe.weights
+        small_enough = fixed_weights + weights_an_input * m <= most_weights
         memory = max(recipe.lags, 1) + max(timing.delays, default=1) - 1
-        room = measured_after(data, warmup_length(data, memory)) >= max(least, 2 * memory)
-        fits = np.dot(recipe.weights, (1, m)) <= min(
-            samples / 3, MOST_WEIGHTS
-        ) and 4 * memory <= typical_length(data)
-        if name == "static" or (
-            room and fits and (name not in NEED_NO_INPUT if m else name not in NEED_INPUTS and recipe.lags)
-        ):
+        after_warmup = measured_after(data, warmup_length(data, memory))
+        long_enough = after_warmup >= max(least, 2 * memory) and 4 * memory <= typical_length(data)
+        if name == "static" or (applies and small_enough and long_enough):
             names.append(name)
     return names

@@ -6,17 +6,18 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy.signal import lfilter
 
-from ..data.arrays import Floats
+from ..data.arrays import Floats, Ints
 from ..data.experiments import fill_gaps
 from ..numerics.statistics import correlation_time
+from ..systems.kernels import CHANNEL_HIGH, CHANNEL_LOW, FACTOR_HIGH, FACTOR_LOW
 from ..systems.recursion import no_limits
 from ..systems.structure import Lagged, Structure, window
 from .problem import Fit, Problem
 from .training import errors, simulate
 
-LINEAR_PENALTY = 1e-3
+LINEAR_PENALTY = 1e-3  # the prior precision of a linear weight
+INPUT_PENALTY = 1.0  # that of an input's weight, in units of the channel's step size
 STEEPNESS = 1.5  # of a new unit on a standardised output, so that it bends within the data
-INPUT_PENALTY = 1.0
 MAX_PRODUCTS_TRIED = 300
 MAX_ROWS_FOR_SELECTION = 10_000
 FACTOR_MARGIN = 0.25  # of the trained range; past it a product stops growing, so the run cannot explode
@@ -34,40 +35,49 @@ def linear_fit(problem: Problem, structure: Structure) -> Fit:
         known = design[rows]
         gram = known.T @ known + 1e-11 * (len(known) + 1) * np.eye(design.shape[1])
         weights[: design.shape[1]] = np.linalg.solve(gram, known.T @ target[rows])
-    return Fit.begin(problem, structure, theta, linear_penalty(problem, structure))
+    return Fit.begin(problem, structure, theta, _linear_penalty(problem, structure))
 
 
-def linear_penalty(problem: Problem, structure: Structure) -> Floats:
-    """An input's weight should be no larger than the steps that it explains. That keeps inputs which
-    nearly always move together from getting large weights that cancel."""
+def _linear_penalty(problem: Problem, structure: Structure) -> Floats:
+    """The prior precisions. That of an input's weight is 1 / var(y[t] − y[t − 1]).
+
+    A heuristic. It keeps inputs that nearly always move together from getting large weights that cancel.
+    """
     steps = np.diff(problem.data.Y, axis=0)[problem.data.age[1:] > 0]
     steps = steps[~np.isnan(steps)]
-    size = np.clip(steps.std(), 1e-3, 1.0) if structure.order and len(steps) else 1.0
+    step_size = np.clip(steps.std(), 1e-3, 1.0) if structure.order and len(steps) else 1.0
     penalty = np.full(structure.n_weights, LINEAR_PENALTY)
-    structure.split(penalty)[0][:, 1 + np.flatnonzero(structure.channels < structure.n_inputs)] = (
-        INPUT_PENALTY / size**2
-    )
+    output_penalty, _ = structure.split(penalty)
+    output_penalty[:, _input_columns(structure)] = INPUT_PENALTY / step_size**2
     return penalty
 
 
-def denominator(fit: Fit) -> Floats:
+def _input_columns(structure: Structure) -> Ints:
+    """Of the output layer, whose first column is the constant's."""
+    return 1 + np.flatnonzero(structure.channels < structure.n_inputs)
+
+
+def _denominator(fit: Fit) -> Floats:
     """The polynomial A(q) of a single-output fit's linear part."""
-    shape = fit.structure
-    fed_back = np.flatnonzero(shape.channels == shape.n_inputs)
-    polynomial = np.r_[1.0, np.zeros(shape.order)]
-    polynomial[shape.lags[fed_back]] = -fit.theta[1 + fed_back]
+    structure = fit.structure
+    fed_back = np.flatnonzero(structure.channels == structure.n_inputs)
+    polynomial = np.r_[1.0, np.zeros(structure.order)]
+    polynomial[structure.lags[fed_back]] = -fit.theta[1 + fed_back]
     return polynomial
 
 
 def stabilised(fit: Fit) -> Fit:
-    """Pull a single-output fit's poles inside the unit circle, so that its free run can be trained."""
-    shape = fit.structure
-    radius = np.abs(np.roots(denominator(fit))).max(initial=0)
+    """Pull a single-output fit's poles inside the unit circle, so that its free run can be trained.
+
+    Multiplying the weight of lag k by cᵏ multiplies every pole by c.
+    """
+    structure = fit.structure
+    radius = np.abs(np.roots(_denominator(fit))).max(initial=0)
     if radius <= 1:
         return fit
-    fed_back = np.flatnonzero(shape.channels == shape.n_inputs)
+    fed_back = np.flatnonzero(structure.channels == structure.n_inputs)
     theta = fit.theta.copy()
-    theta[1 + fed_back] *= (0.9999 / radius) ** shape.lags[fed_back]
+    theta[1 + fed_back] *= (0.9999 / radius) ** structure.lags[fed_back]
     return replace(fit, theta=theta)
 
 
@@ -82,43 +92,43 @@ def _step_sizes(problem: Problem, fit: Fit) -> Floats:
     return sizes
 
 
-def with_network(
-    problem: Problem, fit: Fit, hidden: int, seen: tuple[Lagged, ...], decay: float, rng: np.random.Generator
-) -> Fit:
-    """Add hidden units on the lagged channels `seen` to a fit with none. They start with no effect."""
+def with_network(problem: Problem, fit: Fit, hidden: int, rng: np.random.Generator) -> Fit:
+    """Add `hidden` units on all the lagged values to a fit with none. They start with no effect."""
     old = fit.structure
-    seen = tuple(entry for entry in old.lagged if entry in seen)
-    lagged = seen + tuple(entry for entry in old.lagged if entry not in seen)
-    products = tuple(tuple(lagged.index(old.lagged[r]) for r in product) for product in old.products)
-    shape = replace(old, lagged=lagged, products=products, hidden=hidden, seen=len(seen))
-    theta = np.zeros(shape.n_weights)
-    penalty = np.full(shape.n_weights, LINEAR_PENALTY)
-    output_layer, hidden_layer = shape.split(theta)
-    columns = [0, *(1 + old.lagged.index(entry) for entry in lagged), *range(1 + len(lagged), old.n_features)]
-    output_layer[:, :-hidden] = old.split(fit.theta)[0][:, columns]
-    hidden_layer[:, :-1] = rng.normal(size=(hidden, len(seen))) / np.sqrt(len(seen))
+    n_lagged = len(old.lagged)
+    structure = replace(old, hidden=hidden, seen=n_lagged)
+    theta = np.zeros(structure.n_weights)
+    output_layer, hidden_layer = structure.split(theta)
+    output_layer[:, :-hidden] = old.split(fit.theta)[0]
+    hidden_layer[:, :-1] = rng.normal(size=(hidden, n_lagged)) / np.sqrt(n_lagged)
     hidden_layer[:, -1] = rng.normal(size=hidden)
-    output_penalty, hidden_penalty = shape.split(penalty)
+
+    penalty = np.full(structure.n_weights, LINEAR_PENALTY)
+    output_penalty, hidden_penalty = structure.split(penalty)
     sizes = _step_sizes(problem, fit)[:, None]
-    output_penalty[:, 1 + len(lagged) :] = decay / sizes**2
-    output_penalty[:, 1 + np.flatnonzero(shape.channels < shape.n_inputs)] = INPUT_PENALTY / sizes**2
-    hidden_penalty[:, :-1], hidden_penalty[:, -1] = 0.3 * decay, 0.1 * decay
-    return replace(fit, structure=shape, theta=theta, penalty=penalty)
+    output_penalty[:, 1 + n_lagged :] = 1 / sizes**2
+    output_penalty[:, _input_columns(structure)] = INPUT_PENALTY / sizes**2
+    hidden_penalty[:, :-1] = 0.3
+    hidden_penalty[:, -1] = 0.1  # the biases
+    return replace(fit, structure=structure, theta=theta, penalty=penalty)
 
 
 def with_more_units(fit: Fit, more: int, rng: np.random.Generator) -> Fit:
-    """Add hidden units with no effect yet. Each begins near one that is there, and has its decay."""
+    """Add hidden units with no effect yet. Each begins near one of the strongest, and has its penalty."""
     old = fit.structure
-    shape = replace(fit.structure, hidden=fit.structure.hidden + more)
-    outputs, units = old.split(fit.theta)
-    output_decay, unit_decay = old.split(fit.penalty)
-    like = np.argsort(-np.abs(outputs[:, -old.hidden :]).sum(axis=0))[np.arange(more) % old.hidden]
-    added = units[like] * rng.uniform(0.7, 2, (more, 1)) + 0.1 * rng.normal(size=units[like].shape)
+    structure = replace(old, hidden=old.hidden + more)
+    output_layer, hidden_layer = old.split(fit.theta)
+    output_penalty, hidden_penalty = old.split(fit.penalty)
+    strengths = np.abs(output_layer[:, -old.hidden :]).sum(axis=0)
+    copied = np.argsort(-strengths)[np.arange(more) % old.hidden]
+    added = hidden_layer[copied] * rng.uniform(0.7, 2, (more, 1))
+    added += 0.1 * rng.normal(size=added.shape)
     added[:, -1] += rng.normal(size=more)
-    theta = np.r_[np.pad(outputs, ((0, 0), (0, more))).ravel(), units.ravel(), added.ravel()]
-    output_decay = np.hstack([output_decay, output_decay[:, like - old.hidden]])
-    penalty = np.r_[output_decay.ravel(), unit_decay.ravel(), unit_decay[like].ravel()]
-    return replace(fit, structure=shape, theta=theta, penalty=penalty)
+    output_layer = np.pad(output_layer, ((0, 0), (0, more)))
+    output_penalty = np.hstack([output_penalty, output_penalty[:, copied - old.hidden]])
+    theta = np.r_[output_layer.ravel(), hidden_layer.ravel(), added.ravel()]
+    penalty = np.r_[output_penalty.ravel(), hidden_penalty.ravel(), hidden_penalty[copied].ravel()]
+    return replace(fit, structure=structure, theta=theta, penalty=penalty)
 
 
 def as_blocks(fit: Fit, curved: list[int]) -> Fit:
@@ -128,20 +138,23 @@ def as_blocks(fit: Fit, curved: list[int]) -> Fit:
     begin as functions of the linear ones. No unit is then in a loop, so training has few local minima and
     cannot make a run unstable.
     """
-    shape = fit.structure
+    structure = fit.structure
     theta = fit.theta.copy()
     penalty = fit.penalty.copy()
-    layer, units = shape.split(theta)
-    layer_penalty, unit_penalty = shape.split(penalty)
-    on_inputs = shape.hidden // 2 if curved else 0
-    on_outputs = np.arange(on_inputs, shape.hidden)
+    output_layer, hidden_layer = structure.split(theta)
+    output_penalty, hidden_penalty = structure.split(penalty)
+    on_inputs = structure.hidden // 2 if curved else 0
+    on_outputs = np.arange(on_inputs, structure.hidden)
 
-    unseen = np.flatnonzero(~np.isin(shape.channels, curved))
-    units[:on_inputs, unseen], unit_penalty[:on_inputs, unseen] = 0, np.inf
-    units[:on_inputs, :-1] *= np.sqrt(shape.seen / max(shape.seen - len(unseen), 1))
+    unseen = np.flatnonzero(~np.isin(structure.channels, curved))
+    hidden_layer[:on_inputs, unseen] = 0
+    hidden_penalty[:on_inputs, unseen] = np.inf
+    # The weights that are left grow, so that each unit's sum keeps its variance.
+    hidden_layer[:on_inputs, :-1] *= np.sqrt(structure.seen / max(structure.seen - len(unseen), 1))
 
-    units[on_outputs, :-1] = STEEPNESS * layer[on_outputs % shape.n_outputs, 1 : 1 + shape.seen]
-    layer_penalty[shape.n_outputs :, shape.n_features - len(on_outputs) :] = np.inf
+    linear_outputs = output_layer[on_outputs % structure.n_outputs, 1 : 1 + structure.seen]
+    hidden_layer[on_outputs, :-1] = STEEPNESS * linear_outputs
+    output_penalty[structure.n_outputs :, structure.n_features - len(on_outputs) :] = np.inf
     return replace(fit, theta=theta, penalty=penalty)
 
 
@@ -151,56 +164,71 @@ def with_products(problem: Problem, fit: Fit, factors: tuple[Lagged, ...], most:
     A small term changes the free run by itself filtered through 1 / A(q). Choosing on that, and on
     simulated outputs, avoids the terms that one-step selection spends on modelling the noise.
     """
-    old, data = fit.structure, problem.data
+    old = fit.structure
+    data = problem.data
     signals = np.hstack([data.U, simulate(problem, fit)])
     residual = errors(problem, fit)[:, 0]
     if not (np.abs(signals) < 1e6).all():
         return fit
     lagged = np.nan_to_num(data.lagged(signals, old.channels, old.lags))
-    indices = [old.lagged.index(entry) for entry in factors if entry in old.lagged]
-    pool: list[tuple[int, ...]] = list(combinations_with_replacement(indices, 2))
-    cubic = list(combinations_with_replacement(indices, 3))
-    pool += cubic if len(pool) + len(cubic) <= MAX_PRODUCTS_TRIED else [(i, i, i) for i in indices]
-    pool = [product for product in pool[-MAX_PRODUCTS_TRIED:] if product not in old.products]
     rows = np.flatnonzero(~np.isnan(residual))[:MAX_ROWS_FOR_SELECTION]
-    terms = [(), *((i,) for i in range(len(old.lagged))), *old.products, *pool]
+    present_terms = [(), *((i,) for i in range(len(old.lagged))), *old.products]
+    terms = present_terms + _new_products(old, factors)
     columns = np.ascontiguousarray(lagged[: rows[-1] + 1].T)
     effects = np.array([np.prod(columns[list(term)], axis=0) for term in terms])
-    poles = denominator(stabilised(fit))
+    denominator = _denominator(stabilised(fit))
     for span in data.spans:
         if span.start <= rows[-1]:
-            effects[:, span] = lfilter([1.0], poles, effects[:, span])
-    worth = correlation_time(residual[:, None])
-    chosen = _select_forward(effects[:, rows], residual[rows], old.n_features, most, len(rows) / worth)
+            effects[:, span] = lfilter([1.0], denominator, effects[:, span])
+    independent = len(rows) / correlation_time(residual[:, None])
+    chosen = _select_forward(effects[:, rows], residual[rows], old.n_features, most, independent)
     if not chosen:
         return fit
-    shape = replace(old, products=old.products + tuple(terms[index] for index in chosen))
-    measured = np.hstack([data.U, data.Y])
-    low, high = np.nanmin(measured, axis=0), np.nanmax(measured, axis=0)
-    limits = fit.limits.copy()
-    limits[0] = low - FACTOR_MARGIN * (high - low)
-    limits[1] = high + FACTOR_MARGIN * (high - low)
-    limits[2, -1] = low[-1] - (high - low)[-1]
-    limits[3, -1] = high[-1] + (high - low)[-1]
+
+    structure = replace(old, products=old.products + tuple(terms[index] for index in chosen))
+    theta = np.pad(fit.theta, (0, len(chosen)))
     penalty = np.pad(fit.penalty, (0, len(chosen)), constant_values=1 / _step_sizes(problem, fit)[0] ** 2)
-    return replace(
-        fit, structure=shape, theta=np.pad(fit.theta, (0, len(chosen))), penalty=penalty, limits=limits
-    )
+    measured = np.hstack([data.U, data.Y])
+    low = np.nanmin(measured, axis=0)
+    high = np.nanmax(measured, axis=0)
+    extent = high - low
+    limits = fit.limits.copy()
+    limits[FACTOR_LOW] = low - FACTOR_MARGIN * extent
+    limits[FACTOR_HIGH] = high + FACTOR_MARGIN * extent
+    limits[CHANNEL_LOW, -1] = low[-1] - extent[-1]
+    limits[CHANNEL_HIGH, -1] = high[-1] + extent[-1]
+    return replace(fit, structure=structure, theta=theta, penalty=penalty, limits=limits)
 
 
-def _select_forward(effects: Floats, target: Floats, given: int, most: int, samples: float) -> list[int]:
-    """Orthogonal forward selection among the rows after the first `given`, stopped by the BIC."""
+def _new_products(structure: Structure, factors: tuple[Lagged, ...]) -> list[tuple[int, ...]]:
+    """Those of two or three `factors` that the structure lacks. Mixed cubic ones only if they are few."""
+    indices = [structure.lagged.index(entry) for entry in factors if entry in structure.lagged]
+    quadratic: list[tuple[int, ...]] = list(combinations_with_replacement(indices, 2))
+    cubic: list[tuple[int, ...]] = list(combinations_with_replacement(indices, 3))
+    if len(quadratic) + len(cubic) > MAX_PRODUCTS_TRIED:
+        cubic = [(i, i, i) for i in indices]
+    tried = (quadratic + cubic)[-MAX_PRODUCTS_TRIED:]
+    return [product for product in tried if product not in structure.products]
+
+
+def _select_forward(effects: Floats, target: Floats, given: int, most: int, independent: float) -> list[int]:
+    """Orthogonal forward selection among the rows of `effects` after the first `given`.
+
+    Each turn takes the row that lowers the residual sum of squares S most, and projects it out of the rest.
+    It must lower S by a share of log(n + 2) / 2n, for n `independent` errors: half of the BIC's penalty.
+    """
     both = np.vstack([effects, target])
     gram = both @ both.T
-    size = np.diag(gram).copy()
+    first_diagonal = np.diag(gram).copy()
     chosen = []
     for turn in range(given + most):
         index = turn
-        usable = np.diag(gram) > 1e-10 * size
+        usable = np.diag(gram) > 1e-10 * first_diagonal
         if turn >= given:
-            gains = np.where(usable, gram[-1] ** 2 / np.where(usable, np.diag(gram), 1), 0)[:-1]
-            index = int(np.argmax(gains))
-            if not gains[index] * samples > gram[-1, -1] * np.log(samples + 2) / 2 > 0:
+            reductions = np.where(usable, gram[-1] ** 2 / np.where(usable, np.diag(gram), 1), 0)[:-1]
+            index = int(np.argmax(reductions))
+            needed = gram[-1, -1] * np.log(independent + 2) / 2
+            if not reductions[index] * independent > needed > 0:
                 break
             chosen.append(index)
         if usable[index]:
@@ -209,53 +237,71 @@ def _select_forward(effects: Floats, target: Floats, given: int, most: int, samp
 
 
 def as_state_space(problem: Problem, fit: Fit) -> Fit:
-    """Rewrite a single-output linear fit with hidden states of unit variance, the first being the output.
+    """Rewrite a single-output linear fit with hidden states, which are uncorrelated and of unit variance.
 
     Input lags may reach as far past each input's dead time as the order; later ones are dropped.
     """
-    old, m, n = fit.structure, fit.structure.n_inputs, fit.structure.order
+    return _with_white_states(problem, _in_observer_form(problem, fit))
+
+
+def _in_observer_form(problem: Problem, fit: Fit) -> Fit:
+    """The observer canonical form, whose first state is the output less its direct terms."""
+    old = fit.structure
+    m = old.n_inputs
+    n = old.order
     weights = dict(zip(old.lagged, fit.theta[1:], strict=True))
     delays = [min((lag for c, lag in old.lagged if c == channel and lag), default=1) for channel in range(m)]
-    direct = tuple(entry for entry in old.lagged if entry[1] == 0)
+    direct = tuple((channel, lag) for channel, lag in old.lagged if lag == 0)
+    # Each input at its dead time, no past output, each state at lag 1, and then the direct terms.
     lagged = window([[delay] for delay in delays] + [[]] + [[1]] * n) + direct
-    shape = Structure(m, 1, lagged, latent=n)
-    # Observer canonical form of the model less its direct terms, with the constant as one more input.
-    transition = np.column_stack([-denominator(fit)[1:], np.eye(n, n - 1)])
-    gains = np.array([[weights.get((c, delays[c] + i), 0.0) for c in range(m)] for i in range(n)]).reshape(
-        n, m
-    )
+    structure = Structure(m, 1, lagged, latent=n)
+
+    A = np.column_stack([-_denominator(fit)[1:], np.eye(n, n - 1)])
+    B = np.array([[weights.get((c, delays[c] + i), 0.0) for c in range(m)] for i in range(n)]).reshape(n, m)
     for channel, _ in direct:
-        gains[:, channel] += weights[channel, 0] * transition[:, 0]
-    update = np.column_stack([fit.theta[0] * np.eye(n, 1), gains, transition, np.zeros((n, len(direct)))])
-    output = update[0] + np.r_[np.zeros(1 + m + n), [weights[entry] for entry in direct]]
-    raw = Fit.begin(problem, shape, np.r_[output, update.ravel()], np.full(shape.n_weights, LINEAR_PENALTY))
+        B[:, channel] += weights[channel, 0] * A[:, 0]
+    state_rows = np.column_stack([fit.theta[0] * np.eye(n, 1), B, A, np.zeros((n, len(direct)))])
+    output_row = state_rows[0] + np.r_[np.zeros(1 + m + n), [weights[entry] for entry in direct]]
+    theta = np.r_[output_row, state_rows.ravel()]
+
     first = problem.first_outputs()
-    at_rest = np.r_[1.0, np.cumsum(transition[::-1, 0])[::-1][1:]]
-    raw = replace(raw, histories=np.hstack([first, first * at_rest]), noise=fit.noise)
-    states = simulate(problem, raw)[:, 1:]
+    states_at_unit_output = np.r_[1.0, np.cumsum(A[::-1, 0])[::-1][1:]]
+    histories = np.hstack([first, first * states_at_unit_output])
+    begun = Fit.begin(problem, structure, theta, np.full(structure.n_weights, LINEAR_PENALTY))
+    return replace(begun, histories=histories, noise=fit.noise)
+
+
+def _with_white_states(problem: Problem, fit: Fit) -> Fit:
+    """In the states L⁻¹ (x − mean), where L L' is their covariance in the free run, unless that diverges."""
+    m = fit.structure.n_inputs
+    n = fit.structure.latent
+    states = simulate(problem, fit)[:, 1:]
     if not (np.abs(states) < 1e6).all():
-        return raw
+        return fit
     mean = states.mean(axis=0)
     covariance = np.atleast_2d(np.cov(states.T))
     root = np.linalg.cholesky(covariance + (1e-8 * np.trace(covariance) + 1e-12) * np.eye(n))
-    layer = shape.split(raw.theta.copy())[0]
-    feedback = slice(1 + m, 1 + m + n)
-    layer[:, 0] += layer[:, feedback] @ mean - np.r_[0.0, mean]
-    layer[:, feedback] = layer[:, feedback] @ root
+    layer = fit.structure.split(fit.theta.copy())[0]
+    state_columns = slice(1 + m, 1 + m + n)
+    layer[:, 0] += layer[:, state_columns] @ mean - np.r_[0.0, mean]
+    layer[:, state_columns] = layer[:, state_columns] @ root
     layer[1:] = np.linalg.solve(root, layer[1:])
-    histories = np.hstack([first, np.linalg.solve(root, (raw.histories[:, 1:] - mean).T).T])
-    return replace(raw, theta=layer.ravel(), histories=histories)
+    first_states = np.linalg.solve(root, (fit.histories[:, 1:] - mean).T).T
+    return replace(fit, theta=layer.ravel(), histories=np.hstack([fit.histories[:, :1], first_states]))
 
 
 def with_spare_state(problem: Problem, fit: Fit, pole: float, rng: np.random.Generator) -> Fit:
     """Add a state to a linear state-space fit: a lag on a random mix of the inputs, with no effect yet."""
-    old, m = fit.structure, fit.structure.n_inputs
-    shape = replace(old, lagged=(*old.lagged, (m + old.n_channels, 1)), latent=old.latent + 1)
+    old = fit.structure
+    m = old.n_inputs
+    structure = replace(old, lagged=(*old.lagged, (m + old.n_channels, 1)), latent=old.latent + 1)
     layer = np.pad(old.split(fit.theta)[0], (0, 1))
     layer[-1, 1 : 1 + max(m, 1)] = rng.normal(size=max(m, 1))
     layer[-1, -1] = pole
-    penalty = np.full(shape.n_weights, LINEAR_PENALTY)
-    limits = no_limits(m + shape.n_channels)
-    grown = Fit(shape, layer.ravel(), penalty, np.pad(fit.histories, ((0, 0), (0, 1))), limits, fit.noise)
-    shape.split(grown.theta)[0][-1, :-1] /= max(simulate(problem, grown)[:, -1].std(), 1e-3)
+    penalty = np.full(structure.n_weights, LINEAR_PENALTY)
+    limits = no_limits(m + structure.n_channels)
+    histories = np.pad(fit.histories, ((0, 0), (0, 1)))
+    grown = Fit(structure, layer.ravel(), penalty, histories, limits, fit.noise)
+    deviation = max(simulate(problem, grown)[:, -1].std(), 1e-3)
+    structure.split(grown.theta)[0][-1, :-1] /= deviation  # so that the new state has unit variance
     return grown

@@ -13,26 +13,26 @@ from ..systems.ensemble import Ensemble, PosteriorEnsemble
 from ..systems.recursion import Mixture, Recursion
 from .candidates import RECIPES
 from .extrapolation import StepProbe
-from .feedback import refuted
+from .feedback import correlated_with_reference
 from .process.family import ProcessModels
 from .race import Candidate, Race, criterion
 from .settling import SEEN_TO_SETTLE, settled_weights
 from .stacking import stack
 
 TRIMMED = 0.25  # of the kinds' weight, at each end
-FEW_SWINGS = 8
+FEW_SWINGS = 8  # independent values of an output
 
 
 class Weights(NamedTuple):
     """For one output: the weights in the centre of its process models and of the `others`, heaviest first.
 
-    `drawn` is the process models' share of the plausible plants. It is larger, since only they show what the
-    log leaves open.
+    `plant_share` is the process models' share of the plausible plants. It is larger, since only they show
+    what the log leaves open.
     """
 
     processes: float
     others: dict[Candidate, float]
-    drawn: float
+    plant_share: float
 
 
 @dataclass(frozen=True)
@@ -48,61 +48,69 @@ class Finalists:
         return [self._weights(output) for output in range(self.race.n_outputs)]
 
     def _weights(self, output: int) -> Weights:
+        """In every array over the candidates here, the process models come first."""
         race = self.race
-        finishers = self.race.finishers(self.candidates, output)
-        rows = np.concatenate([np.flatnonzero(race.blocks == b) for b in race.folds])
+        finishers = race.finishers(self.candidates, output)
+        rows = np.concatenate([np.flatnonzero(race.blocks == fold) for fold in race.folds])
         errors = np.column_stack([self._process_errors(output, rows), *finishers.values()])
         if race.loop.instruments is not None:
             with np.errstate(all="ignore"):
-                biased = refuted(errors.T, race.loop.instruments[rows])
-            errors[:, biased & ~biased.all()] = np.inf
-        weights, drawn = stack(
-            self._stationary(errors, output), self._favour(output), self._doubts(output, list(finishers))
-        )
-        trials = [race.trials[candidate].values() for candidate in finishers]
-        spans = [float(np.median([trial.spans for trial in folds])) for folds in trials]
-        spans = [self.processes[output].spans if output in self.processes else 0.0, *spans]
-        linear = [False, *(next(iter(folds)).fit.structure.is_linear for folds in trials)]
-        integrator = [False, *(kind in RECIPES and RECIPES[kind].integrates for _, kind in finishers)]
-        losses = criterion(errors.T, race.blocks[rows], np.ones(len(weights)), race.loop.matters)[0]
-        settled = settled_weights(
-            weights, losses, np.array(spans), np.array(linear), np.array(integrator), race.loop.matters
-        )
+                biased = correlated_with_reference(errors.T, race.loop.instruments[rows])
+            if not biased.all():
+                errors[:, biased] = np.inf
+        stacked, plant_share = stack(self._stationary(errors, output), self._favour(output), self._inflations(output, list(finishers)))
+        losses, _ = criterion(errors.T, race.blocks[rows], np.ones(len(stacked)), race.loop.matters)
+        settled = self._settled(output, list(finishers), stacked, losses)
         # Where the process models win, it is for their posterior to say whether the plant settles.
-        own, *others = weights if drawn > 0.5 and not settled[0] else settled
+        drops_the_winner = plant_share > 0.5 and settled[0] == 0
+        own, *others = stacked if drops_the_winner else settled
         kept = [(candidate, weight) for candidate, weight in zip(finishers, others, strict=True) if weight]
-        return Weights(own, dict(sorted(kept, key=lambda pair: -pair[1])), drawn * bool(own))
+        heaviest_first = dict(sorted(kept, key=lambda pair: -pair[1]))
+        return Weights(own, heaviest_first, plant_share if own else 0.0)
 
     def _stationary(self, errors: Floats, output: int) -> Floats:
         """If the plant does not settle, a free run's errors are a random walk, and only their steps count."""
         if self.race.loop.matters or output not in self.processes:
             return errors
-        if self.processes[output].spans >= SEEN_TO_SETTLE:
+        if self.processes[output].relative_length >= SEEN_TO_SETTLE:
             return errors
         with np.errstate(invalid="ignore"):
             steps = np.diff(errors[~np.isnan(errors).any(axis=1)], axis=0)
         return np.where(np.isinf(errors).any(axis=0), np.inf, steps)
 
-    def _doubts(self, output: int, finishers: list[Candidate]) -> Floats | float:
+    def _settled(self, output: int, finishers: list[Candidate], weights: Floats, losses: Floats) -> Floats:
+        lengths = [self.processes[output].relative_length if output in self.processes else 0.0]
+        linear = [False]
+        integrator = [False]
+        for group, kind in finishers:
+            trials = list(self.race.trials[group, kind].values())
+            lengths.append(float(np.median([trial.relative_length for trial in trials])))
+            linear.append(trials[0].fit.structure.is_linear)
+            integrator.append(kind in RECIPES and RECIPES[kind].integrates)
+        return settled_weights(
+            weights, losses, np.array(lengths), np.array(linear), np.array(integrator), self.race.loop.matters
+        )
+
+    def _inflations(self, output: int, finishers: list[Candidate]) -> Floats | float:
         if output not in self.processes:
             return 0.0
         probe = StepProbe.of(self.race.fitters[-1][0].data, output)
-        recursions = [[trial.recursion for trial in self.race.trials[e].values()] for e in finishers]
-        return np.r_[0, probe.doubts(self.processes[output], recursions)]
+        recursions = [[trial.recursion for trial in self.race.trials[c].values()] for c in finishers]
+        return np.r_[0, probe.inflations(self.processes[output], recursions)]
 
     def _favour(self, output: int) -> float:
-        """From 0 to 1, as held-out errors lose the power to tell a right gain from a wrong one.
+        """How far the centre favours the process models, from 0 to 1. A heuristic.
 
-        They have none if the output hardly ever swung. And one step ahead, where they are mostly noise, they
-        hardly tell a plant that a loop holds up from one that settles.
+        Held-out errors cannot tell a right gain from a wrong one if the output hardly ever swung. And one
+        step ahead they are mostly noise, and hardly tell a plant that needs its loop from one that settles.
         """
         if output not in self.processes:
             return 0.0
-        held_by_loop = self.race.loop.matters and self.processes[output].spans <= 0
-        return 1.0 if held_by_loop else self._brevity(output)
+        needs_its_loop = self.race.loop.matters and self.processes[output].relative_length <= 0
+        return 1.0 if needs_its_loop else self._shortness(output)
 
-    def _brevity(self, output: int) -> float:
-        """Near 1 if the output hardly ever swung, and near 0 if it often did."""
+    def _shortness(self, output: int) -> float:
+        """1 / (1 + (n / FEW_SWINGS)⁴), for the output's measurements over its correlation time, n."""
         Y = self.race.fitters[output][0].data.Y
         swings = np.count_nonzero(~np.isnan(Y)) / correlation_time(Y - np.nanmean(Y))
         return float(1 / (1 + (swings / FEW_SWINGS) ** 4))
@@ -115,37 +123,55 @@ class Finalists:
         return np.asarray(errors[rows] / self.race.fitters[output][0].whole.scale[-1])
 
     def ensemble(self, data: Experiments, by_output: list[Weights]) -> Ensemble:
-        """The kinds of member are the process models, each output's own of one rank, and shared models."""
-        race, p = self.race, self.race.n_outputs
-        folds = race.folds
-        shares, weights, drawn = zip(*by_output, strict=True)
-        members, rows = [], []
-        used = {o: self.processes[o] for o in range(p) if shares[o]}
-        if used:
-            rows.append(list(shares))
-            members += [_joined({o: own.draws[own.typical[b]] for o, own in used.items()}, p) for b in folds]
-        for rank in zip_longest(*([candidate for candidate in kept if candidate[0] < p] for kept in weights)):
-            rows.append([kept.get(candidate, 0.0) for kept, candidate in zip(weights, rank, strict=True)])
-            members += [_joined({e[0]: race.trials[e][b].recursion for e in rank if e}, p) for b in folds]
-        for candidate in dict.fromkeys(
-            candidate for kept in weights for candidate in kept if candidate[0] == p
-        ):
-            rows.append([kept.get(candidate, 0.0) for kept in weights])
-            members += [Mixture.of(race.trials[candidate][b].recursion) for b in folds]
-        common = tuple(members), np.array(rows), race.blocks, *data.output_range
-        if not used:
+        """Every member has all the outputs. There are three sorts, each with one member for each fold.
+
+        These are typical process models; each output's heaviest own candidate side by side, then each one's
+        second, and so on; and the state spaces that the outputs share.
+        """
+        race = self.race
+        p = race.n_outputs
+        process_weights = [weights.processes for weights in by_output]
+        others = [weights.others for weights in by_output]
+        processes = {o: self.processes[o] for o in range(p) if process_weights[o]}
+        members = []
+        kind_weights = []
+
+        if processes:
+            kind_weights.append(process_weights)
+            for fold in race.folds:
+                members.append(_joined({o: own.draws[own.typical[fold]] for o, own in processes.items()}, p))
+
+        own_candidates = [[(group, kind) for group, kind in kept if group < p] for kept in others]
+        for of_one_rank in zip_longest(*own_candidates):
+            kind_weights.append([kept.get(c, 0.0) for kept, c in zip(others, of_one_rank, strict=True)])
+            trials = {o: race.trials[c] for o, c in enumerate(of_one_rank) if c is not None}
+            for fold in race.folds:
+                members.append(_joined({o: own[fold].recursion for o, own in trials.items()}, p))
+
+        shared_candidates = [(group, kind) for kept in others for group, kind in kept if group == p]
+        for candidate in dict.fromkeys(shared_candidates):
+            kind_weights.append([kept.get(candidate, 0.0) for kept in others])
+            for fold in race.folds:
+                members.append(Mixture.of(race.trials[candidate][fold].recursion))
+
+        common = tuple(members), np.array(kind_weights), race.blocks, *data.output_range
+        if not processes:
             return Ensemble(*common, trimmed=TRIMMED)
-        leader = used[int(np.argmax(shares))]
-        draws = (_joined({o: own.draws[k] for o, own in used.items()}, p) for k in range(len(leader.draws)))
-        drift = [used[o].drift * shares[o] * self._brevity(o) if o in used else 0.0 for o in range(p)]
+        leader = processes[int(np.argmax(process_weights))]
+        draws = [
+            _joined({o: own.draws[k] for o, own in processes.items()}, p) for k in range(len(leader.draws))
+        ]
+        drift = np.zeros(p)
+        for o, own in processes.items():
+            drift[o] = own.drift * process_weights[o] * self._shortness(o)
         return PosteriorEnsemble(
             *common,
             trimmed=TRIMMED,
             draws=tuple(draws),
-            share=np.array(drawn),
+            share=np.array([weights.plant_share for weights in by_output]),
             inputs_before=leader.inputs_before,
             at_rest=leader.at_rest,
-            drift=np.array(drift),
+            drift=drift,
         )
 
 

@@ -8,18 +8,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import lfilter
 
-from ..data.arrays import Flags, Floats, Ints
+from ..data.arrays import Flags, Ints
 from ..data.blocks import typical_length
-from ..data.experiments import Experiments, fill_gaps
+from ..data.experiments import fill_gaps
 from ..numerics.statistics import correlation_time
 from ..systems.structure import Structure, window
 from .enlargement import linear_fit, stabilised
 from .problem import Fit, Problem
+from .subspace import BRIDGED
 from .training import residuals, train
 
 LONGEST_DEAD_TIME = 200
 SHORT_DELAY = 8  # samples: so much of an apparent dead time may be the lag of a high order
 CLEAR_DELAY = 40  # one-step variances by which a delay must lower the sum of squares
+PREFILTER_POLE = 0.9
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,9 @@ class Timing:
     @classmethod
     def earliest(cls, timings: Sequence["Timing"]) -> "Timing":
         """When each input first acts on any of several outputs."""
-        delays, direct = zip(*((timing.delays, timing.direct) for timing in timings), strict=True)
-        return cls(tuple(np.min(delays, axis=0).tolist()), tuple(np.any(direct, axis=0).tolist()))
+        delays = np.min([timing.delays for timing in timings], axis=0)
+        direct = np.any([timing.direct for timing in timings], axis=0)
+        return cls(tuple(delays.tolist()), tuple(direct.tolist()))
 
     def with_delay(self, channel: int, delay: int) -> "Timing":
         delays, direct = list(self.delays), list(self.direct)
@@ -46,61 +49,63 @@ class Timing:
 
     @property
     def first_lags(self) -> Ints:
-        """For a model whose order is high enough to stand for the short dead times."""
+        """Each input's first lag in a state space, whose own states can stand for a short dead time."""
         delays = np.where(self.direct, 0, np.array(self.delays, dtype=np.int64))
         return np.where(delays > SHORT_DELAY, delays - 1, np.minimum(delays, 1))
 
     def structure(self, order: int, input_lags: int | None = None) -> Structure:
+        """An ARX model with `order` past outputs, and as many lags of each input unless `input_lags` says."""
         count = order if input_lags is None else input_lags
-        lags = [
-            [0] * direct + list(range(delay, delay + count))
-            for delay, direct in zip(self.delays, self.direct, strict=True)
-        ]
+        lags = []
+        for delay, direct in zip(self.delays, self.direct, strict=True):
+            delayed = list(range(delay, delay + count))
+            lags.append([0, *delayed] if direct else delayed)
         return Structure(len(lags), 1, window([*lags, range(1, order + 1)]))
 
 
 def mean_square(problem: Problem, fit: Fit) -> float:
-    left = residuals(problem, fit)
-    return float(np.mean(left[~np.isnan(left)] ** 2))
+    errors = residuals(problem, fit)
+    return float(np.mean(errors[~np.isnan(errors)] ** 2))
 
 
 def clearly_better(problem: Problem, fit: Fit, rival: Fit) -> bool:
-    """By a tenth, and by more than its extra weights would gain by chance."""
-    left = residuals(problem, rival)
-    independent = np.count_nonzero(~np.isnan(left)) / correlation_time(left)
-    chance = 2 * max(fit.structure.n_weights - rival.structure.n_weights, 1) / max(independent, 1)
-    return mean_square(problem, fit) < mean_square(problem, rival) * np.exp(-np.clip(chance, 0.1, 0.4))
+    """Whether the logarithm of the mean square error is lower by Akaike's penalty 2 k / n, held to 0.1–0.4.
+
+    k is the number of extra weights, and n that of the rival's independent errors.
+    """
+    errors = residuals(problem, rival)
+    independent = np.count_nonzero(~np.isnan(errors)) / correlation_time(errors)
+    extra_weights = max(fit.structure.n_weights - rival.structure.n_weights, 1)
+    penalty = np.clip(2 * extra_weights / max(independent, 1), 0.1, 0.4)
+    return mean_square(problem, fit) < mean_square(problem, rival) * np.exp(-penalty)
 
 
 def output_error_fit(problem: Problem, structure: Structure) -> Fit:
-    """The linear model with the least free-run error, from the better of two kinds of start.
+    """The linear model with the least free-run error, from the better of two starts.
 
-    One-step least squares is badly biased by noise when the plant is slow, so it is also
-    repeated on low-passed signals (Steiglitz and McBride's iteration).
+    One is the ARX estimate. Noise biases that badly when the plant is slow, so the other is the ARX estimate
+    on low-passed signals, as in a step of Steiglitz and McBride's iteration.
     """
-    best = train(problem, stabilised(linear_fit(problem, structure)), 20)
-    if structure.order:
-        rival = train(problem, stabilised(_prefiltered_fit(problem, structure, 0.9)), 20)
-        if mean_square(problem, rival) < (1 if problem.in_loop else 0.8) * mean_square(problem, best):
-            return rival
-    return best
+    plain = train(problem, stabilised(linear_fit(problem, structure)), 20)
+    if not structure.order:
+        return plain
+    prefiltered = train(problem, stabilised(_prefiltered_fit(problem, structure)), 20)
+    margin = 1 if problem.in_loop else 0.8
+    return prefiltered if mean_square(problem, prefiltered) < margin * mean_square(problem, plain) else plain
 
 
-def low_passed(data: Experiments, moves: Floats, pole: float) -> Floats:
-    """`moves` behind a first-order lag, which each experiment starts at zero."""
-    return np.vstack([lfilter([1 - pole], [1, -pole], moves[span], axis=0) for span in data.spans])
-
-
-def _prefiltered_fit(problem: Problem, structure: Structure, pole: float) -> Fit:
+def _prefiltered_fit(problem: Problem, structure: Structure) -> Fit:
     data = problem.data
     signals = np.hstack([data.U, fill_gaps(data.Y, np.zeros(1))])
     # Each stretch of measurements is filtered alone: a long gap holds no dynamics to learn from.
-    known = np.convolve(~np.isnan(data.Y[:, 0]), np.ones(11))[5 : 5 + len(data)] > 0
+    measurements_near = np.convolve(~np.isnan(data.Y[:, 0]), np.ones(2 * BRIDGED + 1))
+    known = measurements_near[BRIDGED : BRIDGED + len(data)] > 0
     cuts = np.union1d(data.edges, np.flatnonzero(np.diff(known)) + 1)
     for first, stop in pairwise(cuts):
         level = signals[first].copy()
         for _ in range(min(structure.order, 2)):
-            signals[first:stop] = level + lfilter([1 - pole], [1, -pole], signals[first:stop] - level, axis=0)
+            moves = signals[first:stop] - level
+            signals[first:stop] = level + lfilter([1 - PREFILTER_POLE], [1, -PREFILTER_POLE], moves, axis=0)
     smooth = replace(data, U=signals[:, :-1], Y=np.where(known[:, None], signals[:, -1:], np.nan), edges=cuts)
     fit = linear_fit(replace(problem, data=smooth), structure)
     return Fit.begin(problem, structure, fit.theta, fit.penalty)
@@ -117,7 +122,11 @@ class DeadTimes(NamedTuple):
 
 
 def find_timing(problem: Problem, direct: Flags, known: DeadTimes | None = None) -> Timing:
-    """A linear model is blind to an input whose sign does not matter. Where it fails, squares are tried."""
+    """The dead times, for the inputs' `direct` terms as given.
+
+    A linear model is blind to an input whose sign does not matter. So where it explains under half of the
+    variance, the inputs' squares are tried too, and win if they halve the error.
+    """
     timing = _linear_timing(problem, direct, known)
     cost = _cost(problem, timing)[0]
     U = problem.data.U
@@ -129,7 +138,7 @@ def find_timing(problem: Problem, direct: Flags, known: DeadTimes | None = None)
 
 
 def _linear_timing(problem: Problem, direct: Flags, known: DeadTimes | None) -> Timing:
-    """Choose dead times by the free-run error of a second-order model.
+    """Choose dead times by the error of a second-order model: one input at a time, by a local search.
 
     On a pulse or a sine, that error is as low for dead times that are absurd, so the `known` ones bound them.
     """
@@ -137,11 +146,11 @@ def _linear_timing(problem: Problem, direct: Flags, known: DeadTimes | None) -> 
     timing = Timing((1,) * m, tuple(direct.tolist()))
     if not m:
         return timing
-    cost, samples = _cost(problem, timing)
+    cost, independent = _cost(problem, timing)
     for channel, guesses in enumerate(_guess_delays(problem, timing)):
         tried = {1}
         best = 1
-        longest = longest_delay(problem)
+        longest = _longest_delay(problem)
         if known is not None and known.longest[channel]:
             longest = min(known.longest[channel], typical_length(problem.data) // 4 - 1)
             guesses.insert(0, int(known.likely[channel]))
@@ -151,69 +160,84 @@ def _linear_timing(problem: Problem, direct: Flags, known: DeadTimes | None) -> 
                 continue
             tried.add(delay)
             trial = timing.with_delay(channel, delay)
-            trial_cost, trial_samples = _cost(problem, trial)
-            if trial_cost < cost * np.exp(-max(0.02, (6 if best == 1 else 1) / samples)):
-                timing, cost, samples, best = trial, trial_cost, trial_samples, delay
+            trial_cost, trial_independent = _cost(problem, trial)
+            # To have a dead time at all needs more evidence than to adjust one.
+            margin = max(0.02, (6 if best == 1 else 1) / independent)
+            if trial_cost < cost * np.exp(-margin):
+                timing, best = trial, delay
+                cost, independent = trial_cost, trial_independent
                 stride = max(1, delay // 10)
                 guesses += [delay - stride, delay + stride]
     return timing
 
 
-def longest_delay(problem: Problem) -> int:
-    """That a regression on lagged inputs looks for."""
+def _longest_delay(problem: Problem) -> int:
+    """The longest dead time that a regression on lagged inputs looks for."""
     return int(min(LONGEST_DEAD_TIME, typical_length(problem.data) // 8))
 
 
 def one_step_fit(problem: Problem, structure: Structure) -> Fit:
-    """The linear model that predicts best from the last measurements. It may be unstable."""
+    """The linear model with the least one-step prediction error, under a noise model. It may be unstable."""
     return train(problem, replace(linear_fit(problem, structure), open_loop=True).with_noise_model(), 25)
 
 
-def _usual_fit(problem: Problem, timing: Timing) -> Fit:
-    return (one_step_fit if problem.in_loop else output_error_fit)(problem, timing.structure(2))
+def _second_order_fit(problem: Problem, timing: Timing) -> Fit:
+    structure = timing.structure(2)
+    return one_step_fit(problem, structure) if problem.in_loop else output_error_fit(problem, structure)
 
 
 def _cost(problem: Problem, timing: Timing) -> tuple[float, float]:
     """The mean square error of a second-order model, and how many independent samples it rests on."""
-    left = residuals(problem, _usual_fit(problem, timing))
-    known = left[~np.isnan(left)]
+    errors = residuals(problem, _second_order_fit(problem, timing))
+    known = errors[~np.isnan(errors)]
     if not np.isfinite(known).all():
         return np.inf, 1.0
-    return float(np.mean(known**2)), len(known) / correlation_time(left)
+    return float(np.mean(known**2)), len(known) / correlation_time(errors)
 
 
 def _guess_delays(problem: Problem, timing: Timing) -> list[list[int]]:
-    """For each input, the delays at which a one-step model, or a pair of lags, explains the output best."""
+    """For each input, some delays to try: round the d at which its lags d and d + 1 add most to an ARX model.
+
+    With the other regressors projected out of those two columns X and of y, they add y'X (X'X)⁻¹ X'y.
+    """
     data = problem.data
-    longest = longest_delay(problem)
-    shape = timing.structure(6, 2)
-    y, m = data.Y[:, 0], data.U.shape[1]
-    regressors = data.lagged(np.hstack([data.U, fill_gaps(data.Y, np.zeros(1))]), shape.channels, shape.lags)
-    rows = np.flatnonzero((data.age > max(longest, 6)) & ~np.isnan(y))
-    if longest < 2 or len(rows) < 4 * shape.n_features:
+    longest = _longest_delay(problem)
+    arx = timing.structure(6, input_lags=2)
+    y = data.Y[:, 0]
+    m = data.U.shape[1]
+    regressors = data.lagged(np.hstack([data.U, fill_gaps(data.Y, np.zeros(1))]), arx.channels, arx.lags)
+    rows = np.flatnonzero((data.age > max(longest, arx.order)) & ~np.isnan(y))
+    if longest < 2 or len(rows) < 4 * arx.n_features:
         return [[] for _ in range(m)]
     guesses = []
     for channel in range(m):
-        others = np.column_stack([np.ones(len(rows)), regressors[rows][:, shape.channels != channel]])
+        others = np.column_stack([np.ones(len(rows)), regressors[rows][:, arx.channels != channel]])
         basis = np.linalg.qr(others)[0]
         delayed = data.U[rows[:, None] - np.arange(1, longest + 2), channel]
-        both = np.column_stack([delayed, y[rows]])
-        both -= basis @ (basis.T @ both)
-        gram = both.T @ both
+        columns = np.column_stack([delayed, y[rows]])
+        columns -= basis @ (basis.T @ columns)
+        gram = columns.T @ columns
         pairs = np.arange(longest)[:, None] + [0, 1]
-        blocks = gram[pairs[:, :, None], pairs[:, None, :]] + 1e-9 * np.eye(2)
-        cross = gram[pairs, -1]
-        gains = np.sum(cross * np.linalg.solve(blocks, cross[..., None])[..., 0], axis=1)
-        best = 1 + int(np.argmax(gains))
+        pair_grams = gram[pairs[:, :, None], pairs[:, None, :]] + 1e-9 * np.eye(2)
+        with_y = gram[pairs, -1]
+        explained = np.sum(with_y * np.linalg.solve(pair_grams, with_y[..., None])[..., 0], axis=1)
+        best = 1 + int(np.argmax(explained))
         # Among several slow inputs, some delay nearly always lowers the free-run error by chance.
-        if m > 1 and (gains.max() - gains[0]) * len(rows) < CLEAR_DELAY * (gram[-1, -1] - gains.max()):
+        unexplained = gram[-1, -1] - explained.max()
+        if m > 1 and (explained.max() - explained[0]) * len(rows) < CLEAR_DELAY * unexplained:
             best = 1
-        guesses.append([best, best // 2, best + 1] if best > 1 else [2] if m == 1 else [])
+        if best > 1:
+            guesses.append([best, best // 2, best + 1])
+        else:
+            guesses.append([2] if m == 1 else [])
     return guesses
 
 
 def acts_at_once(problem: Problem, late: Flags | bool = False) -> Flags:
-    """Keep lag 0 only where it clearly helps the free run: it makes algebraic loops.
+    """Which inputs get a direct term, at lag 0. It makes algebraic loops, so it must clearly help.
+
+    It must lower the error of a second-order model, and without it the sum of squares of a fourth-order ARX
+    model must grow by 5%, and by 25 variances: a t statistic of 5.
 
     In a closed-loop log u[t] holds the noise of y[t], through the controller. That link has the
     opposite sign to the plant's gain, as any negative feedback must, which tells it apart. The inputs marked
@@ -222,25 +246,28 @@ def acts_at_once(problem: Problem, late: Flags | bool = False) -> Flags:
     m = problem.data.U.shape[1]
     if not m:
         return np.zeros(0, dtype=bool)
-    delayed = Timing((1,) * m, (False,) * m)
-    direct = Timing.at_once(m)
-    late_fit, fit = _usual_fit(problem, delayed), _usual_fit(problem, direct)
-    without = mean_square(problem, late_fit)
-    one_step = linear_fit(problem, direct.structure(4))
-    jumps = one_step.theta[1:][one_step.structure.lags == 0]
-    regressors = np.column_stack([np.ones(len(problem.data)), problem.regressors(one_step.structure)])
-    misses = problem.data.Y[:, 0] - regressors @ one_step.theta
-    rows = ~np.isnan(misses)
+    allowed = np.logical_not(late)
+    delayed_fit = _second_order_fit(problem, Timing((1,) * m, (False,) * m))
+    direct_fit = _second_order_fit(problem, Timing.at_once(m))
+    delayed_error = mean_square(problem, delayed_fit)
+    direct_error = mean_square(problem, direct_fit)
+
+    arx = linear_fit(problem, Timing.at_once(m).structure(4))
+    regressors = np.column_stack([np.ones(len(problem.data)), problem.regressors(arx.structure)])
+    errors = problem.data.Y[:, 0] - regressors @ arx.theta
+    rows = ~np.isnan(errors)
     if rows.sum() < 2 * regressors.shape[1]:
-        return np.full(m, mean_square(problem, fit) < 0.5 * without) & np.logical_not(late)
-    inverse = np.linalg.pinv(regressors[rows].T @ regressors[rows], hermitian=True)
-    # The share by which the one-step error would grow without each lag 0.
-    growth = (
-        jumps**2 / np.diag(inverse)[1:][one_step.structure.lags == 0] / (misses[rows] @ misses[rows] + 1e-12)
-    )
-    plant = late_fit if problem.in_loop else fit
+        return np.full(m, direct_error < 0.5 * delayed_error) & allowed
+    is_direct = arx.structure.lags == 0
+    direct_terms = arx.theta[1:][is_direct]
+    inverse_gram = np.linalg.pinv(regressors[rows].T @ regressors[rows], hermitian=True)
+    # Without a weight b, the sum of squares grows by b² over its entry on the diagonal of (X'X)⁻¹.
+    growth = direct_terms**2 / np.diag(inverse_gram)[1:][is_direct]
+    relative_growth = growth / (errors[rows] @ errors[rows] + 1e-12)
+    significant = relative_growth > max(0.05, 25 / rows.sum())
+
+    plant = delayed_fit if problem.in_loop else direct_fit
     gains = np.array([plant.theta[1:][plant.structure.channels == channel].sum() for channel in range(m)])
-    helps = np.log(without / (mean_square(problem, fit) + 1e-300) + 1e-300)
-    clear = growth > max(0.05, 25 / rows.sum())
-    fed_back = (jumps * gains < 0) & (problem.in_loop or helps < np.log(2))
-    return np.asarray(clear & ~fed_back & (helps > 0) & np.logical_not(late))
+    log_improvement = np.log(delayed_error / (direct_error + 1e-300) + 1e-300)
+    fed_back = (direct_terms * gains < 0) & (problem.in_loop or log_improvement < np.log(2))
+    return np.asarray(significant & ~fed_back & (log_improvement > 0) & allowed)

@@ -1,8 +1,11 @@
-"""Signs of a controller in a log, from regressions of each signal on the past of all of them."""
+"""Signs of a controller in a log, from regressions of each signal on the past of all of them.
+
+A signal's innovation is what that vector autoregression leaves of it. All signals are standardised.
+"""
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -11,32 +14,34 @@ from ..data.arrays import Flags, Floats, Ints
 from ..data.experiments import Experiments, fill_gaps
 
 MOST_LAGS, MOST_REGRESSORS = 12, 200
-LAW_LAGS = (1, 2, 4)
+LAW_LAGS = (1, 2, 4)  # the orders of control law that are tried
 ROWS_A_REGRESSOR = 15
-BY_CHANCE = 1e-6  # the probability below which the outputs count as foretelling an input
-EXACT = 0.1  # a law leaves this share of what an input's own past leaves
-OFF_THE_LAW = 10  # times a law's usual residual
+GRANGER_LEVEL = 1e-6  # the significance level of Granger's test
+EXACT = 0.1  # a control law's residual is under this share of that of the input's own autoregression
+OFF_THE_LAW = 10  # times what a law usually leaves: more than this is a move of the set point
 ROUNDING_MARGIN = 2  # times the variance that the logger's errors should leave of a law
 DRIFT_MARGIN = 4  # the same for their running sum, which is one random walk and so varies more
 PREDICTABLE = 1e-3  # of an input's deviation: where less is left to explain, as of a sine, any law fits
 HELD = 0.75  # the share of rows on which an input stands still, above which it shows no law
 FAINT = 1e-4  # of a signal's variance: detail below this is the sensor's, and no evidence
 CLEAR = 3  # standard errors
-JUMP = 4  # standard deviations
+JUMP = 4  # standard deviations of an innovation
 TIED = 0.5  # the correlation of two signals' innovations
 LONGEST_RESPONSE = 300
+# Less its best straight line, a random walk of n steps of variance v has the mean square n v / 15.
+WALK_DIVISOR = 15
 
 
 @dataclass(frozen=True)
-class Lagged:
-    """Complete rows of [inputs, outputs]: `now`, and the `past` as [1, lag 1, lag 2, ...]."""
+class LagTable:
+    """The rows with no gap. `now` is [inputs, outputs], and `past` is [1, those at lag 1, at lag 2, ...]."""
 
     now: Floats
     past: Floats
     n_inputs: int
 
     @classmethod
-    def of(cls, data: Experiments) -> "Lagged":
+    def of(cls, data: Experiments) -> "LagTable":
         now = np.hstack([data.U, data.Y])
         width = now.shape[1]
         most = min(len(data) // ROWS_A_REGRESSOR, MOST_REGRESSORS) // width
@@ -47,93 +52,121 @@ class Lagged:
 
     @property
     def suffices(self) -> bool:
+        """Whether the rows are enough, and the regressors few enough, for the tests."""
         rows, regressors = self.past.shape
         return bool(3 * regressors <= rows and regressors <= 2 * MOST_REGRESSORS)
+
+    @property
+    def inputs(self) -> Floats:
+        return self.now[:, : self.n_inputs]
 
     @property
     def outputs(self) -> Floats:
         return self.now[:, self.n_inputs :]
 
     def history(self, signals: Any, lags: int = MOST_LAGS) -> Floats:
-        """The constant, and the past of some columns of `now`."""
+        """The constant, and the first `lags` past values of some columns of `now`."""
         width = self.now.shape[1]
         column = np.arange(self.past.shape[1]) - 1
-        return self.past[:, (column < 0) | ((column < lags * width) & np.isin(column % width, signals))]
-
-    def companion(self, weights: Floats) -> Floats:
-        """Of the autoregression whose `weights` map `past` to `now`."""
-        matrix = np.eye(len(weights) - 1, k=-weights.shape[1])
-        matrix[: weights.shape[1]] = weights[1:].T
-        return matrix
+        is_constant = column < 0
+        is_wanted = (column < lags * width) & np.isin(column % width, signals)
+        return self.past[:, is_constant | is_wanted]
 
     def open_loop_radius(self) -> float:
-        """The largest pole of the outputs' autoregression, with every input held."""
-        m = self.n_inputs
-        size = self.past.shape[1]
-        weights = _regress(np.hstack([self.past, self.now[:, :m]]), self.outputs)[0][:size]
-        return float(np.abs(np.linalg.eigvals(self.companion(np.pad(weights, ((0, 0), (m, 0)))))).max())
+        """The size of the largest pole of an ARX model of the outputs."""
+        design = np.hstack([self.past, self.inputs])
+        on_past = _regress(design, self.outputs)[0][: self.past.shape[1]]
+        with_inputs_held = np.pad(on_past, ((0, 0), (self.n_inputs, 0)))
+        return float(np.abs(np.linalg.eigvals(_companion(with_inputs_held))).max())
 
 
-def ties_within_sample(table: Lagged) -> tuple[Flags, Flags, Flags]:
-    """Which inputs share an output's surprises within the sample, as does a controller logged with noise.
+def _companion(weights: Floats) -> Floats:
+    """The companion matrix of the autoregression whose `weights` map a table's `past` to its `now`."""
+    matrix = np.eye(len(weights) - 1, k=-weights.shape[1])
+    matrix[: weights.shape[1]] = weights[1:].T
+    return matrix
 
-    So does the input of a plant that acts at once. But that output also follows the input's largest jumps,
-    which in a loop are the set point's. And a plant smooths its input, where a controller smooths its error.
-    Last, feedback is negative, so a tie that clearly has the sign of the plant's gain is the plant's.
-    Returns the inputs whose jumps go unanswered, those with a rougher output, and those that also oppose it.
+
+class Ties(NamedTuple):
+    """For each input, signs that its correlation with an output within the sample is a controller's doing."""
+
+    unanswered: Flags  # The output does not follow its largest jumps, which in a loop are the set point's.
+    rougher: Flags  # The output is about as rough as the input or rougher, though a plant smooths its input.
+    opposed: Flags  # That, and the correlation is negative, as that of feedback is.
+
+
+def ties_within_sample(table: LagTable) -> Ties:
+    """Tell a controller that answers within the sample from a plant that acts within it. A heuristic.
+
+    Either makes an input's innovation correlate with an output's. A signal's roughness is the deviation of
+    its innovation over its own. Scores are innovations in robust deviations, 1.48 · median |innovation|.
     """
     m = table.n_inputs
-    shocks = _regress(table.past, table.now)[1]
-    fresh = shocks.std(axis=0) / (table.now.std(axis=0) + 1e-300)
-    restless = (np.mean(table.now[:, :m] != table.past[:, 1 : 1 + m], axis=0) > 0.5) & (fresh[:m] > 0.1)
-    scores = shocks / (1.48 * np.median(np.abs(shocks), axis=0) + 1e-300)
-    usual = np.clip(scores, -2, 2)
-    correlation = usual[:, :m].T @ usual[:, m:] / len(usual)
-    tied = restless[:, None] & (np.abs(correlation) > TIED)
+    innovations = _regress(table.past, table.now)[1]
+    roughness = innovations.std(axis=0) / (table.now.std(axis=0) + 1e-300)
+    input_roughness = roughness[:m, None]
+    output_roughness = roughness[m:]
+    share_of_changes = np.mean(table.inputs != table.past[:, 1 : 1 + m], axis=0)
+    always_moving = (share_of_changes[:, None] > 0.5) & (input_roughness > 0.1)
+
+    scores = innovations / (1.48 * np.median(np.abs(innovations), axis=0) + 1e-300)
+    clipped = np.clip(scores, -2, 2)
+    correlation = clipped[:, :m].T @ clipped[:, m:] / len(clipped)
+    tied = always_moving & (np.abs(correlation) > TIED)
+
     jumps = np.abs(scores[:, :m]) > JUMP
-    unanswered = (jumps.sum(axis=0)[:, None] > 1) & (
-        jumps.T @ np.abs(scores[:, m:]) < 1.5 * jumps.sum(axis=0)[:, None]
-    )
-    plants_own = np.sign(correlation) * _gain_scores(table) > CLEAR
-    rougher = tied & ~plants_own & (fresh[m:] > 0.8 * fresh[:m, None])
-    opposed = rougher & (correlation < 0) & (fresh[:m, None] < 0.9)  # no loop leaves its input white
-    return (tied & unanswered).any(axis=1), rougher.any(axis=1), opposed.any(axis=1)
+    n_jumps = jumps.sum(axis=0)[:, None]
+    summed_answers = jumps.T @ np.abs(scores[:, m:])
+    unanswered = tied & (n_jumps > 1) & (summed_answers < 1.5 * n_jumps)
+
+    # Feedback is negative, so a correlation that clearly has the sign of the plant's gain is the plant's.
+    has_gains_sign = np.sign(correlation) * _gain_scores(table) > CLEAR
+    rougher = tied & ~has_gains_sign & (output_roughness > 0.8 * input_roughness)
+    opposed = rougher & (correlation < 0) & (input_roughness < 0.9)  # no loop leaves its input white
+    return Ties(unanswered.any(axis=1), rougher.any(axis=1), opposed.any(axis=1))
 
 
-def _gain_scores(table: Lagged) -> Floats:
+def _gain_scores(table: LagTable) -> Floats:
     """The t statistic of the sum of each input's past weights in each output's autoregression.
 
     That sum has the sign of a stable plant's gain. The result is (inputs, outputs).
     """
     rows, size = table.past.shape
     weights, residuals = _regress(table.past, table.outputs)
-    signal = np.r_[-1, np.arange(size - 1) % table.now.shape[1]]
-    sums = (signal == np.arange(table.n_inputs)[:, None]).astype(float)
+    signal_of_weight = np.r_[-1, np.arange(size - 1) % table.now.shape[1]]
+    sums = (signal_of_weight == np.arange(table.n_inputs)[:, None]).astype(float)
     gram = table.past.T @ table.past + FAINT * rows * np.eye(size)
     variances = np.outer(np.diag(sums @ np.linalg.solve(gram, sums.T)), residuals.var(axis=0))
     return np.asarray(sums @ weights / np.sqrt(variances + 1e-300))
 
 
-def foretold(table: Lagged) -> Floats:
-    """The share of each input's surprises that past outputs predict, or 0 if it fails Granger's test."""
-    U = table.now[:, : table.n_inputs]
-    own = table.history(np.arange(table.n_inputs))
-    alone, joint = (
-        np.sum(_regress(design, U)[1] ** 2, axis=0) + FAINT * len(U) for design in (own, table.past)
-    )
-    added = table.past.shape[1] - own.shape[1]
+def granger_shares(table: LagTable) -> Floats:
+    """For each input, 1 − S₁ / S₀ if past outputs help to predict it (Granger's test), and otherwise 0.
+
+    S₀ is its residual sum of squares on the inputs' past, and S₁ that with the outputs' past as well. For
+    k added regressors and d degrees of freedom, F = (S₀ / S₁ − 1) d / k.
+    """
+    U = table.inputs
+    past_inputs = table.history(np.arange(table.n_inputs))
+
+    def sum_of_squares(design: Floats) -> Floats:
+        return np.asarray(np.sum(_regress(design, U)[1] ** 2, axis=0) + FAINT * len(U))
+
+    restricted = sum_of_squares(past_inputs)
+    full = sum_of_squares(table.past)
+    added = table.past.shape[1] - past_inputs.shape[1]
     freedom = len(U) - table.past.shape[1]
-    chance = special.fdtrc(added, freedom, np.maximum(alone / joint - 1, 0) * freedom / added)
-    return np.where(chance < BY_CHANCE, 1 - joint / alone, 0.0)
+    f_statistic = np.maximum(restricted / full - 1, 0) * freedom / added
+    p_value = special.fdtrc(added, freedom, f_statistic)
+    return np.where(p_value < GRANGER_LEVEL, 1 - full / restricted, 0.0)
 
 
 @dataclass(frozen=True)
-class Law:
-    """A controller's. It reads the outputs `at_once`, within the sample. If it holds on every row, nothing
-    but the disturbances moved the loop, and the log is `blind` to the plant."""
+class ControlLaw:
+    """A linear controller that was found in the log."""
 
-    at_once: bool
-    blind: bool
+    at_once: bool  # It reads the outputs within the sample.
+    constant_set_point: bool  # Only the disturbances moved the loop, so the log shows nothing of the plant.
 
 
 @dataclass(frozen=True)
@@ -151,14 +184,15 @@ class _Regression:
     residuals: Floats
 
     @property
-    def usual(self) -> float:
+    def median_residual(self) -> float:
         return float(np.median(np.abs(self.residuals)))
 
 
-def find_law(table: Lagged, channel: int, resolutions: Floats) -> Law | None:
-    """u[t] = c + Σ aₖ u[t − k] + Σ bₖ y[t − k], on all rows but the set point's moves.
+def find_law(table: LagTable, channel: int, resolutions: Floats) -> ControlLaw | None:
+    """Look for u[t] = c + Σ aₖ u[t − k] + Σ bₖ y[t − k], on all rows but the set point's moves. A heuristic.
 
-    `resolutions` are the logger's, for the columns of `table.now`.
+    The set point moved if the residuals have more outliers than the law has lags, or if their running sum
+    drifts far more than their size explains. `resolutions` are the logger's, for the columns of `table.now`.
     """
     u = table.now[:, channel]
     fit = _simplest_exact_regression(table, channel, resolutions[channel])
@@ -167,40 +201,51 @@ def find_law(table: Lagged, channel: int, resolutions: Floats) -> Law | None:
     # Each term is rounded to its signal's resolution times its weight, which adds a variance of step² / 12.
     signals = np.r_[channel, fit.signals]
     steps = np.r_[-1, fit.weights[1:]] * resolutions[signals]
-    rounding = np.sum(steps**2) / 12
-    variance = (fit.usual / special.ndtri(0.75)) ** 2
-    jumps = np.count_nonzero(np.abs(fit.residuals) > OFF_THE_LAW * fit.usual + np.abs(steps).sum())
+    rounding_variance = np.sum(steps**2) / 12
+    variance = (fit.median_residual / special.ndtri(0.75)) ** 2  # that of a normal error with this median
+
+    largest_residual = OFF_THE_LAW * fit.median_residual + np.abs(steps).sum()
+    outliers = np.count_nonzero(np.abs(fit.residuals) > largest_residual)
     # Summed over time, the errors of one signal's terms cancel as far as its weights do.
-    lasting = np.sum(np.bincount(signals, steps) ** 2) / np.sum(steps**2)
-    summed = max(variance, rounding) * (fit.lags + lasting * len(u) / 15)
-    moved = jumps > fit.lags or _variance_when_summed(fit.design, u) > OFF_THE_LAW * summed
-    if moved or not fit.at_once:
-        return Law(fit.at_once, not moved)
+    uncancelled = np.sum(np.bincount(signals, steps) ** 2) / np.sum(steps**2)
+    expected_drift = max(variance, rounding_variance) * (fit.lags + uncancelled * len(u) / WALK_DIVISOR)
+    if outliers > fit.lags or _variance_when_summed(fit.design, u) > OFF_THE_LAW * expected_drift:
+        return ControlLaw(fit.at_once, constant_set_point=False)
+    if not fit.at_once:
+        return ControlLaw(at_once=False, constant_set_point=True)
     # A plant that acts at once has such a law too, its own inverse. But that holds only to within its
     # sensor's noise, where a controller's holds to within the rounding.
-    return Law(True, True) if variance < ROUNDING_MARGIN * rounding and not _is_white(u) else None
+    if variance < ROUNDING_MARGIN * rounding_variance and not _is_white(u):
+        return ControlLaw(at_once=True, constant_set_point=True)
+    return None
 
 
-def _simplest_exact_regression(table: Lagged, channel: int, resolution: float) -> _Regression | None:
-    """Lags that a law does not need would serve to cancel the set point's moves."""
+def _simplest_exact_regression(table: LagTable, channel: int, resolution: float) -> _Regression | None:
+    """The simplest that leaves at most twice the residual of the first `EXACT` one.
+
+    Lags that a law does not need would serve to cancel the set point's moves.
+    """
     u = table.now[:, channel]
     outputs = np.arange(table.n_inputs, table.now.shape[1])
-    if np.mean(u == table.past[:, 1 + channel]) > 0.5:
+    if np.mean(u == table.past[:, 1 + channel]) > 0.5:  # mostly held
         return None
     # The rows after a set point's jump would have most say in a plain regression, so they start with none.
-    jumps = np.abs(np.diff(np.column_stack([u, table.history(channel, max(LAW_LAGS))[:, 1:]]))).max(axis=1)
-    calm = 1e-6 + (jumps <= np.median(jumps))
-    own = np.median(np.abs(_regress_robustly(table.history(channel), u, calm)[1]))
-    if own < max(PREDICTABLE, resolution / 2):  # nothing but rounding is left for a law to explain
+    recent_inputs = np.column_stack([u, table.history(channel, max(LAW_LAGS))[:, 1:]])
+    largest_jump = np.abs(np.diff(recent_inputs)).max(axis=1)
+    row_weights = np.where(largest_jump <= np.median(largest_jump), 1.0, 0.0) + 1e-6
+    own_residual = np.median(np.abs(_regress_robustly(table.history(channel), u, row_weights)[1]))
+    if own_residual < max(PREDICTABLE, resolution / 2):  # nothing but rounding is left for a law to explain
         return None
     fits = []
     for at_once, lags in product((False, True), LAW_LAGS):
         past = table.history([channel, *outputs], lags)
-        design = np.hstack([past, table.outputs * at_once])
+        design = np.hstack([past, table.outputs if at_once else np.zeros_like(table.outputs)])
         signals = np.r_[np.resize([channel, *outputs], past.shape[1] - 1), outputs]
-        fits.append(_Regression(at_once, lags, design, signals, *_regress_robustly(design, u, calm)))
-        if fits[-1].usual < EXACT * own:
-            return next(fit for fit in fits if fit.usual <= 2 * fits[-1].usual)
+        weights, residuals = _regress_robustly(design, u, row_weights)
+        latest = _Regression(at_once, lags, design, signals, weights, residuals)
+        fits.append(latest)
+        if latest.median_residual < EXACT * own_residual:
+            return next(fit for fit in fits if fit.median_residual <= 2 * latest.median_residual)
     return None
 
 
@@ -213,38 +258,42 @@ def _variance_when_summed(design: Floats, target: Floats) -> float:
 def follows_pid_law(data: Experiments, channel: int, resolutions: Floats) -> bool:
     """Whether u[t] = c + kᵢ Σₛ (y[s] − r) + b₀ y[t] + b₁ y[t − 1] + b₂ y[t − 2], with one set point r.
 
-    The errors may be white, as the input's rounding or noise is, plus the sum of what the log lacks of y.
-    No past input stands on the right, so these do not bias the fit, and a set point that moves by less than
-    they do still adds up in the sum. The inverse of a plant with a steady gain has no such sum. That of a
-    plant with none has, but it also sums the sensor's noise, and so drifts off the law.
+    A heuristic. The residuals may be white, as the input's rounding or noise is, plus the running sum of the
+    errors in the logged y. No past input stands on the right, so these do not bias the fit, and even a small
+    move of the set point adds up in the sum. The inverse of a plant with a steady gain has no such sum.
+    That of a plant with none has, but it also sums the sensor's noise, and so drifts off the law.
     """
-    u, outputs = data.U[:, channel], data.Y.shape[1]
+    u = data.U[:, channel]
+    p = data.Y.shape[1]
     rows = ~np.isnan(data.Y).any(axis=1) & (data.age >= max(LAW_LAGS))
-    n_weights = 4 * outputs + 1 + len(data.lengths)
+    n_weights = 4 * p + 1 + len(data.lengths)  # each output's b and kᵢ, a ramp for r, each experiment's c
     if rows.sum() < 5 * n_weights or np.mean(np.diff(u) == 0) > HELD or _is_white(u):
         return False
-    Y = np.vstack([fill_gaps(data.Y[span], np.zeros(outputs)) for span in data.spans])
+    Y = np.vstack([fill_gaps(data.Y[span], np.zeros(p)) for span in data.spans])
     experiment = np.repeat(np.arange(len(data.lengths)), data.lengths)[rows]
     recent = _centred(data.history(Y, np.arange(3))[rows], experiment)
     sums = _centred(np.column_stack([np.cumsum(Y, axis=0), np.arange(len(u))])[rows], experiment)
     target = _centred(u[rows, None], experiment)[:, 0]
     weights, residuals = _least_squares(np.hstack([recent, sums]), target)
     variance = residuals @ residuals / (len(residuals) - n_weights)
+    white_variance = np.mean(np.diff(residuals) ** 2) / 2
 
+    # The residual variances of two rivals: the input's own autoregression, and the law with no integral.
     own_past = np.nan_to_num(data.history(u[:, None], 1 + np.arange(MOST_LAGS)))
-    from_own_past = np.var(_least_squares(np.column_stack([np.ones(len(u)), own_past])[rows], u[rows])[1])
-    without_sums = np.var(_least_squares(recent, target)[1])
-    white = np.mean(np.diff(residuals) ** 2) / 2
-    if min(from_own_past, without_sums) < PREDICTABLE**2:
+    own_design = np.column_stack([np.ones(len(u)), own_past])[rows]
+    from_own_past = np.var(_least_squares(own_design, u[rows])[1])
+    without_integral = np.var(_least_squares(recent, target)[1])
+    if min(from_own_past, without_integral) < PREDICTABLE**2:
         return False
-    # The law must explain the input's quick moves, which its own past cannot, and its slow ones by the sum.
-    # A coarse logger's white errors may hide how much of the slow ones that is.
-    slow_errors = max(variance - white, CLEAR * white / np.sqrt(len(residuals)))
-    if white > from_own_past / 2 or without_sums - variance < min(variance, DRIFT_MARGIN * slow_errors):
+    if white_variance > from_own_past / 2:  # The law does not explain the input's quick moves.
         return False
-    integral_gains = weights[3 * outputs : -1]
-    summed = integral_gains**2 @ _variance_of_sums(data, resolutions[-outputs:])
-    return bool(variance < ROUNDING_MARGIN * white + DRIFT_MARGIN * summed)
+    # The integral must explain the slow ones. A coarse logger's white errors may hide what it leaves of them.
+    slow_variance = max(variance - white_variance, CLEAR * white_variance / np.sqrt(len(residuals)))
+    if without_integral - variance < min(variance, DRIFT_MARGIN * slow_variance):
+        return False
+    integral_gains = weights[3 * p : -1]
+    expected_drift = integral_gains**2 @ _variance_of_sums(data, resolutions[-p:])
+    return bool(variance < ROUNDING_MARGIN * white_variance + DRIFT_MARGIN * expected_drift)
 
 
 def _variance_of_sums(data: Experiments, resolutions: Floats) -> Floats:
@@ -258,7 +307,34 @@ def _variance_of_sums(data: Experiments, resolutions: Floats) -> Floats:
         measured = y[~np.isnan(y)]
         noise = np.mean(np.diff(measured, 2) ** 2) / 6
         variances[column] += (len(y) / len(measured) - 1) * noise
-    return np.asarray(data.lengths.max() * variances / 15)
+    return np.asarray(data.lengths.max() * variances / WALK_DIVISOR)
+
+
+def disturbances_shares(table: LagTable, at_once: Flags) -> Floats:
+    """The share of each input's variance that the outputs' innovations cause.
+
+    This is the variance decomposition of the vector autoregression. With hⱼ the input's impulse response to
+    orthogonalised innovation j, the share is Σ over the outputs of |hⱼ|², over Σ over all signals. The same
+    is done with step responses, which stress the slow part, and the larger share is returned.
+    """
+    m = table.n_inputs
+    width = table.now.shape[1]
+    weights, innovations = _regress(table.past, table.now)
+    # Within a sample the free inputs move first, then the outputs, and then the inputs that answer them.
+    turns = np.r_[np.where(at_once, 2, 0), np.ones(width - m)]
+    order = np.argsort(turns, kind="stable")
+    covariance = innovations[:, order].T @ innovations[:, order] / len(innovations)
+    transition = _companion(weights)
+    states = np.zeros((len(weights) - 1, width))
+    states[np.ix_(order, order)] = np.linalg.cholesky(covariance + 1e-12 * np.eye(width))
+    impulse_responses = []
+    for _ in range(min(LONGEST_RESPONSE, len(innovations) // 4)):
+        impulse_responses.append(states[:m])
+        states = np.clip(transition @ states, -1e50, 1e50)
+    responses = np.stack([np.array(impulse_responses), np.cumsum(impulse_responses, axis=0)])
+    energies = np.sum(responses**2, axis=1)  # (impulse or step, inputs, innovations)
+    shares = energies[..., m:].sum(axis=2) / energies.sum(axis=2)
+    return np.asarray(np.max(shares, axis=0))
 
 
 def _centred(columns: Floats, labels: Ints) -> Floats:
@@ -269,47 +345,30 @@ def _centred(columns: Floats, labels: Ints) -> Floats:
 
 
 def _is_white(u: Floats) -> bool:
-    """Of a standardised input, by its first autocorrelation. No loop leaves its input white."""
-    return bool(np.abs(u[1:] @ u[:-1]) < 3 * np.sqrt(len(u)))
+    """Whether the first autocorrelation is within `CLEAR` standard errors of 0. No loop leaves it so."""
+    return bool(np.abs(u[1:] @ u[:-1]) < CLEAR * np.sqrt(len(u)))
 
 
 def _least_squares(design: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """The weights and the residuals."""
     weights = np.asarray(np.linalg.lstsq(design, target, rcond=None)[0], dtype=float)
     return weights, target - design @ weights
 
 
-def disturbances_shares(table: Lagged, at_once: Flags) -> Floats:
-    """Of each input's variance, or of its slow part's if that is more, by a joint autoregression."""
-    m = table.n_inputs
-    width = table.now.shape[1]
-    weights, shocks = _regress(table.past, table.now)
-    # Within a sample the free inputs move first, then the outputs, and then the inputs that answer them.
-    order = np.argsort(np.r_[2 * at_once, np.ones(width - m)], kind="stable")
-    covariance = shocks[:, order].T @ shocks[:, order] / len(shocks)
-    loop = table.companion(weights)
-    states = np.zeros((len(weights) - 1, width))
-    pulses = []
-    states[np.ix_(order, order)] = np.linalg.cholesky(covariance + 1e-12 * np.eye(width))
-    for _ in range(min(LONGEST_RESPONSE, len(shocks) // 4)):
-        pulses.append(states[:m])
-        states = np.clip(loop @ states, -1e50, 1e50)
-    powers = np.sum(np.stack([np.array(pulses), np.cumsum(pulses, axis=0)]) ** 2, axis=1)
-    return np.asarray(np.max(powers[..., m:].sum(axis=2) / powers.sum(axis=2), axis=0))
-
-
 def _regress(
-    design: Floats, targets: Floats, weights: Floats | float = 1.0, ridge: float = FAINT
+    design: Floats, targets: Floats, row_weights: Floats | float = 1.0, ridge: float = FAINT
 ) -> tuple[Floats, Floats]:
-    weighted = design.T * weights
+    """The same with a penalty of `ridge` · Σ `row_weights`. The first column must be the constant."""
+    weighted = design.T * row_weights
     gram = weighted @ design
-    solution = np.linalg.solve(gram + ridge * gram[0, 0] * np.eye(len(gram)), weighted @ targets)
-    return solution, targets - design @ solution
+    weights = np.linalg.solve(gram + ridge * gram[0, 0] * np.eye(len(gram)), weighted @ targets)
+    return weights, targets - design @ weights
 
 
-def _regress_robustly(design: Floats, target: Floats, first_weights: Floats) -> tuple[Floats, Floats]:
-    """With Cauchy's weights, under which a few large residuals count for nothing."""
-    solution, residuals = _regress(design, target, first_weights, 1e-11)
+def _regress_robustly(design: Floats, target: Floats, row_weights: Floats) -> tuple[Floats, Floats]:
+    """Iteratively reweighted least squares from `row_weights`, with Cauchy's 1 / (1 + (e / median |e|)²)."""
+    weights, residuals = _regress(design, target, row_weights, ridge=1e-11)
     for _ in range(12):
         scale = np.median(np.abs(residuals)) + 1e-12
-        solution, residuals = _regress(design, target, 1 / (1 + (residuals / scale) ** 2), 1e-11)
-    return solution, residuals
+        weights, residuals = _regress(design, target, 1 / (1 + (residuals / scale) ** 2), ridge=1e-11)
+    return weights, residuals

@@ -6,16 +6,18 @@ import numpy as np
 
 from ..data.arrays import Flags, Floats, Ints
 from ..data.experiments import Experiments, fill_gaps, middle_and_extent
-from ..systems.recursion import no_limits
+from ..systems.recursion import Recursion, no_limits
+from ..systems.start import StartPrior
 from ..systems.structure import Structure
 
-FIRST_NOISE = (0.9, 0.0, -0.5, 0.0)  # white noise on a slow disturbance
+FIRST_NOISE = (0.9, 0.0, -0.5, 0.0)  # a₁, a₂, c₁, c₂ of `Fit.noise`: white noise on a slow disturbance
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Standardised data: the inputs that move, and the outputs. `offset` and `scale` cover both.
+    """Standardised data: the inputs that move, and the outputs.
 
+    For each of these, `source` is its column in the original U or Y, and it is (signal − `offset`) / `scale`.
     `in_loop` says that the inputs answer the disturbances, so only a fit with a noise model is unbiased.
     `patience` scales the iterations of every training, and above 1 also its precision.
     """
@@ -33,7 +35,8 @@ class Problem:
         signals = np.hstack([data.U[:, data.moving_inputs], data.Y])
         offset = np.nanmean(signals, axis=0)
         scale = np.nanstd(signals, axis=0)
-        scale = np.where(scale > 1e-14 * np.abs(offset), scale, np.where(offset == 0, 1.0, np.abs(offset)))
+        scale_if_constant = np.where(offset == 0, 1.0, np.abs(offset))
+        scale = np.where(scale > 1e-14 * np.abs(offset), scale, scale_if_constant)
         return replace(cls._scaled(data, offset, scale), in_loop=in_loop)
 
     @classmethod
@@ -67,16 +70,28 @@ class Problem:
         return self.data.lagged(np.hstack([self.data.U, self.data.Y]), structure.channels, structure.lags)
 
     def first_outputs(self) -> Floats:
+        """(experiments, outputs): each output's first measurement, or 0 if the first 100 rows have none."""
         blank = np.zeros(self.data.Y.shape[1])
         return np.array([fill_gaps(self.data.Y[span][:100], blank)[0] for span in self.data.spans])
+
+    def recursion(self, structure: Structure, theta: Floats, limits: Floats, prior: StartPrior) -> Recursion:
+        """A model of the standardised signals, as one of the original ones. Hidden states are not scaled."""
+        padding = (0, structure.latent)
+        source = np.pad(self.source, padding)
+        offset = np.pad(self.offset, padding)
+        scale = np.pad(self.scale, padding, constant_values=1)
+        return Recursion(structure, theta, source, offset, scale, limits, prior)
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Weights in training. `penalty` is each weight's prior precision; inf fixes it where it is.
+    """A model in training: the weights `theta`, and each experiment's initial state in `histories`.
 
-    `noise` (outputs, 4) is an ARMA model of the errors, which is trained too. In `open_loop`, measurements
-    replace the fed-back outputs, so that the model may be unstable.
+    `penalty` is each weight's prior precision; inf fixes it where it is. `limits` are as in `Recursion`.
+    In `open_loop`, measurements replace the fed-back outputs, so that the model may be unstable.
+    `noise` (outputs, 4) is an ARMA model of the errors e, which is trained too. With the innovations ε,
+
+        e[t] = a₁ e[t − 1] + a₂ e[t − 2] + ε[t] + c₁ ε[t − 1] + c₂ ε[t − 2]
     """
 
     structure: Structure
@@ -89,6 +104,7 @@ class Fit:
 
     @classmethod
     def begin(cls, problem: Problem, structure: Structure, theta: Floats, penalty: Floats) -> "Fit":
+        """With the outputs' history at their first measurements, and the hidden states at 0."""
         first = np.pad(problem.first_outputs(), ((0, 0), (0, structure.latent)))
         limits = no_limits(structure.n_inputs + structure.n_channels)
         fit = cls(structure, theta, penalty, np.tile(first, structure.order), limits)

@@ -18,12 +18,12 @@ from .feedback import Loop
 from .trials import FoldFitter, Kind, Trial
 
 MARGIN = 0.2  # in the logarithm of the error, by which a candidate may trail in the race
-DOUBT = 2.0  # and so much more over the root of the independent errors behind the comparison
-ASTRAY = 1.4  # times the error of the second best fold
-DIVERGED = 1e3  # stands for the logarithm of an infinite error
+CHANCE_MARGIN = 2.0  # and so much more over the root of the independent errors behind the comparison
+POOR_FOLD = 1.4  # times the error of the second best fold: such a fit has ended in a poor local minimum
+INFINITE_LOSS = 1e3  # stands for the logarithm of an infinite error
+SIZE_PENALTY = 0.3  # what a model with e times the weights gains by chance on one independent error
 
 Candidate = tuple[int, Kind]  # a group of outputs, and a kind of model for them
-LUCK = 0.3  # what a model with e times the weights gains by chance on one independent error
 
 
 class _Task(NamedTuple):
@@ -84,7 +84,8 @@ class Race:
 
     def least_error(self, output: int, fold: int) -> float:
         """In training, among the output's own candidates."""
-        return min(trials[fold].trained[0] for (group, _), trials in self.trials.items() if group == output)
+        own = [trials[fold] for (group, _), trials in self.trials.items() if group == output]
+        return min(trial.training_error[0] for trial in own)
 
     def survivors(
         self, candidates: list[Candidate], linear: list[Candidate], folds: list[int]
@@ -95,9 +96,8 @@ class Race:
         """
         kept: set[Candidate] = set()
         for output in range(self.n_outputs):
-            ranked = [
-                c for c in self._near_the_best([*linear, *candidates], output, folds) if c not in linear
-            ]
+            near = self._near_the_best([*linear, *candidates], output, folds)
+            ranked = [candidate for candidate in near if candidate not in linear]
             kept.update(ranked[: self.effort.finalists])
             work_left = self.effort.work
             for candidate in ranked[self.effort.finalists :]:
@@ -108,7 +108,7 @@ class Race:
         return [candidate for candidate in candidates if candidate in kept]
 
     def finish(self, candidates: list[Candidate], first: int) -> None:
-        """Run the other folds on all their rows, after each output's leader has had the work it repays."""
+        """Refine each output's leader on the `first` fold, and then run every fold on its final rows."""
         screened = self.fitters
         self.fitters = [[fitter.for_finals() for fitter in folds] for folds in screened]
         leaders = self._refine_leaders(candidates, first)
@@ -126,15 +126,15 @@ class Race:
 
         Returns whether any fold was replaced.
         """
-        astray = [(candidate, fold) for candidate in kept for fold in self._folds_astray(candidate)]
+        poor = [(candidate, fold) for candidate in kept for fold in self._poor_folds(candidate)]
         tasks = []
-        for (group, kind), fold in astray:
+        for (group, kind), fold in poor:
             fitter = self.fitters[group][fold]
             tasks.append((replace(fitter, seed=(*fitter.seed, attempt)), kind))
         results = self.pool.map(FoldFitter.attempt, tasks, compiled=True)
         replaced = False
-        for (candidate, fold), trial in zip(astray, results, strict=True):
-            if trial is not None and trial.rerun < self.trials[candidate][fold].rerun:
+        for (candidate, fold), trial in zip(poor, results, strict=True):
+            if trial is not None and trial.rerun_error < self.trials[candidate][fold].rerun_error:
                 self.trials[candidate][fold] = trial
                 replaced = True
         return replaced
@@ -146,9 +146,8 @@ class Race:
 
     def _run(self, tasks: list[_Task]) -> None:
         calls = [(self.fitters[task.group][task.fold], task) for task in tasks]
-        for task, (fitter, trials) in zip(
-            tasks, self.pool.map(_carry_out, calls, compiled=True), strict=True
-        ):
+        results = self.pool.map(_carry_out, calls, compiled=True)
+        for task, (fitter, trials) in zip(tasks, results, strict=True):
             self.fitters[task.group][task.fold] = fitter
             for kind, trial in trials.items():
                 self.trials.setdefault((task.group, kind), {})[task.fold] = trial
@@ -170,17 +169,25 @@ class Race:
         return _Task(group, fold, [kind])
 
     def _near_the_best(self, candidates: list[Candidate], output: int, folds: list[int]) -> list[Candidate]:
-        """Those that are, on one of the `folds` or in training; the best first.
+        """Those within MARGIN + CHANCE_MARGIN / √n of the best loss, on n independent errors; best first.
 
-        A fold's block may lie where no other does. Then only the training error says what a model can do.
+        They may be so on any one of the `folds`, or in training. A fold's block may lie where no other does,
+        and then only the training error says what a model can do.
         """
         rivals = self._rivals(candidates, output, folds)
-        losses, independent = zip(*(self._losses(rivals, output, [fold]) for fold in folds), strict=True)
-        trained = [[self.trials[c][fold].trained[self._column(c, output)] for c in rivals] for fold in folds]
-        training_loss = np.log(np.mean(trained, axis=0) + 1e-300)
-        measures = np.nan_to_num([*np.mean(losses, axis=1), training_loss], nan=DIVERGED, posinf=DIVERGED)
-        behind = measures - measures.min(axis=1, keepdims=True)
-        near = behind.min(axis=0) < MARGIN + DOUBT / np.sqrt(sum(independent))
+        measures = []
+        training_errors = []
+        independent = 0.0
+        for fold in folds:
+            losses, count = self._losses(rivals, output, [fold])
+            measures.append(losses.mean(axis=0))
+            in_training = [self.trials[c][fold].training_error[self._column(c, output)] for c in rivals]
+            training_errors.append(in_training)
+            independent += count
+        measures.append(np.log(np.mean(training_errors, axis=0) + 1e-300))
+        table = np.nan_to_num(measures, nan=INFINITE_LOSS, posinf=INFINITE_LOSS)
+        behind = table - table.min(axis=1, keepdims=True)
+        near = behind.min(axis=0) < MARGIN + CHANCE_MARGIN / np.sqrt(independent)
         return [rivals[k] for k in np.argsort(behind.mean(axis=0), kind="stable") if near[k]]
 
     def _refine_leaders(self, candidates: list[Candidate], fold: int) -> list[Candidate]:
@@ -193,18 +200,17 @@ class Race:
             if leader in candidates and leader not in leaders and self._first_trial(leader).well_determined:
                 leaders.append(leader)
         tasks = [(self.fitters[group][fold], self._first_trial((group, kind))) for group, kind in leaders]
-        for leader, trial in zip(
-            leaders, self.pool.map(FoldFitter.refine, tasks, compiled=True), strict=True
-        ):
+        refined = self.pool.map(FoldFitter.refine, tasks, compiled=True)
+        for leader, trial in zip(leaders, refined, strict=True):
             self.trials[leader] = {fold: trial}
         return leaders
 
-    def _folds_astray(self, candidate: Candidate) -> list[int]:
+    def _poor_folds(self, candidate: Candidate) -> list[int]:
         if not self._first_trial(candidate).fit.structure.hidden:
             return []
-        errors = {fold: trial.rerun for fold, trial in self.trials[candidate].items()}
+        errors = {fold: trial.rerun_error for fold, trial in self.trials[candidate].items()}
         second_best = sorted(errors.values())[1]
-        return [fold for fold, error in errors.items() if not error <= ASTRAY * second_best]
+        return [fold for fold, error in errors.items() if not error <= POOR_FOLD * second_best]
 
     def _rivals(self, candidates: list[Candidate], output: int, folds: Sequence[int]) -> list[Candidate]:
         """Those that have the output, and have run these folds."""
@@ -239,33 +245,39 @@ def _largest_first(candidates: list[Candidate]) -> list[Candidate]:
 def criterion(
     errors: Floats, blocks: Ints, sizes: Sequence[float] | Floats, one_step: bool
 ) -> tuple[Floats, float]:
-    """The logarithm of each candidate's held-out error, plus what its `sizes` weights may gain by luck.
+    """Each candidate's loss, and the best one's number n of independent errors. A heuristic:
 
-    Row k of `errors` is candidate k's, and inf if it diverged. The result has a row for the errors and one
-    for their changes, to be averaged. Also returns how many independent errors the best candidate has.
+        loss = mean over the blocks of log Σ |error|  +  SIZE_PENALTY · log(size) / √n
+
+    Row k of `errors` is candidate k's, and inf if it diverged; `sizes` count their weights. The losses have a
+    row for the errors and one for their changes, to be averaged. For `one_step` errors the rows are equal.
 
     Blocks are joined by their geometric mean: the centre takes the median over folds, so a candidate that
-    goes astray in one of them is not as bad as its mean error.
+    fails in one of them is not as bad as its mean error.
     """
-    sound = ~np.isinf(errors).any(axis=1)
+    finite = ~np.isinf(errors).any(axis=1)
     losses = np.full((2, len(errors)), np.inf)
-    known = ~np.isnan(errors[sound]).any(axis=0)
-    if not (sound.any() and known.any()):
-        return np.where(sound, 0.0, losses), 1.0
-    errors, blocks = errors[sound][:, known], blocks[known]
-    slowness = correlation_time(errors[np.argmin(np.abs(errors).mean(axis=1))])
-    views = [(errors, blocks)]
-    independent = len(blocks) / slowness
+    known = ~np.isnan(errors[finite]).any(axis=0)
+    if not (finite.any() and known.any()):
+        return np.where(finite, 0.0, losses), 1.0
+    errors = errors[finite][:, known]
+    blocks = blocks[known]
+    best = np.argmin(np.abs(errors).mean(axis=1))
+    tau = correlation_time(errors[best])
+    independent = len(blocks) / tau
+    losses[:, finite] = _log_size(errors, blocks)
     # A free run's slow errors are few and say little, so their changes over a shorter time count as well.
-    step = int(np.clip(slowness // 4, 1, len(blocks) // 20 + 1))
-    within = blocks[step:] == blocks[:-step]
-    if within.any() and not one_step:
-        views.append(((errors[:, step:] - errors[:, :-step])[:, within], blocks[step:][within]))
-    losses[:, sound] = [_log_size(*view) for view in views]
-    return losses + LUCK * np.log(sizes) / np.sqrt(independent), independent
+    step = int(np.clip(tau // 4, 1, len(blocks) // 20 + 1))
+    same_block = blocks[step:] == blocks[:-step]
+    if same_block.any() and not one_step:
+        changes = errors[:, step:] - errors[:, :-step]
+        losses[1, finite] = _log_size(changes[:, same_block], blocks[step:][same_block])
+    return losses + SIZE_PENALTY * np.log(sizes) / np.sqrt(independent), independent
 
 
 def _log_size(errors: Floats, blocks: Ints) -> Floats:
-    sums = np.add.reduceat(np.abs(errors), np.flatnonzero(np.diff(blocks, prepend=-1)), axis=1)
-    sums += 0.05 * sums.mean(axis=1).min() + 1e-300  # a flat block is no feat
+    block_starts = np.flatnonzero(np.diff(blocks, prepend=-1))
+    sums = np.add.reduceat(np.abs(errors), block_starts, axis=1)
+    # Without a floor, a nearly exact fit to a block in which nothing happens would decide the mean.
+    sums += 0.05 * sums.mean(axis=1).min() + 1e-300
     return np.asarray(np.log(sums).mean(axis=1))

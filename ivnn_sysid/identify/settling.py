@@ -8,26 +8,42 @@ import numpy as np
 
 from ..data.arrays import Flags, Floats
 
-PLAINLY_SETTLES, DRIFTS = 4, 2  # response times in an experiment
-SEEN_TO_SETTLE = 1  # dominant time constants of the process models in an experiment
-DRIFTING_ODDS = 0.05  # in a free run, a mode that drifts can fit any slow disturbance
-NOT_RULED_OUT = 0.4  # in the logarithm of the errors' changes
+# A model's relative length is that of a typical experiment over the model's response time.
+PLAINLY_SETTLES = 4  # the relative length above which a candidate settles
+DRIFTS = 2  # that below which it drifts
+SEEN_TO_SETTLE = 1  # that above which the process models settle
+# The weight that the settling candidates need to rule out those that drift. It is small in a free run, where
+# a mode that drifts can fit any slow disturbance.
+ENOUGH_IN_FREE_RUN, ENOUGH_IN_ONE_STEP = 0.05, 0.5
+NOT_RULED_OUT = 0.4  # how far an integrator may trail the best, in the logarithm of the errors' changes
 
 
 def settled_weights(
-    weights: Floats, losses: Floats, spans: Floats, linear: Flags, integrator: Flags, one_step: bool
+    weights: Floats,
+    losses: Floats,
+    relative_lengths: Floats,
+    linear: Flags,
+    integrator: Flags,
+    one_step: bool,
 ) -> Floats:
-    """For candidates that see `spans` of their response times in an experiment. The first is the process
-    models', with 0 if there are none.
+    """The candidates' `weights` after one of two rules. Both are heuristics.
 
-    `losses` are their `criterion`: a row for the errors, and one for their changes.
+    If enough weight is on candidates that settle, those that drift get none. Otherwise, if neither the best
+    linear candidate nor the process models settle, the exact integrators get at least half.
+
+    The first candidate is the process models, with a relative length of 0 if there are none. `losses` are
+    from `race.criterion`: a row for the errors, and one for their changes.
     """
     weights = weights.copy()
-    best = np.argmin(np.where(linear, losses.mean(axis=0), np.inf))
-    if weights[spans > PLAINLY_SETTLES].sum() > (0.5 if one_step else DRIFTING_ODDS):
-        weights[spans < DRIFTS] = 0
-    elif not one_step and spans[best] < DRIFTS and spans[0] < SEEN_TO_SETTLE:
-        # On a random walk, a slow leak always fits the level better than none. Only the changes can tell.
-        rival = integrator & (losses[1] < losses[1].min() + NOT_RULED_OUT)
-        weights[rival] += max(weights[~rival].sum() - weights[rival].sum(), 0) / max(rival.sum(), 1)
+    settling_weight = weights[relative_lengths > PLAINLY_SETTLES].sum()
+    best_linear = np.argmin(np.where(linear, losses.mean(axis=0), np.inf))
+    may_integrate = relative_lengths[best_linear] < DRIFTS and relative_lengths[0] < SEEN_TO_SETTLE
+    if settling_weight > (ENOUGH_IN_ONE_STEP if one_step else ENOUGH_IN_FREE_RUN):
+        weights[relative_lengths < DRIFTS] = 0
+    elif may_integrate and not one_step:
+        # On a random walk, a slow pole always fits the level better than an integrator. The changes can tell.
+        change_losses = losses[1]
+        plausible = integrator & (change_losses < change_losses.min() + NOT_RULED_OUT)
+        shortfall = max(weights[~plausible].sum() - weights[plausible].sum(), 0)
+        weights[plausible] += shortfall / max(plausible.sum(), 1)
     return np.asarray(weights / weights.sum())

@@ -18,22 +18,22 @@ from ..problem import Problem
 from ..settling import DRIFTS, SEEN_TO_SETTLE
 from .likelihood import Likelihood
 from .posterior import Draws, draw_posterior
-from .prior import inputs_before
+from .prior import CONSTANT, WEIGHTS_AN_INPUT, inputs_before
 from .recursions import as_recursion
 
 MOST_INPUTS = 5  # the sampler's work grows with their cube, and its dimensions with their number
 DRAWS = 60
-SLOW_STRETCHES = 8
-# A few parameters need few rows, unless the output is sampled far faster than it moves.
+SLOW_STRETCHES = 8  # A signal's slow part is its moving mean over one of so many parts of the log.
+# A few parameters need few rows, unless the output is sampled far faster than it moves. The sample
+# then lasts `SWINGS` of its correlation times.
 USUAL_ROWS, MOST_ROWS, SWINGS = 2_000, 50_000, 30
 
 
 def serves(data: Experiments, least: int) -> bool:
     """Whether the family suits `data` with one output: any warm-up must leave `least` measurements."""
     room = measured_after(data, warmup_length(data, typical_length(data) // 4)) >= least
-    return bool(
-        room and 0 < data.moving_inputs.sum() <= MOST_INPUTS and np.nanmax(data.Y) > np.nanmin(data.Y)
-    )
+    few_inputs = 0 < data.moving_inputs.sum() <= MOST_INPUTS
+    return bool(room and few_inputs and np.nanmax(data.Y) > np.nanmin(data.Y))
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,9 @@ class ProcessModels:
     at_rest: bool
     errors: Floats
     innovations: Floats
-    spans: float  # the median number of dominant time constants in an experiment
+    relative_length: float  # of an experiment, in median dominant time constants; negative if unstable
     may_integrate: bool  # a tenth of the draws are slower than half of an experiment
-    drift: float
+    drift: float  # the variance that slow disturbances may give the output in a later run
     dead_times: DeadTimes
     knows_gain: bool  # that of each input, to within a factor of two
 
@@ -65,38 +65,48 @@ class ProcessModels:
         `direct` marks the moving inputs that may act within the sample.
         """
         whole = Problem.within_unit_range(data)
+        m = len(direct)
         at_once = np.flatnonzero(direct)
+        length = typical_length(data)
         swing = correlation_time(whole.data.Y - np.nanmean(whole.data.Y))
-        sample = whole.thinned(int(np.clip(SWINGS * swing, USUAL_ROWS / len(direct), MOST_ROWS)))
+        sample = whole.thinned(int(np.clip(SWINGS * swing, USUAL_ROWS / m, MOST_ROWS)))
         draws = draw_posterior(sample, at_once, patience, np.random.default_rng(seed))
         draws = draws[np.arange(max(DRAWS, count))]
+
+        # The sample has other experiments than the whole log, and so other inputs before them.
         shapes = replace(draws.shapes, before=inputs_before(draws.points, whole))
-        m = len(direct)
         before = data.U[data.edges[:-1]]
         before[:, whole.source[:m]] = whole.offset[:m] + whole.scale[:m] * np.median(shapes.before, axis=-1)
-        spans = float(-np.log(np.median(shapes.pole)) * typical_length(data))
-        may_integrate = bool(-np.log(np.quantile(shapes.pole, 0.9)) * typical_length(data) < DRIFTS)
+        relative_length = float(-np.log(np.median(shapes.pole)) * length)
         with np.errstate(all="ignore"):
             drift = 0.0
-            if spans >= SEEN_TO_SETTLE:
-                draws = _centred(sample, at_once, draws)
-                drift = _drift(draws, typical_length(data)) * whole.scale[-1] ** 2
+            if relative_length >= SEEN_TO_SETTLE:
+                draws = _with_best_constants(sample, at_once, draws)
+                drift = _drift(draws, length) * whole.scale[-1] ** 2
             recursions = [as_recursion(whole, at_once, draws, k) for k in range(len(draws))]
             typical = _typical(recursions, data, count)
             errors = _errors([recursions[k] for k in typical], data.begun_at(before))
         innovations = Likelihood(whole.data, at_once).innovations(shapes[typical], draws.weights[typical])
-        at_rest = bool(np.median(shapes.first_size) == 0)
         return cls(
-            tuple(recursions), typical, before, at_rest, errors, innovations * whole.scale[-1], spans,
-            may_integrate, drift, _dead_times(draws), _knows_gain(draws),
-        )  # fmt: skip
+            draws=tuple(recursions),
+            typical=typical,
+            inputs_before=before,
+            at_rest=bool(np.median(shapes.first_size) == 0),
+            errors=errors,
+            innovations=innovations * whole.scale[-1],
+            relative_length=relative_length,
+            may_integrate=bool(-np.log(np.quantile(shapes.pole, 0.9)) * length < DRIFTS),
+            drift=drift,
+            dead_times=_dead_times(draws),
+            knows_gain=_knows_gain(draws),
+        )
 
     def median_errors(self, one_step: bool) -> Floats:
         """What stands for held-out errors. The draws have seen every row, but have few parameters."""
         return np.asarray(np.median(self.innovations if one_step else self.errors, axis=1))
 
     def disturbance_ratios(self, data: Experiments) -> Floats:
-        """The deviation of the median free run's errors over the output's; infinite if that run explodes.
+        """The deviation of a free run's errors over the output's: the typical draws' median. It may be inf.
 
         The second ratio is that of their slow parts, which a loop may hide under a fast test signal.
         """
@@ -123,20 +133,28 @@ def _drift(draws: Draws, rows: int) -> float:
 
 
 def _knows_gain(draws: Draws) -> bool:
-    """By the 10% and 90% quantiles of (1 − p) / b₀, the inverse of the steady gain."""
-    gains = draws.weights[:, : 3 * len(draws.shapes.delay) : 3]
-    low, high = np.quantile(np.maximum(1 - draws.shapes.pole, 0)[:, None] / gains, [0.1, 0.9], axis=0)
+    """Whether the 10% and 90% quantiles of each inverse gain, (1 − p) / b₀, are within a factor of two."""
+    m = len(draws.shapes.delay)
+    b0 = draws.weights[:, : WEIGHTS_AN_INPUT * m : WEIGHTS_AN_INPUT]
+    inverse_gains = np.maximum(1 - draws.shapes.pole, 0)[:, None] / b0
+    low, high = np.quantile(inverse_gains, [0.1, 0.9], axis=0)
     return bool(np.all(3 * np.abs(high - low) < np.abs(high + low)))
 
 
 def _dead_times(draws: Draws) -> DeadTimes:
-    """A model of lower order takes the lesser lags for more dead time. A pole a delays by a / (1 − a)."""
+    """A model of lower order takes the lesser lags for more dead time. A pole a delays by a / (1 − a).
+
+    The likely dead time includes the quicker of the two lags, and the longest includes both.
+    """
     first_lags = 1 + draws.shapes.delay
-    lesser = draws.shapes.lags / (1 - draws.shapes.lags)
-    likely = np.median(first_lags + lesser[1], axis=1)
-    longest = 1 + np.quantile(first_lags + lesser.sum(axis=0), 0.9, axis=1)
-    shown = draws.shown.mean(axis=0) > 0.5
-    return DeadTimes(shown * likely.astype(int), shown * longest.astype(int))
+    lag_delays = draws.shapes.lags / (1 - draws.shapes.lags)
+    likely = np.median(first_lags + lag_delays[1], axis=1)
+    longest = 1 + np.quantile(first_lags + lag_delays.sum(axis=0), 0.9, axis=1)
+    has_effect = draws.significant.mean(axis=0) > 0.5
+    return DeadTimes(
+        likely=np.where(has_effect, likely.astype(int), 0),
+        longest=np.where(has_effect, longest.astype(int), 0),
+    )
 
 
 def _side_by_side(recursions: list[Recursion]) -> Mixture:
@@ -148,25 +166,27 @@ def _errors(recursions: list[Recursion], data: Experiments) -> Floats:
     return free_run_errors(_side_by_side(recursions), replace(data, Y=np.tile(data.Y, len(recursions))))
 
 
-def _centred(problem: Problem, direct: Ints, draws: Draws) -> Draws:
-    """With the constants c that make each free run fit best.
+def _with_best_constants(problem: Problem, direct: Ints, draws: Draws) -> Draws:
+    """With the constants c that make each free run fit best, by one Gauss-Newton step.
 
     The log cannot tell c from a slow load, so the posterior scatters it widely. But the band's error process
-    has that doubt already, unless the log is shorter than a time constant. Then c is a rate of drift.
+    covers that already, unless the log is shorter than a time constant. Then c is a rate of drift.
     """
     data = problem.data.begun_at(np.median(draws.shapes.before, axis=-1))
-    m = problem.data.U.shape[1]
-    as_it_is = replace(problem, source=np.r_[np.arange(m), 0], offset=np.zeros(m + 1), scale=np.ones(m + 1))
+    m = data.U.shape[1]
+    unscaled = replace(problem, source=np.r_[np.arange(m), 0], offset=np.zeros(m + 1), scale=np.ones(m + 1))
+
+    def errors_with(weights: Floats) -> Floats:
+        changed = replace(draws, weights=weights)
+        return _errors([as_recursion(unscaled, direct, changed, k) for k in range(len(draws))], data)
+
     nudged = draws.weights.copy()
-    nudged[:, -2] += 1e-3 * np.maximum(np.abs(1 - draws.shapes.pole), 1 / len(data))
-    errors, moved = (
-        _errors([as_recursion(as_it_is, direct, each, k) for k in range(len(draws))], data)
-        for each in (draws, replace(draws, weights=nudged))
-    )
-    effects = errors - moved
+    nudged[:, CONSTANT] += 1e-3 * np.maximum(np.abs(1 - draws.shapes.pole), 1 / len(data))
+    errors = errors_with(draws.weights)
+    effects = errors - errors_with(nudged)
     nudges = np.nansum(effects * errors, axis=0) / np.nansum(effects**2, axis=0)
-    sound = np.isfinite(nudges) & ~np.isinf(errors).any(axis=0)
-    nudges = np.where(sound, nudges, 0)
+    finite = np.isfinite(nudges) & ~np.isinf(errors).any(axis=0)
+    nudges = np.where(finite, nudges, 0)
     return replace(draws, weights=draws.weights + nudges[:, None] * (nudged - draws.weights))
 
 
@@ -176,22 +196,32 @@ def _typical(recursions: list[Recursion], data: Experiments, count: int) -> Ints
     The draws are ranked by their step responses, and cut into equal groups along the ranks' first principal
     component. Each group gives the draw that is nearest to its mean.
     """
+    responses = _step_responses(recursions, data)
+    # Times at which the draws hardly differ, as within the dead time, count for little.
+    upper, lower = np.quantile(responses, [0.75, 0.25], axis=1)
+    centred_ranks = rankdata(responses, axis=1) - (len(recursions) + 1) / 2
+    ranks = centred_ranks.T * np.sqrt(upper - lower)
+    first_component = np.linalg.svd(ranks, full_matrices=False)[0][:, 0]
+    typical = []
+    for group in np.array_split(np.argsort(first_component), count):
+        distances = np.sum((ranks[group] - ranks[group].mean(axis=0)) ** 2, axis=1)
+        typical.append(group[np.argmin(distances)])
+    return np.array(typical)
+
+
+def _step_responses(recursions: list[Recursion], data: Experiments) -> Floats:
+    """(each input's times in turn, recursions): the run at its highest level, less that at its lowest."""
     models = _side_by_side(recursions)
     length = int(min(data.lengths.max(), MOST_ROWS))
     low = data.U.min(axis=0)
     high = data.U.max(axis=0)
     usual = data.usual_inputs
     times = np.unique(np.geomspace(1, length, 30).astype(int)) - 1
-    by_input = []
     level = np.tile(np.nanmedian(data.Y), (1, 1, len(recursions)))
     states = np.tile(models.start(usual[None, None], level)[1], (2, 1))
+    by_input = []
     for stepped in np.eye(len(usual), dtype=bool)[data.moving_inputs]:
         ends = np.where(stepped, [high, low], usual)
         up, down = run_held(models, states, ends, length)[0][:, times]
         by_input.append(np.nan_to_num(up - down))
-    responses = np.vstack(by_input)
-    # Times at which the draws hardly differ, as within the dead time, count for little.
-    scatter = np.subtract(*np.quantile(responses, [0.75, 0.25], axis=1))
-    ranks = (rankdata(responses, axis=1) - (len(recursions) + 1) / 2).T * np.sqrt(scatter)
-    groups = np.array_split(np.argsort(np.linalg.svd(ranks, full_matrices=False)[0][:, 0]), count)
-    return np.array([g[np.argmin(np.sum((ranks[g] - ranks[g].mean(axis=0)) ** 2, axis=1))] for g in groups])
+    return np.vstack(by_input)
