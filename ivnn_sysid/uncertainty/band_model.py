@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -23,8 +23,8 @@ from .steering import Edges, Steering
 from .width import WidthModel, distances
 
 RECENT_ROWS = 2000  # older ones have faded from the steering
-EXPLAINED = 0.9  # the share of an output's variance that a useful model leaves, at most
-MOST_REMEMBERED = 64  # kinds of prediction
+MOST_UNEXPLAINED = 0.9  # the share of an output's variance that a useful model may leave
+MOST_CACHED = 64  # settings
 
 
 class Setting(NamedTuple):
@@ -37,7 +37,7 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True)
 class Update:
-    """One experiment that came after the fit. `seen` remembers the band that it got."""
+    """One experiment that came after the fit. `seen` caches its calibrated band for each setting."""
 
     U: Annotated[Floats, "rows, inputs"]
     Y: Annotated[Floats, "rows, outputs"]
@@ -48,9 +48,9 @@ class Update:
 class BandModel:
     """A forecaster and the model of its width, with the data behind them and the `updates` since.
 
-    The first `absorbed` updates are in the data too. `corrections` are as in `HeldOut`, and `errors` are each
-    row's in a held-out free run. With `paper`, a free run has that band in place of the width model's.
-    `limits` (2, outputs) bound every result.
+    The first `absorbed` updates are in the data too. `corrections` are as in `HeldOut`. `errors` are those of
+    a held-out free run through the data. With `paper`, a free run has that band in place of the width
+    model's. `limits` (2, outputs) bound every result.
     """
 
     forecaster: Forecaster
@@ -69,9 +69,9 @@ class BandModel:
         cls, ensemble: Ensemble, data: Experiments, warmup: int | None, seed: int, correct_center: bool,
         paper_coverage: float | None, most_rows: int = MOST_ROWS,
     ) -> "BandModel":  # fmt: skip
-        """With `paper_coverage`, a free run gets the paper's band for that rate.
+        """Fit the error processes, on about `most_rows`, and calibrate the width.
 
-        Otherwise the error process is fitted on about `most_rows`.
+        With `paper_coverage`, a free run gets the paper's band for that rate, and `most_rows` is not used.
         """
         if paper_coverage is None:
             # Nothing refits a kept model, so the band must follow its bias even where the centre does not.
@@ -97,41 +97,43 @@ class BandModel:
 
     @cached_property
     def round_center(self) -> "BandModel":
-        """The same, but with no correction that the centre lacks. The design tools find their own."""
+        """The same, without a correction network that only the band follows.
+
+        The design tools use it, since their model error Δ takes the place of that network.
+        """
         forecaster = self.forecaster
         if forecaster.correction is None or forecaster.corrects_center:
             return self
-        model = self._of(
-            fit_forecaster(forecaster.ensemble, self.data, "corrected model", forecaster.warmup), None
-        )
-        updates = tuple(Update(update.U, update.Y) for update in self.updates)
-        return replace(model, limits=self.limits, updates=updates, absorbed=self.absorbed)
+        held = fit_forecaster(forecaster.ensemble, self.data, "corrected model", forecaster.warmup)
+        model = self._of(held, None)
+        return replace(model, limits=self.limits, updates=_uncached(self.updates), absorbed=self.absorbed)
 
     @cached_property
     def n_errors(self) -> int:
-        """The held-out errors behind the band of the output that has fewest."""
+        """The number of held-out errors of the output that has fewest."""
         return int(np.count_nonzero(~np.isnan(self.errors), axis=0).min())
 
     @property
     def rmse(self) -> Floats:
-        """Each output's, in a held-out free run."""
-        return np.sqrt(_variance(self.errors, centred=False))
+        """The root mean square of each output's errors in a held-out free run."""
+        return np.sqrt(_mean_square(self.errors))
 
     @property
     def no_better_than_mean(self) -> Flags:
-        """For each output, whether the inputs fail to explain it: by the held-out free run, and by its steps.
+        """For each output, whether the held-out free run explains neither its level nor its changes.
 
-        A run of a plant that does not settle may stray as far as the output does, and still show its moves.
+        The changes count since a run of a plant that does not settle may drift far off, and still follow its
+        moves. A model with no input, or an unstable one, is not judged.
         """
+        if not self.data.U.shape[1] or self.forecaster.stability.unstable:
+            return np.zeros(self.errors.shape[1], dtype=bool)
         measured = np.where(np.isnan(self.errors), np.nan, self.data.Y)
-        joined = self.data.age[1:] > 0
-        levels = _variance(self.errors, centred=False) > EXPLAINED * _variance(measured)
-        moves = _variance(np.diff(self.errors, axis=0)[joined]) < EXPLAINED * _variance(
-            np.diff(measured, axis=0)[joined]
-        )
-        return np.asarray(
-            levels & ~moves & bool(self.data.U.shape[1]) & (not self.forecaster.stability.unstable)
-        )
+        misses_level = _mean_square(self.errors) > MOST_UNEXPLAINED * _variance(measured)
+        same_experiment = self.data.age[1:] > 0
+        error_changes = np.diff(self.errors, axis=0)[same_experiment]
+        output_changes = np.diff(measured, axis=0)[same_experiment]
+        explains_changes = _variance(error_changes) < MOST_UNEXPLAINED * _variance(output_changes)
+        return np.asarray(misses_level & ~explains_changes)
 
     def answer(self, query: Query, coverage: float, simultaneous: bool = False) -> tuple[Edges, Flags]:
         """The band, and which of its rows are warm-up."""
@@ -141,16 +143,16 @@ class BandModel:
             )
         score = whole_run_score(self.forecaster, query, coverage) if simultaneous else None
         setting = Setting(query.warmup, query.horizon, coverage)
-        # Piece by piece, so that a long run takes little more memory than its result.
-        edges, warmup = self._filled(query, lambda forecast: self.band(forecast, setting, score), False)
+        edges, warmup = self._assembled(query, lambda piece: self.band(piece, setting, score), leads=False)
         repeat_warmup(self.forecaster, query, edges.center, warmup)
         given = self.limited(edges[warmup]).center
         edges.center[warmup] = edges.lower[warmup] = edges.upper[warmup] = given
         return edges, warmup
 
     def at_rest(self, U: Floats, coverage: float) -> Edges:
-        """For each row, where a free run at those inputs ends: after a hundred times the training data."""
-        return self.band(self.forecaster.at_rest(U, 100 * len(self.data)), Setting(0, None, coverage))
+        """For each row of constant inputs, the band of a free run 100 times as long as the data."""
+        forecast = self.forecaster.at_rest(U, lead=100 * len(self.data))
+        return self.band(forecast, Setting(warmup=0, horizon=None, coverage=coverage))
 
     def band(self, forecast: Forecast, setting: Setting, score: float | None = None) -> Edges:
         """What the user gets: calibrated, steered by any updates, and within the limits."""
@@ -171,9 +173,9 @@ class BandModel:
         else:
             factors = self.width_model.factors(np.full(terms.shape[2], score))
         below, above = distances(terms, factors[:, None])
-        return Edges(
-            forecast.center, forecast.middle - below, forecast.middle + above, forecast.lead, outside
-        )
+        lower = forecast.middle - below
+        upper = forecast.middle + above
+        return Edges(forecast.center, lower, upper, forecast.lead, outside)
 
     def limited(self, edges: Edges) -> Edges:
         if self.limits is None:
@@ -182,97 +184,110 @@ class BandModel:
         return replace(edges, center=center, lower=lower, upper=upper)
 
     def steered(self, edges: Edges, setting: Setting) -> Edges:
-        """In a gap longer than any in the updates, rolling prediction is steered as the free run it is."""
+        """Apply the setting's steering.
+
+        In a gap of the measurements longer than any that it has learnt from, a rolling prediction gets the
+        steering of a free run. With coverage=1.0 it gets the wider of the two.
+        """
         steering = self.steering(setting)
-        rolling = steering.apply(edges)
+        steered = steering.apply(edges)
         encloses = setting.coverage == 1
         if setting.horizon is None or not (self.updates or encloses):
-            return rolling
+            return steered
         in_gap = edges.lead > max(steering.longest_lead, setting.horizon)
         if not in_gap.any():
-            return rolling
+            return steered
         free = self.steering(self.free_run(setting.coverage)).apply(edges)
-        lower = np.minimum(free.lower, rolling.lower) if encloses else free.lower
-        upper = np.maximum(free.upper, rolling.upper) if encloses else free.upper
+        lower = np.minimum(free.lower, steered.lower) if encloses else free.lower
+        upper = np.maximum(free.upper, steered.upper) if encloses else free.upper
         return replace(
-            rolling,
-            lower=np.where(in_gap, lower, rolling.lower),
-            upper=np.where(in_gap, upper, rolling.upper),
+            steered,
+            lower=np.where(in_gap, lower, steered.lower),
+            upper=np.where(in_gap, upper, steered.upper),
         )
 
     def free_run(self, coverage: float) -> Setting:
-        """After a whole warm-up."""
+        """The setting of a free run after a whole warm-up."""
         return Setting(self.forecaster.warmup, None, coverage)
 
-    def _filled(
+    def _assembled(
         self, query: Query, edges_of: Callable[[Forecast], Edges], leads: bool
     ) -> tuple[Edges, Flags]:
+        """The edges of all the query's forecasts, and which rows are warm-up. Without `leads`, those are NaN.
+
+        It works piece by piece, so that a long run takes little more memory than its result.
+        """
         shape = (len(query.U), self.data.Y.shape[1])
         warmup = np.ones(len(query.U), dtype=bool)
         center, lower, upper = np.full((3, *shape), np.nan)
         lead = np.full(shape, np.nan) if leads else np.broadcast_to(np.nan, shape)
-        whole = Edges(center, lower, upper, lead, ~warmup)
-        for at, forecast in forecasts(self.forecaster, query):
+        extrapolated = np.zeros(len(query.U), dtype=bool)
+        for rows, forecast in forecasts(self.forecaster, query):
             piece = edges_of(forecast)
-            warmup[at] = False
-            for name in Edges.__slots__:
-                if leads or name != "lead":
-                    getattr(whole, name)[at] = getattr(piece, name)
-        return whole, warmup
+            warmup[rows] = False
+            center[rows] = piece.center
+            lower[rows] = piece.lower
+            upper[rows] = piece.upper
+            extrapolated[rows] = piece.extrapolated
+            if leads:
+                lead[rows] = piece.lead
+        return Edges(center, lower, upper, lead, extrapolated), warmup
 
     def _judged(self, query: Query, coverage: float) -> tuple[Edges, Floats]:
+        """The calibrated band of the rows that a query predicts, and their measurements."""
+        calibrated = partial(self.calibrated, coverage=coverage)
         pieces, measured = [], []
         for span in query.spans:
             U, Y = query.U[span], query.Y[span]
             given = usable_warmup(self.forecaster, Y, query.warmup)
-            edges, warmup = self._filled(
-                Query(U, Y, [slice(0, len(U))], given, query.horizon),
-                lambda f: self.calibrated(f, coverage),
-                True,
-            )
+            single = Query(U, Y, [slice(0, len(U))], given, query.horizon)
+            edges, warmup = self._assembled(single, calibrated, leads=True)
             pieces.append(edges[~warmup])
             measured.append(Y[~warmup])
         return Edges.joined(pieces), np.vstack(measured)
 
-    def neutral_steering(self, coverage: float) -> Steering:
-        ensemble = self.forecaster.ensemble
-        return Steering.neutral(ensemble.middle, ensemble.extent, self.forecaster.time, coverage)
-
     def steering(self, setting: Setting) -> Steering:
-        """What the updates, and with coverage=1.0 the training data, ask of this kind of prediction.
+        """The steering that this kind of prediction learns from the updates.
 
-        The same code makes the user's band, so enclosure is checked on the very numbers that a user gets.
+        With coverage=1.0 it also learns from the training data. The same code makes the user's band, so
+        enclosure is checked on the very numbers that a user gets.
         """
         if setting not in self._steerings:
             warmup, horizon, coverage = setting
-            data = self.data
-            steering = self.neutral_steering(coverage)
+            ensemble = self.forecaster.ensemble
+            steering = Steering.neutral(ensemble.middle, ensemble.extent, self.forecaster.time, coverage)
             if coverage == 1:
-                steering = steering.after(
-                    *self._judged(Query(data.U, data.Y, data.spans, warmup, horizon), 1.0)
-                )
-            for update in self.updates if coverage == 1 else self.updates[_first_recent(self.updates) :]:
+                training = Query(self.data.U, self.data.Y, self.data.spans, warmup, horizon)
+                steering = steering.after(*self._judged(training, 1.0))
+                updates = self.updates
+            else:
+                updates = self.updates[_first_recent(self.updates) :]
+            for update in updates:
                 steering = steering.after(*self.judge_update(update, setting))
-            if len(self._steerings) >= MOST_REMEMBERED:
+            if len(self._steerings) >= MOST_CACHED:
                 self._steerings.clear()
             self._steerings[setting] = steering
         return self._steerings[setting]
 
     def judge_update(self, update: Update, setting: Setting) -> tuple[Edges, Floats]:
-        """A short update is run from a shorter warm-up, so that most of it is judged."""
+        """The calibrated band of an update's predicted rows, and their measurements.
+
+        An update that is too short for the horizon is run free. A free run's warm-up is cut to a fifth of the
+        update, so that most rows are judged. To enclose, the setting changes only if it would leave no row.
+        """
         warmup, horizon, coverage = setting
         rows = len(update.U)
-        if horizon is not None and horizon > (rows // 2 if coverage < 1 else rows - 1):
+        longest_horizon = rows // 2 if coverage < 1 else rows - 1
+        if horizon is not None and horizon > longest_horizon:
             warmup, horizon = self.forecaster.warmup, None
         if horizon is None and (coverage < 1 or warmup >= rows):
             warmup = max(min(warmup, self.forecaster.warmup, rows // 5), 1)
         setting = Setting(warmup, horizon, coverage)
         if setting not in update.seen:
-            if len(update.seen) >= MOST_REMEMBERED:
+            if len(update.seen) >= MOST_CACHED:
                 update.seen.clear()
-            update.seen[setting] = self._judged(
-                Query(update.U, update.Y, [slice(0, rows)], warmup, horizon), coverage
-            )
+            query = Query(update.U, update.Y, [slice(0, rows)], warmup, horizon)
+            update.seen[setting] = self._judged(query, coverage)
         return update.seen[setting]
 
     def updated(self, new: Experiments, keep_all: bool) -> "BandModel":
@@ -285,25 +300,36 @@ class BandModel:
         old = self.data
         fresh = self.updates[self.absorbed :]
         ensemble = self.forecaster.ensemble
-        U, Y = (np.vstack([getattr(part, name) for part in (old, *fresh)]) for name in "UY")
+        U = np.vstack([old.U, *(update.U for update in fresh)])
+        Y = np.vstack([old.Y, *(update.Y for update in fresh)])
         edges = np.r_[old.edges, len(old) + np.cumsum([len(update.U) for update in fresh])]
         data = Experiments(U, Y, edges, old.dt)
-        # No member has seen the new rows, so they form a block in which the centre stands for itself.
+        # No member has seen the new rows, so the centre's own errors on them are held out.
         blocks = np.r_[ensemble.blocks, np.full(len(data) - len(old), LATER_BLOCK)]
         forecaster = replace(self.forecaster, ensemble=replace(ensemble, blocks=blocks))
         paper = self.paper
         if paper is not None:
             paper = fit_paper_band(forecaster, data, paper.budget.fitted, seed)[0]
-        updates = tuple(Update(update.U, update.Y) for update in self.updates)
         model = self._of(HeldOut.of(forecaster, data, self.corrections), paper)
-        return replace(model, limits=self.limits, updates=updates, absorbed=len(updates))
+        return replace(model, limits=self.limits, updates=_uncached(self.updates), absorbed=len(self.updates))
 
 
-def _variance(values: Floats, centred: bool = True) -> Floats:
-    known = np.ma.masked_invalid(values)
-    return np.asarray(np.ma.filled(known.var(axis=0) if centred else (known**2).mean(axis=0), 0.0))
+def _variance(values: Floats) -> Floats:
+    """Of the finite values in each column; 0 if there are none."""
+    return np.asarray(np.ma.filled(np.ma.masked_invalid(values).var(axis=0), 0.0))
+
+
+def _mean_square(values: Floats) -> Floats:
+    """Of the finite values in each column; 0 if there are none."""
+    return np.asarray(np.ma.filled((np.ma.masked_invalid(values) ** 2).mean(axis=0), 0.0))
+
+
+def _uncached(updates: tuple[Update, ...]) -> tuple[Update, ...]:
+    """Copies for another model, in which the cached bands would be wrong."""
+    return tuple(Update(update.U, update.Y) for update in updates)
 
 
 def _first_recent(updates: tuple[Update, ...]) -> int:
+    """The index of the oldest update that has fewer than `RECENT_ROWS` after it."""
     rows_after = np.cumsum([len(update.U) for update in updates[:0:-1]])
     return int(np.count_nonzero(rows_after >= RECENT_ROWS))

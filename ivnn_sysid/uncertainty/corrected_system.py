@@ -21,9 +21,8 @@ def predicting_ensemble(forecaster: Forecaster) -> Ensemble:
     ensemble, network = forecaster.ensemble, forecaster.correction
     if network is None:
         return ensemble
-    return ensemble.mapped(
-        lambda system: CorrectedSystem(system, forecaster.window, network, ensemble.middle)
-    )
+    window = forecaster.window
+    return ensemble.mapped(lambda system: CorrectedSystem(system, window, network, ensemble.middle))
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ class CorrectedSystem:
         return y + corrections[0, 0], np.concatenate([own, history[0]])
 
     def start(self, U: Floats, Y: Floats) -> tuple[Floats, Floats]:
-        """The model starts from the outputs that the correction turns into `Y`, found by iteration."""
+        """The model starts from the outputs y with y + correction(y) = `Y`, by fixed-point iteration."""
         measured = uncorrected = fill_gaps(Y, self.usual)
         for _ in range(START_ITERATIONS):
             first_row = np.hstack([U[:, 0], uncorrected[:, 0]])
@@ -78,7 +77,7 @@ class CorrectedSystem:
         return outputs + corrections, np.hstack([own, history])
 
     def _corrections(self, history: Floats, U: Floats, outputs: Floats) -> tuple[Floats, Floats]:
-        """For each row of each run; and the history after them."""
+        """The network's output for each row of each run, and the history after those rows."""
         runs, length, _ = U.shape
         rows, signals = self.window.cells
         earlier = history.reshape(runs, self.window.lags, -1)

@@ -11,6 +11,7 @@ from scipy import optimize, special
 
 from ..data.arrays import Floats
 from ..data.query import Query
+from ..numerics.kalman import Belief, StateSpace
 from .error_process import ErrorProcess
 from .forecaster import Forecaster
 
@@ -18,20 +19,20 @@ FOLLOWED_ROWS = 2000  # later rows are taken to be like the last of these
 
 
 def score_for(chance: float, starts: int, correlations: Floats, counts: Floats | float = 1.0) -> float:
-    """The limit, on both sides, at which so many `starts` and steps leave it with this total `chance`.
+    """The limit h, on both sides, that standard normal scores pass with this total `chance`:
 
-    There are `counts` steps for each of the `correlations`.
+        chance = 2 · starts · Φ(−h) + 4 Σ counts · T(h, √((1 − ρ) / (1 + ρ)))
+
+    There are `counts` steps with each of the `correlations` ρ between their ends. T is Owen's function.
     """
     roughness = np.sqrt((1 - correlations) / (1 + correlations))
 
     def excess(score: float) -> float:
-        return float(
-            2 * starts * special.ndtr(-score)
-            + 4 * np.sum(counts * special.owens_t(score, roughness))
-            - chance
-        )
+        at_start = 2 * starts * special.ndtr(-score)
+        by_crossing = 4 * np.sum(counts * special.owens_t(score, roughness))
+        return float(at_start + by_crossing - chance)
 
-    return float(optimize.brentq(excess, 0, 38)) if excess(0) > 0 else 0.0
+    return float(optimize.brentq(excess, 0, 38)) if excess(0) > 0 else 0.0  # Φ(−38) is nearly the least float
 
 
 def whole_run_score(forecaster: Forecaster, query: Query, coverage: float) -> float:
@@ -43,19 +44,28 @@ def whole_run_score(forecaster: Forecaster, query: Query, coverage: float) -> fl
     if query.horizon is None:
         given = min(query.warmup, forecaster.warmup)
         correlations[:] = [_correlations(process, given, followed) for process in forecaster.processes]
-    return score_for(1 - coverage, len(correlations), correlations, counts)
+    return score_for(1 - coverage, starts=len(correlations), correlations=correlations, counts=counts)
 
 
 def _correlations(process: ErrorProcess, given: int, rows: int) -> Floats:
-    """Between each row of a free run and the next, after so many `given` measurements."""
+    """Between the errors e of each row of a free run and the next, after so many `given` measurements.
+
+    ρ[t] = (var e[t] + var e[t+1] − var(e[t+1] − e[t])) / (2 sd e[t] · sd e[t+1])
+    """
     model = process.model
     ages = np.arange(given + rows + 1)
-    Y = np.zeros((len(ages), 1))
+    measured = ages < given
+    Y = np.zeros((len(ages), 1))  # the variances do not depend on the values
     belief = model.prior(1)
-    model.filter(belief, Y[:given], ages[:given] >= 0, ages[:given])
-    later = Y[given:], ages[given:] < 0, ages[given:]
-    steps = replace(model, C=model.C @ model.A - model.C, R=2 * model.R + float(model.C @ model.Q @ model.C))
-    changes = steps.filter(replace(belief, covariance=belief.covariance.copy()), *later)[1][:-1]
-    variances = model.filter(belief, *later)[1]
-    now, then = variances[:-1], variances[1:]
-    return np.asarray(np.clip((now + then - changes) / (2 * np.sqrt(now) * np.sqrt(then)), 0, 1))
+    model.filter(belief, Y[:given], measured[:given], ages[:given])
+
+    def variances_in_run(seen_as: StateSpace) -> Floats:
+        start = Belief(belief.means.copy(), belief.covariance.copy())
+        return seen_as.filter(start, Y[given:], measured[given:], ages[given:])[1]
+
+    # e[t+1] − e[t] = (C A − C) x[t] + C w[t] + v[t+1] − v[t]
+    change_noise = 2 * model.R + float(model.C @ model.Q @ model.C)
+    changes = variances_in_run(replace(model, C=model.C @ model.A - model.C, R=change_noise))[:-1]
+    variances = variances_in_run(model)
+    now, after = variances[:-1], variances[1:]
+    return np.asarray(np.clip((now + after - changes) / (2 * np.sqrt(now) * np.sqrt(after)), 0, 1))

@@ -1,12 +1,14 @@
 """The error process: what a run's error does in time, as a small linear state space.
 
-    error = mean + white noise + autoregression + slow first-order parts + the plant's own modes + doubt
+    error = mean + white noise + the plant's own modes + autoregression + slow first-order lags + offset
 
-The modes carry the error of the start, and disturbances that enter as the inputs do. The doubt is what a
-record cannot show: its fit absorbs the mean of each disturbance, which a later run does not share.
+The modes carry the error of the start, and disturbances that enter as the inputs do. A fit absorbs the mean
+of the error and of those disturbances, which a later run does not share. Two offsets stand for those means.
 """
 
+import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,18 +19,20 @@ from ..numerics.least_squares import Linearised, levenberg_marquardt
 from .transient import Transient
 
 LOW_ORDER, HIGHEST_ORDER = 2, 12  # of the autoregression
-CERTAIN = 1 - 1e-6  # the largest partial correlation
-SPACING = 4.0  # between the time constants of the slow parts
-ROUGHNESS = 2.0  # the prior's standard deviation between the log variances of neighbouring slow parts
-VAGUE = 6.0  # the same, for each log variance on its own
-MOST_PERSISTENCE = 4e3  # a random walk, as far as any run can tell
+LARGEST_PARTIAL = 1 - 1e-6  # partial correlation
+SPACING = 4.0  # the ratio between the time constants of the slow lags
+LOG_DEVIATION = 6.0  # the prior's standard deviation of each log variance
+LOG_STEP_DEVIATION = 2.0  # the same, of the difference between the log variances of neighbouring lags
 PARTIAL_PRECISION = 0.5  # of the prior on each unbounded partial correlation
-MOST_HIDDEN = 4  # times the errors' variance: more than that, a fit does not absorb of a slow disturbance
+MOST_PERSISTENCE = 4e3  # a random walk, as far as any run can tell
+MOST_DRIFT = 4  # times the errors' variance: the most that a fit can have absorbed of a slow disturbance
 MOST_ROWS = 1500
 COARSE_STEPS, COARSE_PHASES = 32, 8  # of the coarse view: its steps in the record, and its repeats
 ITERATIONS = 20
-NUDGE = 1e-4
-# The last three states: the slowest part, and the doubts of the output's mean and of the disturbances'.
+DIFFERENCE_STEP = 1e-4  # in a parameter, for the derivatives
+# The first parameters: the log variances of the white noise, the autoregression, the disturbances, the lags.
+WHITE, AUTOREGRESSION, DISTURBANCES, FIRST_LAG = range(4)
+# The last three states: the slowest lag, and the offsets of the output and of the disturbances.
 SLOWEST, OUTPUT_MEAN, DISTURBANCE_MEAN = -3, -2, -1
 
 
@@ -42,13 +46,16 @@ class ErrorProcess:
     @classmethod
     def white(cls, variance: float = 1.0) -> "ErrorProcess":
         none = np.zeros((0, 0))
-        return cls(0.0, StateSpace(none, np.zeros(0), none, variance, none, none, np.zeros(0)))
+        empty = np.zeros(0)
+        model = StateSpace(A=none, C=empty, Q=none, R=variance, initial=none, Q_early=none, early=empty)
+        return cls(0.0, model)
 
 
 @dataclass(frozen=True)
 class Series:
-    """Held-out errors, NaN where missing. Row t is judged by column `column[t]`, whose past is its own.
+    """One output's `errors` (rows, folds), NaN where missing.
 
+    Row t counts in the fold `column[t]`, which has not seen it, and is predicted from that fold's own past.
     `ages` is 0 where an experiment begins. The rows are `stride` samples apart.
     """
 
@@ -58,101 +65,149 @@ class Series:
     stride: int = 1
 
     @property
-    def own(self) -> Floats:
+    def held_out(self) -> Floats:
+        """Each row's error in its own fold."""
         return self.errors[np.arange(len(self.column)), self.column]
 
     def views(self, most: int, far_ahead: bool) -> list["Series"]:
         """The series whose likelihoods are multiplied (a composite likelihood), the one at full rate first.
 
-        A long record counts as a few stretches, for the fast parts, and as every k-th row, for the slow ones.
-        With `far_ahead`, a coarse view asks the process to predict far ahead as well.
+        A long record is cut to about `most` rows twice: to five stretches, for the fast parts, and to every
+        k-th row, for the slow ones. With `far_ahead`, a coarse view also judges predictions far ahead.
         """
-        known, stride = ~np.isnan(self.own), -(-len(self.ages) // most)
+        length = len(self.ages)
+        stride = math.ceil(length / most)
         views = [self]
         if stride > 2:
-            rows = np.flatnonzero(in_stretches(np.ones(len(known), bool), len(known) // stride, 5))
-            cuts = np.where(np.diff(rows, prepend=-2) > 1, 0, self.ages[rows])
-            views = [Series(self.errors[rows], self.column[rows], cuts), self._every(stride, 1)]
-        coarse = len(self.ages) // COARSE_STEPS
-        return (
-            [*views, self._every(coarse, COARSE_PHASES)]
-            if far_ahead and 2 < coarse <= self.ages.max()
-            else views
-        )
+            views = [self._stretches(length // stride), self._decimated(stride, phases=1)]
+        coarse = length // COARSE_STEPS
+        if far_ahead and 2 < coarse <= self.ages.max():
+            views.append(self._decimated(coarse, COARSE_PHASES))
+        return views
 
-    def _every(self, stride: int, phases: int) -> "Series":
+    def _stretches(self, total: int) -> "Series":
+        """Five evenly spaced stretches with `total` rows in all. Each begins an experiment."""
+        rows = np.flatnonzero(in_stretches(np.ones(len(self.ages), bool), total, stretches=5))
+        begins = np.diff(rows, prepend=-2) > 1
+        return Series(self.errors[rows], self.column[rows], np.where(begins, 0, self.ages[rows]))
+
+    def _decimated(self, stride: int, phases: int) -> "Series":
         """Every `stride`-th row, in several `phases`, one of which has the most measurements."""
-        best = np.bincount(self.ages[~np.isnan(self.own)] % stride).argmax()
+        best = np.bincount(self.ages[~np.isnan(self.held_out)] % stride).argmax()
         firsts = (best + np.arange(phases) * stride // phases) % stride
         rows = np.concatenate([np.flatnonzero(self.ages % stride == first) for first in firsts])
         return Series(self.errors[rows], self.column[rows], self.ages[rows] // stride, stride)
 
     def innovations(self, model: StateSpace) -> tuple[Floats, Floats]:
-        """The one-step errors of the measured rows, and their variances."""
+        """The Kalman filter's innovations on the measured rows, and their variances."""
         if self.stride > 1:
             model = model.strided(self.stride)
-        own = self.own
+        held_out = self.held_out
+        known = ~np.isnan(held_out)
         prior = model.prior(self.errors.shape[1])
-        known = ~np.isnan(own)
         predicted, variances = model.filter(prior, self.errors, known, self.ages, restart=True)
-        return (own - predicted[np.arange(len(own)), self.column])[known], variances[known]
+        innovations = held_out - predicted[np.arange(len(held_out)), self.column]
+        return innovations[known], variances[known]
+
+
+class _Part(NamedTuple):
+    """One diagonal block of the state space."""
+
+    A: Floats
+    C: Floats
+    Q: Floats
+    initial: Floats
 
 
 @dataclass(frozen=True)
 class Parametrisation:
-    """Maps parameters to a state space. They are the log variances of the white noise, the autoregression,
-    the disturbances and the slow parts, and then the autoregression's partial correlations, unbounded."""
+    """Maps parameters to a state space, for a record of so many `rows`.
+
+    They are the log variances of the white noise, the autoregression, the disturbances and the slow lags,
+    and then the atanh of the autoregression's partial correlations. `floor` is added to the noise's variance.
+    """
 
     transient: Transient
     time_constants: Floats
     rows: int
     floor: float
     settles: bool
-    persistence: float = 1.0  # how many times longer than the record can show the slowest part lasts
-    drift: float = 0.0  # the least variance of the slow parts in a later run
+    persistence: float  # the factor on the slowest time constant, for a plant that is slower than the record
+    drift: float  # the least variance of the slow lags in a later run
+
+    @property
+    def n_variances(self) -> int:
+        return FIRST_LAG + len(self.time_constants)
 
     def model(self, parameters: Floats, mean_variance: float | None = None) -> StateSpace:
-        modes = self.transient
-        count = 3 + len(self.time_constants)
-        (white, fast, disturbances), slow = np.split(np.exp(parameters[:count]), [3])
-        lattice, shock = _autoregression(CERTAIN * np.tanh(parameters[count:]))
+        """The process of a later run; or for the fit, that of the record with this `mean_variance`."""
+        variances = np.exp(parameters[: self.n_variances])
+        white = variances[WHITE]
+        disturbances = variances[DISTURBANCES]
+        slow = variances[FIRST_LAG:].copy()
+        offset_pole = 1.0
         if mean_variance is None:
             slow[-1] += max(self.drift - slow.sum(), 0)
-        shown, slow[-1] = slow.copy(), slow[-1] * self.persistence  # it wanders as fast, and further
-        poles = np.exp(-1 / np.r_[self.time_constants[:-1], self.time_constants[-1] * self.persistence])
-        lasting = np.exp(-1 / self.rows) if self.settles and mean_variance is None else 1.0
-        if mean_variance is None:  # that of the record's mean
-            mean_variance = (
-                float(shown @ np.minimum(2 * self.time_constants / self.rows, 1)) + white / self.rows
-            )
-        entering = disturbances * modes.drive @ modes.drive.T
-        doubts = np.diag([mean_variance, 1 / self.rows])  # of the output's mean, and of the disturbances'
-        parts = [
-            (modes.A, modes.C, entering, modes.initial),
-            (lattice, np.eye(len(lattice))[0], fast * shock, fast * np.eye(len(lattice))),
-            (np.diag(poles), np.ones(len(poles)), np.diag(slow * (1 - poles**2)), np.diag(slow)),
-            (lasting * np.eye(2), np.eye(2)[0], (1 - lasting**2) * doubts, doubts),
-        ]
-        C = np.concatenate([part[1] for part in parts])
-        A, Q, initial, early = np.zeros((4, len(C), len(C)))
-        first = 0
-        for transition, output, noise, start in parts:
-            at = slice(first, first + len(output))
-            first = at.stop
-            A[at, at], Q[at, at], initial[at, at] = transition, noise, start
-        if self.persistence > 1:  # a fit also absorbs the trend of a walk
+            mean_variance = self._variance_of_mean(white, slow)
+            if self.settles:
+                offset_pole = np.exp(-1 / self.rows)
+
+        modes = self.transient
+        fast = variances[AUTOREGRESSION]
+        lattice, shock = _autoregression(LARGEST_PARTIAL * np.tanh(parameters[self.n_variances :]))
+        identity = np.eye(len(lattice))
+        A, C, Q, initial = _in_parallel(
+            _Part(modes.A, modes.C, Q=disturbances * modes.drive @ modes.drive.T, initial=modes.initial),
+            _Part(lattice, identity[0], Q=fast * shock, initial=fast * identity),
+            self._slow_lags(slow),
+            self._offsets(mean_variance, offset_pole),
+        )
+
+        if self.persistence > 1:  # A fit also absorbs the trend of a random walk, so the offset drives it.
             A[SLOWEST, DISTURBANCE_MEAN] = np.sqrt(Q[SLOWEST, SLOWEST])
+        Q_early = np.zeros(A.shape)
         if n := len(modes.C):
             strongest = np.argmax(np.sum(modes.drive**2, axis=0))
             A[:n, DISTURBANCE_MEAN] = np.sqrt(disturbances) * modes.drive[:, strongest]
-            early[:n, :n] = modes.scatter
-        return StateSpace(A, C, Q, white + self.floor, initial, early, modes.unknown)
+            Q_early[:n, :n] = modes.scatter
+        return StateSpace(A, C, Q, white + self.floor, initial, Q_early, modes.unknown)
+
+    def _variance_of_mean(self, white: float, slow: Floats) -> float:
+        """Over n rows: σ² / n for the white noise, and σ² min(2τ / n, 1) for a lag of time constant τ."""
+        return float(slow @ np.minimum(2 * self.time_constants / self.rows, 1)) + white / self.rows
+
+    def _slow_lags(self, slow: Floats) -> _Part:
+        """The last one's time constant and variance both grow by `persistence`, which keeps its step size."""
+        factors = np.r_[np.ones(len(slow) - 1), self.persistence]
+        variances = slow * factors
+        poles = np.exp(-1 / (self.time_constants * factors))
+        Q = np.diag(variances * (1 - poles**2))
+        return _Part(np.diag(poles), np.ones(len(poles)), Q, initial=np.diag(variances))
+
+    def _offsets(self, mean_variance: float, pole: float) -> _Part:
+        """The mean of the output's error, and that of disturbances with a variance of 1."""
+        variances = np.diag([mean_variance, 1 / self.rows])
+        return _Part(pole * np.eye(2), np.array([1.0, 0.0]), Q=(1 - pole**2) * variances, initial=variances)
+
+
+def _in_parallel(*parts: _Part) -> _Part:
+    """Independent parts, whose outputs add up."""
+    C = np.concatenate([part.C for part in parts])
+    A, Q, initial = np.zeros((3, len(C), len(C)))
+    first = 0
+    for part in parts:
+        at = slice(first, first + len(part.C))
+        A[at, at] = part.A
+        Q[at, at] = part.Q
+        initial[at, at] = part.initial
+        first = at.stop
+    return _Part(A, C, Q, initial)
 
 
 def _autoregression(partial: Floats) -> tuple[Floats, Floats]:
     """The transition matrix and the shock's covariance of an autoregression with a variance of 1.
 
-    It is a normalised lattice: each `partial` correlation turns a pair of prediction errors, so the states
+    It is a normalised lattice: each `partial` correlation rotates a pair of prediction errors, so the states
     are uncorrelated with unit variance, and the first is the output. A companion matrix would lose all its
     digits where the poles crowd together, as they do for smooth errors.
     """
@@ -171,125 +226,157 @@ def _autoregression(partial: Floats) -> tuple[Floats, Floats]:
 
 
 def _burg(series: Series) -> tuple[Floats, float]:
-    """The partial correlations of the best pure autoregression by the BIC, and its log one-step variance."""
-    joins = (series.ages == 0) | (np.diff(series.column, prepend=-1) != 0)
-    forward = backward = series.own
+    """The partial correlations of a pure autoregression, by Burg's method, and its score.
+
+    The order has the least score = log(innovation variance) + order · log(n) / n, which is the BIC over n.
+    """
+    no_past = (series.ages == 0) | (np.diff(series.column, prepend=-1) != 0)
+    forward = backward = series.held_out
     count = np.count_nonzero(~np.isnan(forward))
-    partial = []
-    left = np.nanmean(forward**2)
-    scores = []
+    variance = np.nanmean(forward**2)
+    partials, scores = [], []
     for order in range(1, HIGHEST_ORDER + 1):
-        earlier = np.where(joins, np.nan, np.roll(backward, 1))
+        earlier = np.where(no_past, np.nan, np.roll(backward, 1))
         both = ~np.isnan(forward + earlier)
         power = np.sum(forward[both] ** 2 + earlier[both] ** 2)
         if both.sum() < max(10 * order, count / 4) or not power > 0:
             break
-        partial.append(k := np.clip(2 * forward[both] @ earlier[both] / power, -(CERTAIN**2), CERTAIN**2))
-        forward, backward, left = forward - k * earlier, earlier - k * forward, left * (1 - k * k)
-        scores.append(np.log(left) + order * np.log(count) / count)
-    return (
-        (np.array(partial[: 1 + np.argmin(scores)]), float(min(scores))) if scores else (np.zeros(0), np.inf)
-    )
+        k = np.clip(2 * forward[both] @ earlier[both] / power, -(LARGEST_PARTIAL**2), LARGEST_PARTIAL**2)
+        forward, backward = forward - k * earlier, earlier - k * forward
+        variance = variance * (1 - k * k)
+        partials.append(k)
+        scores.append(np.log(variance) + order * np.log(count) / count)
+    if not scores:
+        return np.zeros(0), np.inf
+    return np.array(partials[: 1 + np.argmin(scores)]), float(min(scores))
 
 
 def fit_error_process(
     series: Series, transient: Transient, extent: float, time: float, most_rows: int = MOST_ROWS,
     biased: bool = False, drift: float = 0.0,
 ) -> ErrorProcess:  # fmt: skip
-    """The most probable process. If a pure autoregression predicts better, a second search starts there.
+    """The most probable process, by the prediction-error method with a weak prior.
 
-    `time` is the plant's response time, and infinite if it does not settle. The errors of a `biased` model
-    are no random process. A fit one step ahead would take their slow swings for a drift.
-    `drift` is the variance of slow disturbances, where that is known from elsewhere.
+    `extent` is the output's range. `time` is the plant's response time, and infinite if it does not settle.
+    `drift` is the variance of slow disturbances, where that is known from elsewhere. A `biased` model's
+    errors are also predicted far ahead, since a fit one step ahead would take their slow swings for a drift.
     """
-    own = series.own[~np.isnan(series.own)]
-    mean = float(own.mean())
-    rows = len(series.ages)
+    errors = series.held_out[~np.isnan(series.held_out)]
+    mean = float(errors.mean())
     # Below this, rounding in the covariance of the start would swamp the noise.
     floor = (1e-9 * extent) ** 2 + 1e-13 * float(transient.C @ transient.initial @ transient.C)
-    variance = float(own.var()) + floor
-    slowest = max(series.ages.max() + 1, 2 * SPACING)  # no experiment shows that an offset lasts longer
-    time_constants = np.geomspace(SPACING, slowest, max(round(np.log(slowest) / np.log(SPACING)), 2))
-    persistence = float(np.clip(time / slowest, 1, MOST_PERSISTENCE))
-    if persistence > 1:  # parts in between would fit the record as well, and stop growing too soon
-        time_constants = time_constants[[0, -1]]
+    variance = float(errors.var()) + floor
+    settles = bool(np.isfinite(time))
+    time_constants, persistence = _slow_time_constants(series.ages.max() + 1, time)
     parametrisation = Parametrisation(
-        transient,
-        time_constants,
-        rows,
-        floor,
-        bool(np.isfinite(time)),
-        persistence,
-        min(drift, MOST_HIDDEN * variance),
+        transient=transient,
+        time_constants=time_constants,
+        rows=len(series.ages),
+        floor=floor,
+        settles=settles,
+        persistence=persistence,
+        drift=min(drift, MOST_DRIFT * variance),
     )
-    views = replace(series, errors=series.errors - mean).views(most_rows, biased and parametrisation.settles)
-    even = np.full(3 + len(time_constants), np.log(variance / 8))
-    parameters, cost, left = _most_probable(
-        parametrisation, views, variance, np.r_[even, np.eye(LOW_ORDER)[0] / 2]
-    )
-    partial, pure = _burg(views[0])
-    if pure < left - 0.02:
-        start = np.r_[
-            pure - 3,
-            np.log(variance),
-            np.minimum(parameters[2 : len(even)], pure),
-            np.arctanh(partial / CERTAIN),
-        ]
-        rival, rival_cost, _ = _most_probable(parametrisation, views, variance, start)
-        parameters = rival if rival_cost < cost else parameters
-    model = parametrisation.model(parameters)
-    if not parametrisation.settles:  # A random walk has no mean to come back to.
+    centred = replace(series, errors=series.errors - mean)
+    views = centred.views(most_rows, far_ahead=biased and settles)
+    model = parametrisation.model(_best_parameters(parametrisation, views, variance))
+    if not settles:  # A random walk has no mean to come back to.
         return ErrorProcess(0.0, model)
-    # The mean counts as far as it stands out from its own doubt.
-    doubt = model.initial[OUTPUT_MEAN, OUTPUT_MEAN]
-    return ErrorProcess(mean * max(1 - 4 * doubt / (mean**2 + 1e-300), 0.0), model)
+    # The mean is shrunk, and is zero within two of its standard errors.
+    mean_variance = model.initial[OUTPUT_MEAN, OUTPUT_MEAN]
+    return ErrorProcess(mean * max(1 - 4 * mean_variance / (mean**2 + 1e-300), 0.0), model)
+
+
+def _slow_time_constants(longest: int, time: float) -> tuple[Floats, float]:
+    """Those of the slow lags, up to the `longest` experiment; and how many times slower the plant is."""
+    slowest = max(longest, 2 * SPACING)
+    count = max(round(np.log(slowest) / np.log(SPACING)), 2)
+    time_constants = np.geomspace(SPACING, slowest, count)
+    persistence = float(np.clip(time / slowest, 1, MOST_PERSISTENCE))
+    if persistence > 1:  # Lags in between would fit the record as well, and stop growing too soon.
+        time_constants = time_constants[[0, -1]]
+    return time_constants, persistence
+
+
+class _Fit(NamedTuple):
+    parameters: Floats
+    cost: float
+    log_innovation_variance: float  # one step ahead
+
+
+def _best_parameters(parametrisation: Parametrisation, views: list[Series], variance: float) -> Floats:
+    """Search from equal variances, and also from Burg's autoregression if that predicts 2% better."""
+    n_variances = parametrisation.n_variances
+    start = np.zeros(n_variances + LOW_ORDER)
+    start[:n_variances] = np.log(variance / 8)
+    start[n_variances] = 0.5  # the first partial correlation
+    first = _most_probable(parametrisation, views, variance, start)
+
+    partials, burg_score = _burg(views[0])
+    if not burg_score < first.log_innovation_variance - 0.02:
+        return first.parameters
+    # The autoregression starts with all of the variance, and the other parts below its innovations.
+    log_variances = np.minimum(first.parameters[:n_variances], burg_score)
+    log_variances[WHITE] = burg_score - 3
+    log_variances[AUTOREGRESSION] = np.log(variance)
+    start = np.r_[log_variances, np.arctanh(partials / LARGEST_PARTIAL)]
+    second = _most_probable(parametrisation, views, variance, start)
+    return second.parameters if second.cost < first.cost else first.parameters
+
+
+def _prior(n_parameters: int, n_variances: int, variance: float) -> tuple[Floats, Floats]:
+    """The mean and the precision of a weak normal prior, in which neighbouring lags have like variances."""
+    is_variance = np.arange(n_parameters) < n_variances
+    mean = np.where(is_variance, np.log(variance / 8), 0.0)
+    steps = np.diff(np.eye(n_parameters)[FIRST_LAG:n_variances], axis=0) / LOG_STEP_DEVIATION
+    precision = np.diag(np.where(is_variance, LOG_DEVIATION**-2, PARTIAL_PRECISION)) + steps.T @ steps
+    return mean, precision
 
 
 def _most_probable(
     parametrisation: Parametrisation, views: list[Series], variance: float, start: Floats
-) -> tuple[Floats, float, float]:
-    """By Fisher scoring on the filter's likelihood. Also returns the cost and the log one-step variance."""
-    count = 3 + len(parametrisation.time_constants)
-    unit = np.eye(len(start))
-    center = np.where(np.arange(len(start)) < count, np.log(variance / 8), 0.0)
-    steps = np.diff(unit[3:count], axis=0) / ROUGHNESS
-    precision = (
-        np.diag(np.where(np.arange(len(start)) < count, VAGUE**-2, PARTIAL_PRECISION)) + steps.T @ steps
-    )
+) -> _Fit:
+    """The parameters θ of least cost, by Fisher scoring with Levenberg–Marquardt damping:
+
+        cost = ½ Σ (log s[t] + e[t]² / s[t]) + ½ (θ − θ₀)' Λ (θ − θ₀)
+
+    e are the Kalman filter's innovations and s their variances. θ₀ and Λ are the prior's mean and precision.
+    """
+    identity = np.eye(len(start))
+    prior_mean, precision = _prior(len(start), parametrisation.n_variances, variance)
 
     def innovations(parameters: Floats) -> Floats:
-        return _innovations(parametrisation, views, variance, parameters)
+        """e and s, as two rows."""
+        # The mean is taken as unknown, so that having removed it does not hide the slowest lags.
+        model = parametrisation.model(parameters, mean_variance=10 * variance)
+        model = replace(model, early=np.zeros(0))
+        return np.hstack([view.innovations(model) for view in views])
 
     def cost_of(parameters: Floats, errors: Floats, variances: Floats) -> float:
-        away = parameters - center
+        away = parameters - prior_mean
         with np.errstate(over="ignore"):  # a trial step may go anywhere
             return float(np.sum(np.log(variances) + errors**2 / variances) + away @ precision @ away) / 2
 
     def linearise(parameters: Floats, iteration: int) -> Linearised[Floats]:
-        errors, variances = here = innovations(parameters)
-        nudged = np.array([innovations(parameters + nudge) for nudge in NUDGE * unit])
-        by_error, by_variance = ((nudged - here) / NUDGE).transpose(1, 0, 2) / variances
+        here = innovations(parameters)
+        errors, variances = here
+        moved = np.array([innovations(parameters + move) for move in DIFFERENCE_STEP * identity])
+        derivatives = (moved - here) / DIFFERENCE_STEP
+        by_error, by_variance = derivatives.transpose(1, 0, 2) / variances  # ∂e/∂θ and ∂s/∂θ, over s
         gradient = by_error @ errors + by_variance @ (1 - errors**2 / variances) / 2
-        gradient += precision @ (parameters - center)
+        gradient += precision @ (parameters - prior_mean)
         information = by_error * variances @ by_error.T + by_variance @ by_variance.T / 2 + precision
 
         def step(damping: float) -> tuple[Floats, float]:
-            change = np.linalg.solve(information + damping * unit, gradient)
-            trial = parameters - change / max(np.abs(change).max() / 4, 1)
+            change = np.linalg.solve(information + damping * identity, gradient)
+            trial = parameters - change / max(np.abs(change).max() / 4, 1)  # none moves by more than 4
             return trial, cost_of(trial, *innovations(trial))
 
-        return Linearised(cost_of(parameters, errors, variances), step, 0.5)
+        return Linearised(cost_of(parameters, errors, variances), step, negligible=0.5)
 
-    parameters = levenberg_marquardt(linearise, start, ITERATIONS, 1.0)
+    parameters = levenberg_marquardt(linearise, start, ITERATIONS, damping=1.0)
     errors, variances = innovations(parameters)
-    fast = slice(np.count_nonzero(~np.isnan(views[0].own)))
-    left = np.log(np.median(variances[fast]) * np.mean(errors[fast] ** 2 / variances[fast]) + 1e-300)
-    return parameters, cost_of(parameters, errors, variances), float(left)
-
-
-def _innovations(
-    parametrisation: Parametrisation, views: list[Series], variance: float, parameters: Floats
-) -> Floats:
-    # The mean is unknown here, so that taking it out does not hide the slowest parts.
-    model = replace(parametrisation.model(parameters, 10 * variance), early=np.zeros(0))
-    return np.hstack([view.innovations(model) for view in views])
+    full_rate = slice(np.count_nonzero(~np.isnan(views[0].held_out)))
+    # The median leaves out the large variances at each start.
+    usual = np.median(variances[full_rate]) * np.mean(errors[full_rate] ** 2 / variances[full_rate])
+    return _Fit(parameters, cost_of(parameters, errors, variances), float(np.log(usual + 1e-300)))

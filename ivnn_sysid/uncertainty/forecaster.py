@@ -21,12 +21,15 @@ from .error_process import ErrorProcess
 from .support import Support
 from .window import Window
 
-GROWTH_TIMES = 2
-SHORTEST_RUN = 4
-RESOLVED = 0.1  # of the error one step ahead
+GROWTH_TIMES = 2  # e-folds of an unstable model's growth, after which its run starts anew
+SHORTEST_RUN = 4  # rows between such starts
+RESOLUTION = 0.1  # of the error one step ahead
+GAP_COLUMN = -1  # of the support's effects
 
-# The centre that a free run shows. The "middle" of the band includes the error that the warm-up predicts.
-# The "model" is its own simulation, which a "corrected model" gets with any correction network.
+# The centre that a free run shows:
+#   "middle"            the band's middle, which includes the error that the warm-up predicts
+#   "model"             the model's own simulation
+#   "corrected model"   that simulation plus any correction network
 FreeRun = Literal["middle", "model", "corrected model"]
 
 
@@ -42,7 +45,7 @@ class NoSteadyStateError(ValueError):
 class State:
     """Where a run stands, before its next sample."""
 
-    systems: Floats  # (1, states of the ensemble)
+    systems: Floats  # (1, states): those of all the ensemble's systems
     history: Floats  # of the window
     extrapolation: Floats  # (outputs,): the error that inputs outside the data may have built up
     beliefs: list[Belief]  # one for each output, with a series for each system
@@ -64,16 +67,15 @@ class Simulation:
     center: Floats  # (time, outputs), without it
     windows: Floats
     outside: Flags  # (time,): whether the inputs lie outside the training data
-    gap_factor: Floats  # (time,): on the band's width, for inputs in a gap between the data
+    gap_factor: Floats  # (time,): multiplies the band's width, for inputs in a gap between the data
     extrapolation: Floats  # (time, outputs): the error to allow for inputs beyond them
 
     def __getitem__(self, rows: slice) -> "Simulation":
         return Simulation(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def followed_by(self, later: "Simulation") -> "Simulation":
-        return Simulation(
-            *(np.concatenate([getattr(s, f.name) for s in (self, later)]) for f in fields(self))
-        )
+        names = [field.name for field in fields(self)]
+        return Simulation(*(np.concatenate([getattr(self, name), getattr(later, name)]) for name in names))
 
 
 @dataclass(slots=True)
@@ -109,8 +111,10 @@ class Forecaster:
     """An ensemble with an error process for each output.
 
     `warmup` is the most samples from which a start is estimated, and `time` the response time. `correction`
-    maps the window to an addition to every system. The columns of `support` are the errors of extrapolation
-    in each output at once, the same in the long run, and the band's relative growth in a gap.
+    maps the window to an addition to every system.
+
+    The effects in `support` have three groups of columns: each output's immediate error of extrapolation,
+    each output's error in the long run, and one column for the band's relative growth in a gap.
     """
 
     ensemble: Ensemble
@@ -129,15 +133,18 @@ class Forecaster:
 
     @property
     def longest_run(self) -> float:
-        """The rows after which a measured run starts anew. An unstable one would outgrow its correction."""
+        """The rows after which a run starts anew from the measurements.
+
+        It is finite only for an unstable ensemble, whose run would outgrow the filter's correction.
+        """
         if not self.stability.unstable:
             return np.inf
         return max(np.ceil(GROWTH_TIMES / self.stability.growth), SHORTEST_RUN)
 
     @cached_property
     def resolution(self) -> Floats:
-        """For each output, a difference between members that its errors would hide."""
-        return RESOLVED * np.sqrt(self.variances(self.warmup, 1))
+        """For each output, a difference between members that is negligible beside its one-step error."""
+        return RESOLUTION * np.sqrt(self.variances(self.warmup, 1))
 
     def spread(self, outputs: Floats, middle: Floats) -> Floats:
         return self.ensemble.spread(outputs, middle, self.resolution)
@@ -149,37 +156,44 @@ class Forecaster:
         return Conditions(run.windows, middle, spread, forecast.variance, run.gap_factor, run.extrapolation)
 
     def begin(self, U: Floats, Y: Floats, free: bool) -> State:
-        """The state after a warm-up that has a measurement."""
-        start = self.ensemble.start if free and self.free_run != "middle" else self.ensemble.start_early
+        """The state after a warm-up that has a measurement. `free` says that a free run follows."""
+        shows_own_simulation = free and self.free_run != "middle"
+        start = self.ensemble.start if shows_own_simulation else self.ensemble.start_early
         (outputs,), systems = start(np.ascontiguousarray(U[None]), np.ascontiguousarray(Y[None]))
         filled = fill_gaps(Y, self.ensemble.middle)
         state = self._state_at(systems, U[0], filled[0], free)
-        simulation = self._observe(state, U, outputs, filled)
-        # A start that copies outputs has an error of its own, from the first row that it copies.
-        copied = np.argmax(~np.isnan(self.ensemble.center(outputs)), axis=0)
-        for output, first in enumerate(copied):
-            self._filter(state, output, simulation.outputs[first:], Y[first:], 1, first)
+        simulation = self._simulation(state, U, outputs, filled)
+        # A start that copies the measurements gives NaN for the rows before those. The filter skips them.
+        first_rows = np.argmax(~np.isnan(self.ensemble.center(outputs)), axis=0)
+        for output, first in enumerate(first_rows):
+            self._filter(state, output, simulation.outputs[first:], Y[first:], lead=1, age=first)
         state.age = len(Y)
         _count_leads(np.ascontiguousarray(Y), state.lead)
         return state
 
     def begin_at_rest(self, u: Floats) -> State:
-        """The state of a run with no measurement, at the input `u`."""
-        if self.stability.settles:
-            systems, found = come_to_rest(self.ensemble, u[None], self.time)
-            if found[0]:
-                outputs = self.ensemble.run(systems, u[None, None].copy())[0]
-                state = self._state_at(systems, u, self.ensemble.center(outputs)[0, 0], True)
-                state.extrapolation[:] = self.support.judge(u[None], u[None])[1][0, len(state.lead) : -1]
-                for belief, process in zip(state.beliefs, self.processes, strict=True):
-                    belief.covariance += process.model.Q_early  # the plant need not be at rest
-                return state
-        raise NoSteadyStateError
+        """The state of a run with no measurement: the steady state of the input `u`."""
+        if not self.stability.settles:
+            raise NoSteadyStateError
+        systems, found = come_to_rest(self.ensemble, u[None], self.time)
+        if not found[0]:
+            raise NoSteadyStateError
+        outputs = self.ensemble.run(systems, u[None, None].copy())[0]
+        state = self._state_at(systems, u, self.ensemble.center(outputs)[0, 0], free=True)
+        _, effects = self.support.judge(u[None], u[None])
+        state.extrapolation[:] = self._long_run_errors(effects)[0]
+        for belief, process in zip(state.beliefs, self.processes, strict=True):
+            belief.covariance += process.model.Q_early  # the real plant need not be at rest
+        return state
+
+    def _long_run_errors(self, effects: Floats) -> Floats:
+        return effects[:, len(self.processes) : GAP_COLUMN]
 
     def _state_at(self, systems: Floats, u: Floats, y: Floats, free: bool) -> State:
         beliefs = [process.model.prior(len(self.ensemble.systems)) for process in self.processes]
         history = np.tile(np.concatenate([u, y]), (self.window.lags, 1))
-        return State(systems, history, np.zeros(len(y)), beliefs, 0, np.ones(len(y)), free)
+        extrapolation = np.zeros(len(y))
+        return State(systems, history, extrapolation, beliefs, age=0, lead=np.ones(len(y)), free=free)
 
     def advance(
         self, state: State, U: Floats, Y: Floats | None = None, lead: int = 1, row: int = 0
@@ -195,25 +209,33 @@ class Forecaster:
         return self.correct(state, simulation, Y, lead)
 
     def simulate(self, state: State, U: Floats, row: int = 0) -> Simulation:
-        """The first half of `advance`."""
+        """The first half of `advance`: run the ensemble."""
         (outputs,), state.systems = self.ensemble.run(state.systems, np.ascontiguousarray(U[None]))
         center = self.ensemble.center(outputs)
         self.ensemble.refuse_divergence(center, row, self.stability.unstable)
-        return self._observe(state, U, outputs, center)
+        return self._simulation(state, U, outputs, center)
 
-    def _observe(self, state: State, U: Floats, outputs: Floats, center: Floats) -> Simulation:
+    def _simulation(self, state: State, U: Floats, outputs: Floats, center: Floats) -> Simulation:
+        """Add the windows, any correction and the errors of extrapolation to the ensemble's run."""
         U, center = np.ascontiguousarray(U), np.ascontiguousarray(center)
         windows = self.window.slide(state.history, U, center)
         if self.correction is not None:
             outputs = outputs + self.correction(windows)[:, None]
+        # An input with no direct effect widens the band one sample late, but is flagged at once.
         acting = windows.take(self.window.newest[: U.shape[1]], axis=1)
         acting_depth, effects = self.support.judge(acting, acting)
-        outside = self.support.judge(U, U)[0] + acting_depth > 0
-        extrapolation = _built_up(effects, state.extrapolation, self.time)
-        return Simulation(outputs, center, windows, outside, 1 + effects[:, -1], extrapolation)
+        present_depth, _ = self.support.judge(U, U)
+        return Simulation(
+            outputs=outputs,
+            center=center,
+            windows=windows,
+            outside=present_depth + acting_depth > 0,
+            gap_factor=1 + effects[:, GAP_COLUMN],
+            extrapolation=_built_up(effects, state.extrapolation, self.time),
+        )
 
     def correct(self, state: State, simulation: Simulation, Y: Floats | None, lead: int = 1) -> Forecast:
-        """The second half of `advance`."""
+        """The second half of `advance`: add the errors that the Kalman filters predict."""
         ahead = simulation[lead - 1 :] if lead > 1 else simulation
         if Y is None:
             Y = np.full(ahead.center.shape, np.nan)
@@ -227,9 +249,8 @@ class Forecaster:
         leads, unmeasured = _count_leads(np.ascontiguousarray(Y), state.lead)
         state.age += len(Y)
         state.free = unmeasured and free
-        return Forecast(
-            ahead, outputs, middle, self._center(ahead, middle, free), variance, leads + (lead - 1), free
-        )
+        center = self._center(ahead, middle, free)
+        return Forecast(ahead, outputs, middle, center, variance, leads + (lead - 1), free)
 
     def _center(self, simulation: Simulation, middle: Floats, free: bool) -> Floats:
         if self.free_run == "middle":
@@ -240,10 +261,12 @@ class Forecaster:
     def _filter(
         self, state: State, output: int, outputs: Floats, Y: Floats, lead: int, age: int
     ) -> tuple[Floats, Floats]:
-        process, y = self.processes[output], Y[:, output]
+        """For one output, each system's predicted error (time, systems), and the variance (time,)."""
+        process = self.processes[output]
+        y = Y[:, output]
         errors = (y - process.mean)[:, None] - outputs[: len(y), :, output]
         ages = age + np.arange(len(y))
-        predicted, variance = process.model.filter(state.beliefs[output], errors, y == y, ages, lead)
+        predicted, variance = process.model.filter(state.beliefs[output], errors, ~np.isnan(y), ages, lead)
         return predicted + process.mean, variance
 
     def at_rest(self, U: Floats, lead: int) -> Forecast:
@@ -251,35 +274,45 @@ class Forecaster:
         states = steady_states(self.ensemble, U, self.time)
         outputs = self.ensemble.run(states, U[:, None].copy())[0][:, 0]
         center = self.ensemble.center(outputs)
-        p = len(self.processes)
-        self.ensemble.refuse_divergence(center, 0)
+        self.ensemble.refuse_divergence(center, first_row=0)
         windows = np.hstack([np.tile(U, self.window.lags + 1), np.tile(center, self.window.lags)])
         if self.correction is not None:
             outputs = outputs + self.correction(windows)[:, None]
         depth, effects = self.support.judge(U, U)
         simulation = Simulation(
-            outputs, center, windows, depth > 0, 1 + effects[:, -1], effects[:, p:-1].copy()
+            outputs=outputs,
+            center=center,
+            windows=windows,
+            outside=depth > 0,
+            gap_factor=1 + effects[:, GAP_COLUMN],
+            extrapolation=self._long_run_errors(effects).copy(),
         )
-        variance = np.tile(self.variances(0, lead), (len(U), 1))
+        variance = np.tile(self.variances(measured=0, lead=lead), (len(U), 1))
         corrected = outputs + [process.mean for process in self.processes]
         middle = self.ensemble.center(corrected)
-        center = self._center(simulation, middle, True)
-        return Forecast(
-            simulation, corrected, middle, center, variance, np.full(center.shape, float(lead)), True
-        )
+        center = self._center(simulation, middle, free=True)
+        leads = np.full(center.shape, float(lead))
+        return Forecast(simulation, corrected, middle, center, variance, leads, free=True)
 
     def variances(self, measured: int, lead: int) -> Floats:
-        """Each error process's, `lead` samples after so many measurements."""
-        Y = np.zeros((measured + 1, 1))
+        """The variance of each error process, `lead` samples after so many measurements."""
+        Y = np.zeros((measured + 1, 1))  # the variances do not depend on the values
         ages = np.arange(measured + 1)
-        models = [process.model for process in self.processes]
-        return np.array([m.filter(m.prior(1), Y, ages < measured, ages, lead)[1][-1] for m in models])
+        last = []
+        for process in self.processes:
+            _, variances = process.model.filter(process.model.prior(1), Y, ages < measured, ages, lead)
+            last.append(variances[-1])
+        return np.array(last)
 
 
 @also_on_symbols
 @compiled
 def _built_up(effects: Floats, held: Floats, time: float) -> Floats:
-    """The larger of what acts at once, and of what acts in time after a lag. `held` advances in place."""
+    """The error of extrapolation (time, outputs), which builds up as the plant responds.
+
+    It is the larger of the immediate error, and of the long-run error behind a first-order lag of this
+    `time` constant. `held` is that lag's state, and advances in place.
+    """
     p = len(held)
     total = np.empty((len(effects), p))
     for t in range(len(total)):

@@ -15,7 +15,7 @@ from ..systems.response import Response
 from ..systems.stability import growth_rate
 from .bias import fit_bias, train_correction
 from .error_process import MOST_ROWS, ErrorProcess, Series, fit_error_process
-from .forecaster import Conditions, Forecaster, FreeRun, Simulation, State
+from .forecaster import Conditions, Forecast, Forecaster, FreeRun, Simulation, State
 from .support import Support
 from .transient import Transient
 from .window import Window
@@ -27,7 +27,7 @@ UNKNOWN_SLOPE = 0.18  # the share of a signal's effect that a model may get wron
 
 @dataclass(frozen=True)
 class Errors:
-    """Errors (rows, outputs), with what their band depends on. They are those of the `conditions`' middle."""
+    """The errors (rows, outputs) of `conditions.middle`, with all that their band depends on."""
 
     error: Floats
     conditions: Conditions
@@ -52,7 +52,7 @@ class HeldOut:
         cls, forecaster: Forecaster, data: Experiments, corrections: tuple[Network, ...] = ()
     ) -> "HeldOut":
         rows = np.flatnonzero(data.age >= forecaster.warmup)
-        held = cls(forecaster, data, corrections, rows, [], []).restarted(forecaster)
+        held = cls(forecaster, data, corrections, rows, starts=[], simulations=[]).restarted(forecaster)
         simulations = [
             forecaster.simulate(start.copy(), data.U[span], span.start)
             for start, span in zip(held.starts, held.spans, strict=True)
@@ -60,25 +60,26 @@ class HeldOut:
         return replace(held, simulations=simulations)
 
     def restarted(self, forecaster: Forecaster) -> "HeldOut":
-        """For a forecaster with the same systems, and other error processes."""
+        """With the starts of another `forecaster`, which may differ only in its error processes."""
         warmups = [slice(span.start - forecaster.warmup, span.start) for span in self.spans]
         data = forecaster.ensemble.with_earlier_inputs(self.data)
-        starts = [forecaster.begin(data.U[rows], data.Y[rows], False) for rows in warmups]
+        starts = [forecaster.begin(data.U[rows], data.Y[rows], free=False) for rows in warmups]
         return replace(self, forecaster=forecaster, starts=starts)
 
     @cached_property
     def spans(self) -> list[slice]:
         """The runs: each experiment after its warm-up, or for an unstable ensemble, its pieces."""
-        edges, longest = [], self.forecaster.longest_run
+        runs = []
+        longest = self.forecaster.longest_run
         measured = np.flatnonzero(self.data.measured)
         for span in self.data.spans:
             first = span.start + self.forecaster.warmup
             while first < span.stop:
                 last = np.searchsorted(measured, first + longest - 1)  # a run starts after a measurement
                 stop = min(int(measured[last]) + 1, span.stop) if last < len(measured) else span.stop
-                edges.append(slice(first, stop))
+                runs.append(slice(first, stop))
                 first = stop
-        return edges
+        return runs
 
     @property
     def blocks(self) -> Ints:
@@ -88,37 +89,42 @@ class HeldOut:
         """A field of the simulations, for all `rows`."""
         return np.concatenate([getattr(simulation, name) for simulation in self.simulations])
 
-    @cached_property
-    def histories(self) -> Ints:
-        """For each row, the fold whose run judges it. The last one is the centre's own."""
-        return np.clip(self.blocks, 0, max(self.forecaster.ensemble.folds, len(self.corrections)))
+    @property
+    def _n_folds(self) -> int:
+        return max(self.forecaster.ensemble.folds, len(self.corrections))
 
     @cached_property
-    def shifts(self) -> Floats:
-        """(rows, histories, outputs): how each fold's correction differs from the one that saw all."""
-        ensemble = self.forecaster.ensemble
+    def _row_folds(self) -> Ints:
+        """For each row, the fold that has not seen it. The index past the last fold is the centre itself."""
+        return np.clip(self.blocks, 0, self._n_folds)
+
+    def _in_own_fold(self, by_fold: Floats) -> Floats:
+        """From (rows, folds + 1, outputs) to (rows, outputs)."""
+        return by_fold[np.arange(len(self.rows)), self._row_folds]
+
+    @cached_property
+    def _correction_changes(self) -> Floats:
+        """(rows, folds + 1, outputs): each fold's correction, less the one that saw all blocks."""
         windows = self.joined("windows")
-        shifts = np.zeros(
-            (len(self.rows), max(ensemble.folds, len(self.corrections)) + 1, ensemble.n_outputs)
-        )
+        changes = np.zeros((len(self.rows), self._n_folds + 1, self.forecaster.ensemble.n_outputs))
         for fold, network in enumerate(self.corrections):
             assert self.forecaster.correction is not None
-            shifts[:, fold] = network(windows) - self.forecaster.correction(windows)
-        return shifts
+            changes[:, fold] = network(windows) - self.forecaster.correction(windows)
+        return changes
 
     def simulation_errors(self) -> Floats:
-        """Of the user's centre, in the plain run through each experiment, which no measurement corrects."""
+        """The held-out errors of the user's centre, in a run that no measurement corrects."""
         forecaster = self.forecaster
         errors = self.data.Y[self.rows] - forecaster.ensemble.held_out(self.joined("outputs"), self.rows)
         if forecaster.correction is None:
             return errors
         if not forecaster.corrects_center:
             return errors + forecaster.correction(self.joined("windows"))
-        return errors - self.shifts[np.arange(len(self.rows)), self.histories]
+        return errors - self._in_own_fold(self._correction_changes)
 
     @cached_property
     def hidden_by_feedback(self) -> Floats:
-        """One standard deviation of what each output's errors may gain on other inputs, over their size.
+        """How much each output's errors may grow on other inputs: one standard deviation, over their size.
 
         Where the inputs answer the disturbances, an error in the model's gain cancels a part of them, and
         on other inputs it does not. A heuristic, for the errors e of the prediction ŷ:
@@ -130,79 +136,102 @@ class HeldOut:
         """
         ensemble = self.forecaster.ensemble
         hidden = np.zeros(ensemble.n_outputs)
-        if ensemble.folds < 2 or self.forecaster.stability.unstable:  # which is never taken out of its loop
+        # An unstable plant is never taken out of its loop.
+        if ensemble.folds < 2 or self.forecaster.stability.unstable:
             return hidden
         outputs = self.joined("outputs")
         runs = ensemble.unseen(outputs)
+        fold_runs, center = runs[:, :-1], runs[:, -1]
         for o in range(ensemble.n_outputs):
-            errors = self.data.Y[self.rows, o] - runs[:, -1, o]
+            errors = self.data.Y[self.rows, o] - center[:, o]
             if isinstance(ensemble, PosteriorEnsemble) and ensemble.weights[0, o]:
                 plants = outputs[:, : ensemble.folds, o]
-                times = 1
+                inflation = 1
             else:
-                plants = runs[:, :-1, o]
-                times = ensemble.folds - 1
+                plants = fold_runs[:, :, o]
+                inflation = ensemble.folds - 1
             known = np.isfinite(errors) & np.isfinite(plants).all(axis=1)
             if known.sum() < 2:
                 continue
-            variances = np.cov(errors[known], runs[known, -1, o])
-            if (np.diag(variances) > 0).all():
-                opposed = max(-variances[0, 1], 0) / np.sqrt(np.diag(variances)).prod()
-                doubt = times * (plants[known] - plants[known].mean(axis=0)).var(axis=1).mean()
-                hidden[o] = opposed * min(np.sqrt(doubt / variances[0, 0]), 1)
+            covariance = np.cov(errors[known], center[known, o])
+            error_variance, center_variance = np.diag(covariance)
+            if error_variance > 0 and center_variance > 0:
+                opposed = max(-covariance[0, 1], 0) / (np.sqrt(error_variance) * np.sqrt(center_variance))
+                moves = plants[known] - plants[known].mean(axis=0)
+                plant_variance = inflation * moves.var(axis=1).mean()
+                hidden[o] = opposed * min(np.sqrt(plant_variance / error_variance), 1)
         return hidden
 
     def series(self) -> list[Series]:
-        """The same for each output, with the history of each fold."""
+        """For each output, the errors of every fold's free run, to which its error process is fitted."""
         ensemble = self.forecaster.ensemble
         ages = np.concatenate([np.arange(span.stop - span.start) for span in self.spans])
         runs = ensemble.unseen(self.joined("outputs"))
         if self.corrections:
-            runs = runs[:, np.minimum(np.arange(self.shifts.shape[1]), ensemble.folds)] + self.shifts
+            # A fold that has a correction but no copy of the model takes the centre's run.
+            columns = np.minimum(np.arange(self._n_folds + 1), ensemble.folds)
+            runs = runs[:, columns] + self._correction_changes
         errors = self.data.Y[self.rows, None] - runs
         errors[self.blocks < 0] = np.nan
-        return [Series(errors[..., o].copy(), self.histories, ages) for o in range(ensemble.n_outputs)]
+        return [Series(errors[..., o].copy(), self._row_folds, ages) for o in range(ensemble.n_outputs)]
 
     def at_lead(self, lead: int) -> Errors:
-        """Each row from the measurements up to `lead` rows before it, or else from its warm-up."""
-        forecaster, ensemble, parts = self.forecaster, self.forecaster.ensemble, []
-        for start, simulation, span in zip(self.starts, self.simulations, self.spans, strict=True):
-            Y = self.data.Y[span]
-            forecasts = []
-            if lead > 1:
-                forecasts.append(forecaster.correct(start.copy(), simulation[: lead - 1], None))
-            if len(Y) >= lead:
-                forecasts.append(forecaster.correct(start.copy(), simulation, Y[: len(Y) - lead + 1], lead))
-            parts += [(f.outputs, f.middle, f.variance) for f in forecasts]
-        outputs, middle, variance = map(np.concatenate, zip(*parts, strict=True))
-        predicted = ensemble.held_out(outputs, self.rows)
-        spread = forecaster.spread(outputs, middle)
-        # A member that learns noise by heart strays from the others by the very error, which no spread could
-        # foretell on new data. So each row takes the spread of the row before, which has none of its noise.
-        spread = np.where((np.diff(self.rows, prepend=-2) == 1)[:, None], np.roll(spread, 1, axis=0), spread)
+        """Each row's error, from the measurements up to `lead` rows before it, or else from its warm-up."""
+        forecaster = self.forecaster
+        forecasts = self._forecasts(lead)
+        outputs = np.concatenate([forecast.outputs for forecast in forecasts])
+        middle = np.concatenate([forecast.middle for forecast in forecasts])
+        predicted = forecaster.ensemble.held_out(outputs, self.rows)
         errors = self.data.Y[self.rows] - predicted
         if self.corrections:
-            errors -= self._unforeseen_shifts(lead)[np.arange(len(self.rows)), self.histories]
-        windows, gap_factor, extrapolation = map(self.joined, ("windows", "gap_factor", "extrapolation"))
-        return Errors(errors, Conditions(windows, predicted, spread, variance, gap_factor, extrapolation))
+            errors -= self._in_own_fold(self._unpredicted_changes(lead))
 
-    def _unforeseen_shifts(self, lead: int) -> Floats:
-        """The `shifts`, less what the filter predicts of them. It is linear, so they can pass it apart."""
-        shifts = self.shifts.copy()
+        # A member that overfits a row's noise departs from the others by that very error, which no spread
+        # could foretell on new data. So each row takes the spread of the row before it.
+        spread = forecaster.spread(outputs, middle)
+        has_row_before = np.diff(self.rows, prepend=-2) == 1
+        conditions = Conditions(
+            windows=self.joined("windows"),
+            middle=predicted,
+            spread=np.where(has_row_before[:, None], np.roll(spread, 1, axis=0), spread),
+            variance=np.concatenate([forecast.variance for forecast in forecasts]),
+            gap_factor=self.joined("gap_factor"),
+            extrapolation=self.joined("extrapolation"),
+        )
+        return Errors(errors, conditions)
+
+    def _forecasts(self, lead: int) -> list[Forecast]:
+        """Of all `rows`, in order. The first lead − 1 of each run are predicted from its warm-up."""
+        correct = self.forecaster.correct
+        forecasts = []
+        for start, simulation, span in zip(self.starts, self.simulations, self.spans, strict=True):
+            Y = self.data.Y[span]
+            if lead > 1:
+                forecasts.append(correct(start.copy(), simulation[: lead - 1], None))
+            if len(Y) >= lead:
+                forecasts.append(correct(start.copy(), simulation, Y[: len(Y) - lead + 1], lead))
+        return forecasts
+
+    def _unpredicted_changes(self, lead: int) -> Floats:
+        """The `_correction_changes`, less what the Kalman filter predicts of them at this `lead`.
+
+        The filter is linear, so they can be filtered apart from the rest of the errors.
+        """
+        changes = self._correction_changes.copy()
         first = 0
         for start, span in zip(self.starts, self.spans, strict=True):
-            own = shifts[first : first + span.stop - span.start]
-            first += len(own)
-            rows = max(len(own) - lead + 1, 0)
+            run = changes[first : first + span.stop - span.start]
+            first += len(run)
+            rows = len(run) - lead + 1
+            if rows <= 0:
+                continue
+            ages = start.age + np.arange(rows)
             for o, (process, belief) in enumerate(zip(self.forecaster.processes, start.beliefs, strict=True)):
-                fresh = Belief(np.zeros((len(belief.means), own.shape[1])), belief.covariance.copy())
+                from_zero = Belief(np.zeros((len(belief.means), run.shape[1])), belief.covariance.copy())
                 measured = ~np.isnan(self.data.Y[span, o][:rows])
-                ages = start.age + np.arange(rows)
-                if rows:
-                    own[lead - 1 :, :, o] -= process.model.filter(
-                        fresh, own[:rows, :, o].copy(), measured, ages, lead
-                    )[0]
-        return shifts
+                predicted, _ = process.model.filter(from_zero, run[:rows, :, o].copy(), measured, ages, lead)
+                run[lead - 1 :, :, o] -= predicted
+        return changes
 
 
 def fit_forecaster(
@@ -212,38 +241,48 @@ def fit_forecaster(
 ) -> HeldOut:  # fmt: skip
     """Probe the ensemble, and fit its error processes. With a seed, a correction network is trained first."""
     warmup = warmup or warmup_for(ensemble, data)
-    p = ensemble.n_outputs
-    if growth := growth_rate(ensemble, data):  # what lies further back has no bearing on the state
+    growth = growth_rate(ensemble, data)
+    if growth:  # Samples more than three e-folds back have no bearing on an unstable plant's state.
         warmup = min(warmup, max(int(3 / growth), 2 * ensemble.memory + 2))
     response = Response.of(ensemble, data, warmup, growth)
-    window = Window(lags or int(np.clip(response.time, 2, LONGEST_WINDOW)), response.direct, p)
-    moves = np.minimum(np.abs(response.steps), ensemble.extent)
-    effects = UNKNOWN_SLOPE * np.hstack([moves[:, :2].max(axis=1), moves.max(axis=1)])
-    support = Support.of(data.U, effects).with_gaps_apart(GAP_WIDENING)
+    lags = lags or int(np.clip(response.time, 2, LONGEST_WINDOW))
     forecaster = Forecaster(
-        ensemble,
-        (ErrorProcess.white(),) * p,
-        window,
-        support,
-        warmup,
-        response.time,
-        response.stability,
-        free_run,
-        correction,
+        ensemble=ensemble,
+        processes=(ErrorProcess.white(),) * ensemble.n_outputs,  # until the errors are known
+        window=Window(lags, response.direct, ensemble.n_outputs),
+        support=_input_support(data, response, ensemble.extent),
+        warmup=warmup,
+        time=response.time,
+        stability=response.stability,
+        free_run=free_run,
+        correction=correction,
     )
     held = HeldOut.of(forecaster, data)
     if correction_seed is not None:
         held = _corrected(held, np.random.default_rng(correction_seed))
-    time = response.time if response.stability.settles else np.inf
-    drift = ensemble.drift if isinstance(ensemble, PosteriorEnsemble) else np.zeros(p)
-    biased = isinstance(ensemble, KeptModel)
-    processes = tuple(
-        fit_error_process(
-            series, Transient.of(response, o, data, extent), extent, time, most_rows, biased, drift[o]
-        )
-        for o, (series, extent) in enumerate(zip(held.series(), ensemble.extent, strict=True))
-    )
+    processes = _error_processes(held, response, most_rows)
     return held.restarted(replace(held.forecaster, processes=processes))
+
+
+def _input_support(data: Experiments, response: Response, extent: Floats) -> Support:
+    """Outside the data, the model may be wrong by `UNKNOWN_SLOPE` times each input's step response."""
+    moves = np.minimum(np.abs(response.steps), extent)
+    immediate = moves[:, :2].max(axis=1)
+    long_run = moves.max(axis=1)
+    effects = UNKNOWN_SLOPE * np.hstack([immediate, long_run])
+    return Support.of(data.U, effects).with_gaps_apart(GAP_WIDENING)
+
+
+def _error_processes(held: HeldOut, response: Response, most_rows: int) -> tuple[ErrorProcess, ...]:
+    ensemble = held.forecaster.ensemble
+    time = response.time if response.stability.settles else np.inf
+    drift = ensemble.drift if isinstance(ensemble, PosteriorEnsemble) else np.zeros(ensemble.n_outputs)
+    biased = isinstance(ensemble, KeptModel)
+    processes = []
+    for o, (series, extent) in enumerate(zip(held.series(), ensemble.extent, strict=True)):
+        transient = Transient.of(response, o, held.data, extent)
+        processes.append(fit_error_process(series, transient, extent, time, most_rows, biased, drift[o]))
+    return tuple(processes)
 
 
 def _corrected(held: HeldOut, rng: np.random.Generator) -> HeldOut:
@@ -255,4 +294,5 @@ def _corrected(held: HeldOut, rng: np.random.Generator) -> HeldOut:
     networks = fit(forecaster.window, held.joined("windows"), errors, blocks, n_blocks, rng)
     if not networks:
         return held
-    return HeldOut.of(replace(forecaster, correction=networks[-1]), held.data, networks[:-1])
+    *without_each_block, with_all = networks
+    return HeldOut.of(replace(forecaster, correction=with_all), held.data, tuple(without_each_block))

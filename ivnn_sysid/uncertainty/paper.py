@@ -15,7 +15,7 @@ from .forecaster import Forecaster
 from .runs import start_free_run, usable_warmup
 
 MOST_WINDOW = 400  # columns
-MOST_RESTARTED = 200_000  # rows
+MOST_RESTARTED = 200_000  # rows, in all the runs from shorter warm-ups
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,18 @@ class Budget:
 
     @classmethod
     def of(cls, fitted: float, bounds: Interval, Y: Floats) -> "Budget":
-        return cls(fitted, -np.sort([Y - bounds.lower, bounds.upper - Y], axis=1))
+        inside_by = np.array([Y - bounds.lower, bounds.upper - Y])
+        return cls(fitted, -np.sort(inside_by, axis=1))
 
     def applied(self, bounds: Interval, coverage: float, inside: Interval) -> Interval:
-        """Moved until `coverage` allows the training samples outside them, but never past `inside`."""
+        """The `bounds`, each moved by a constant to leave out as many training samples as `coverage` allows.
+
+        Bounds that narrow still contain `inside`.
+        """
         if coverage == self.fitted:
             return bounds
-        ranks = outlier_budget(np.count_nonzero(~np.isnan(self.excess[0]), axis=0), coverage)
+        counts = np.count_nonzero(~np.isnan(self.excess[0]), axis=0)
+        ranks = outlier_budget(counts, coverage)
         below, above = self.excess[:, ranks, np.arange(len(ranks))]
         if coverage > self.fitted:
             return bounds + Interval(-np.maximum(below, 0), np.maximum(above, 0))
@@ -56,7 +61,7 @@ class PaperBand:
 
 
 def window_lags(memory: int, signals: int) -> int:
-    """M of eq. 24, which is the point model's own."""
+    """M of eq. 24: the point model's own longest lag, as far as the window has room."""
     return max(min(memory, MOST_WINDOW // signals), 1)
 
 
@@ -67,12 +72,14 @@ def fit_paper_band(
     windows, errors = _training_runs(forecaster, data, coverage)
     usable = forecaster.window.usable
     offset = windows.mean(axis=0)
-    point, found = enclose_errors(
-        (windows - offset)[:, usable], errors, coverage, np.random.default_rng(seed)
-    )
+    centred = (windows - offset)[:, usable]
+    point, found = enclose_errors(centred, errors, coverage, np.random.default_rng(seed))
+    # The networks take the whole window, with zero weights on the columns that they may not read.
     lower, upper, W1 = np.zeros((3, len(point.b1), len(usable)))
-    lower[:, usable], upper[:, usable], W1[:, usable] = found.W1.lower, found.W1.upper, point.W1
-    # Room for the rounding of a run that is started or cut otherwise than these.
+    lower[:, usable] = found.W1.lower
+    upper[:, usable] = found.W1.upper
+    W1[:, usable] = point.W1
+    # Room for the rounding of a run that is started or cut into pieces differently.
     room = 1e-9 * forecaster.ensemble.extent
     network = replace(found, W1=Interval(lower, upper), b2=found.b2 + Interval(-room, room), offset=offset)
     band = PaperBand(network, Budget.of(coverage, network(windows), errors))
@@ -80,33 +87,36 @@ def fit_paper_band(
 
 
 def _training_runs(forecaster: Forecaster, data: Experiments, coverage: float) -> tuple[Floats, Floats]:
-    """The windows and errors after the usual warm-up.
+    """The windows and errors of the free runs through the data, after the usual warm-up.
 
-    To enclose every sample, they are also taken after each shorter warm-up that fixes the state, for as
-    long as that run differs.
+    To enclose every sample, they are also taken after each shorter warm-up that fixes the state, in the rows
+    where that run differs from the usual one.
     """
-    windows, errors, usual = [], [], forecaster.warmup
-    shorter = range(max(forecaster.ensemble.memory, 1), usual) if coverage == 1 else ()
-    longest = MOST_RESTARTED // (len(shorter) * len(data.lengths) + 1)
+    usual = forecaster.warmup
+    shorter = range(max(forecaster.ensemble.memory, 1), usual) if coverage == 1 else range(0)
+    rows_each = MOST_RESTARTED // (len(shorter) * len(data.lengths) + 1)
+    if rows_each <= usual:  # Only the shortest is tried.
+        shorter = shorter[:1]
+    rows_each = min(int(25 * forecaster.time), rows_each)
+    tolerance = 1e-11 * forecaster.ensemble.extent.min()
+
+    windows, errors = [], []
     for span in data.spans:
         U = data.U[span]
         Y = data.Y[span]
-        reference = None
         first = usable_warmup(forecaster, Y, usual)
-        for warmup in (first, *shorter[:: 1 if longest > usual else usual]):
+        reference = None  # the windows of the experiment's first run, which goes to its end
+        for warmup in (first, *shorter):
             if warmup >= len(U) or warmup < usable_warmup(forecaster, Y, warmup):
                 continue
-            stop = len(U) if reference is None else first + min(int(25 * forecaster.time), longest)
+            rows = slice(warmup, len(U) if reference is None else first + rows_each)
             state = start_free_run(forecaster, U, Y[:warmup])
-            run = forecaster.simulate(state, U[warmup:stop], span.start + warmup)
-            new = np.ones(len(run.center), dtype=bool)
+            run = forecaster.simulate(state, U[rows], span.start + warmup)
             if reference is None:
                 reference = np.vstack([np.full((warmup, run.windows.shape[1]), np.inf), run.windows])
+                new = np.ones(len(run.center), dtype=bool)
             else:
-                new = (
-                    np.abs(run.windows - reference[warmup:stop]).max(axis=1)
-                    > 1e-11 * forecaster.ensemble.extent.min()
-                )
+                new = np.abs(run.windows - reference[rows]).max(axis=1) > tolerance
             windows.append(run.windows[new])
-            errors.append((Y[warmup:stop] - run.center)[new])
+            errors.append((Y[rows] - run.center)[new])
     return np.vstack(windows), np.vstack(errors)

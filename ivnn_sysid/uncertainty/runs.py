@@ -10,80 +10,102 @@ from ..data.experiments import fill_gaps
 from ..data.query import Query
 from .forecaster import Forecast, Forecaster, NoSteadyStateError, State
 
-PIECE = 4096
-EARLY_RESTART = 8  # rows: the filter corrects a start only linearly, so one sample must not serve long
+PIECE = 4096  # rows at a time
+EARLY_RESTART = 8  # rows: the filter corrects only linearly, so a start from one sample is soon replaced
 
 
 def start_free_run(forecaster: Forecaster, U: Floats, Y: Floats) -> State:
-    """The state after the warm-up `Y`, which may be empty. `U` has at least as many rows, and one."""
-    # The run starts at the last measurement, and looks back far enough to find one of each output.
-    ends = [int(rows[-1]) + 1 for column in Y.T if len(rows := np.flatnonzero(~np.isnan(column)))]
-    known = max(ends, default=0)
+    """The state after the warm-up `Y`, which may be empty. `U` has at least as many rows, and at least one.
+
+    The start is estimated from the rows up to the last measurement, and then runs free to the end of `Y`.
+    """
+    measured_rows = [np.flatnonzero(~np.isnan(column)) for column in Y.T]
+    ends = [int(rows[-1]) + 1 for rows in measured_rows if len(rows)]
     if len(ends) < Y.shape[1] and not forecaster.stability.settles:
         raise NoSteadyStateError
+    end = max(ends, default=0)
     if ends:
-        first = max((known if known - min(ends) < forecaster.warmup else min(ends)) - forecaster.warmup, 0)
-        state = forecaster.begin(U[first:known], Y[first:known], free=True)
+        first = end - forecaster.warmup
+        if min(ends) <= first:  # Look further back, for an output with no measurement in those rows.
+            first = min(ends) - forecaster.warmup
+        rows = slice(max(first, 0), end)
+        state = forecaster.begin(U[rows], Y[rows], free=True)
     else:
         state = forecaster.begin_at_rest(U[0])
-    for first in range(known, len(Y), PIECE):
+    for first in range(end, len(Y), PIECE):
         forecaster.advance(state, U[first : min(first + PIECE, len(Y))], row=first)
     return state
 
 
 def usable_warmup(forecaster: Forecaster, Y: Floats, warmup: int) -> int:
-    """For judging an experiment: with no steady state, a run waits for a measurement of each output."""
+    """`warmup`, or for a model with no steady state, enough rows to hold a measurement of each output."""
     if forecaster.stability.settles:
         return warmup
-    return max(warmup, 1 + int(np.argmax(np.r_[~np.isnan(Y), np.ones((1, Y.shape[1]), bool)], axis=0).max()))
+    measured = ~np.isnan(Y)
+    firsts = [int(column.argmax()) if column.any() else len(Y) for column in measured.T]
+    return max(warmup, 1 + max(firsts))
 
 
 class Run:
     """One experiment, which takes in measurements as they come.
 
-    The ensemble starts from the first of them, and again when there are a few and when there is a whole
-    warm-up. After that it runs free, and the error process corrects it. An unstable one keeps starting anew.
+    The ensemble starts from the first of them, again after `EARLY_RESTART` rows, and again after a whole
+    warm-up. From then on it runs free, and the Kalman filter corrects it. An unstable one keeps restarting.
     """
 
-    def __init__(self, forecaster: Forecaster, state: State | None = None, row: int = 0) -> None:
-        self.forecaster, self.state, self.row = forecaster, state, row
-        self._recent = np.empty((0, len(forecaster.window.direct) + len(forecaster.processes)))
+    def __init__(self, forecaster: Forecaster, row: int = 0) -> None:
+        self.forecaster = forecaster
+        self.state: State | None = None
+        self.row = row
+        self._recent = np.empty((0, len(forecaster.window.direct) + len(forecaster.processes)))  # [U, Y]
+        # The numbers of recent rows at which a restart is still due.
         self._restarts = sorted({1, min(EARLY_RESTART, forecaster.warmup), forecaster.warmup})
         self._since = 0  # rows since the last start
 
     def advance(self, U: Floats, Y: Floats | None = None, lead: int = 1) -> Iterator[tuple[slice, Forecast]]:
-        """As `Forecaster.advance`, in pieces, each with its rows of `U`. With no state there is none."""
+        """As `Forecaster.advance`, in pieces, each with its rows of `U`.
+
+        Rows that come before the run has a state get no forecast.
+        """
         first = 0
         rows = len(U) - lead + 1
         while first < rows:
             stop = min(first + max(PIECE, lead), rows)
-            restart = False
-            restarting = bool(self._restarts or self.forecaster.stability.unstable)
-            if Y is not None and restarting:
-                # The measurement that ends a free run always brings a restart.
-                free = self.state is None or self.state.free
-                wait = (
-                    self._restarts[0] - len(self._recent)
-                    if self._restarts
-                    else int(self.forecaster.longest_run) - self._since
-                )
-                due = first if free else first + max(wait - 1, 0)
-                measured = np.flatnonzero(~np.isnan(Y[due:stop]).all(axis=1))
-                stop, restart = (due + int(measured[0]) + 1, True) if len(measured) else (stop, False)
+            may_restart = bool(self._restarts or self.forecaster.stability.unstable)
+            restart_row = self._next_restart(Y, first, stop) if Y is not None and may_restart else None
+            if restart_row is not None:
+                stop = restart_row + 1
             given = None if Y is None else Y[first:stop]
             if self.state is not None:
                 inputs = U[first : stop + lead - 1]
                 forecast = self.forecaster.advance(self.state, inputs, given, lead, self.row)
                 yield slice(first + lead - 1, stop + lead - 1), forecast
-            if restarting:
+            if may_restart:
                 self.remember(U[first:stop], given)
-            if restart:
-                inputs, outputs = np.hsplit(self._recent, [U.shape[1]])
-                self.state = self.forecaster.begin(inputs, outputs, free=False)
-                self._restarts = [size for size in self._restarts if size > len(self._recent)]
-            self._since = 0 if restart else self._since + stop - first
-            self.row = self.row + stop - first
+            if restart_row is None:
+                self._since += stop - first
+            else:
+                self._restart()
+            self.row += stop - first
             first = stop
+
+    def _next_restart(self, Y: Floats, first: int, stop: int) -> int | None:
+        """The measured row, from `first` up to `stop`, after which the ensemble starts anew."""
+        if self.state is None or self.state.free:
+            wait = 0  # the measurement that ends a free run always brings a restart
+        elif self._restarts:
+            wait = self._restarts[0] - len(self._recent)
+        else:
+            wait = int(self.forecaster.longest_run) - self._since
+        due = first + max(wait - 1, 0)
+        measured = np.flatnonzero(~np.isnan(Y[due:stop]).all(axis=1))
+        return due + int(measured[0]) if len(measured) else None
+
+    def _restart(self) -> None:
+        U, Y = np.hsplit(self._recent, [len(self.forecaster.window.direct)])
+        self.state = self.forecaster.begin(U, Y, free=False)
+        self._restarts = [size for size in self._restarts if size > len(self._recent)]
+        self._since = 0
 
     def take_in(self, U: Floats, Y: Floats) -> None:
         """Advance through rows whose forecasts nobody needs."""
@@ -92,8 +114,10 @@ class Run:
     def remember(self, U: Floats, Y: Floats | None) -> None:
         """Keep the last rows, from the first measurement on, for a restart."""
         Y = np.full((len(U), len(self.forecaster.processes)), np.nan) if Y is None else Y
-        seen = np.logical_or.accumulate(~np.isnan(Y).all(axis=1)) | bool(len(self._recent))
-        self._recent = np.vstack([self._recent, np.hstack([U, Y])[seen]])[-self.forecaster.warmup :]
+        rows = np.hstack([U, Y])
+        if not len(self._recent):
+            rows = rows[np.logical_or.accumulate(~np.isnan(Y).all(axis=1))]
+        self._recent = np.vstack([self._recent, rows])[-self.forecaster.warmup :]
 
 
 def free_run(forecaster: Forecaster, state: State, U: Floats, row: int) -> Iterator[tuple[slice, Forecast]]:
@@ -106,11 +130,14 @@ def free_run(forecaster: Forecaster, state: State, U: Floats, row: int) -> Itera
 def _rolling(
     forecaster: Forecaster, U: Floats, Y: Floats, horizon: int, row: int
 ) -> Iterator[tuple[slice, Forecast]]:
-    """Rows that no measurement reaches are a run from the steady state. With none they count as warm-up,
-    unless that would leave nothing predicted."""
+    """Forecasts of each row from the measurements up to `horizon` rows before it.
+
+    Until the first measurement, the run is one from the steady state. If there is no steady state, those rows
+    count as warm-up, unless that would leave nothing predicted.
+    """
     run = Run(forecaster, row=row)
     measured = np.flatnonzero(~np.isnan(Y[:-horizon]).all(axis=1))
-    if 0 not in measured[:1]:
+    if not len(measured) or measured[0] > 0:
         try:
             run.state = forecaster.begin_at_rest(U[0])
         except NoSteadyStateError:
@@ -138,5 +165,6 @@ def repeat_warmup(forecaster: Forecaster, query: Query, center: Floats, warmup: 
     """Write the given outputs into the warm-up rows, with any gaps interpolated."""
     for span in query.spans:
         rows = slice(span.start, span.start + int(warmup[span].sum()))
-        given = np.vstack([query.Y[rows], center[rows.stop : min(rows.stop + 1, span.stop)]])
+        first_prediction = center[rows.stop : min(rows.stop + 1, span.stop)]  # closes a gap at the end
+        given = np.vstack([query.Y[rows], first_prediction])
         center[rows] = fill_gaps(given, forecaster.ensemble.middle)[: rows.stop - rows.start]

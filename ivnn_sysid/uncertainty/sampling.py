@@ -15,28 +15,32 @@ from .width import NORMAL_95, distances
 
 MAX_VALUES = 10**9
 VALUES_AT_ONCE = 2**18
-FARTHEST_MEMBER = 3.0  # mean distances from the centre; one that has diverged is no plausible plant
-LARGEST_SHARE = 0.7  # of a row's standard deviation, that the members may take
+FARTHEST_MEMBER = 3.0  # spreads from the centre; one that has diverged is no plausible plant
+LARGEST_SHARE = 0.7  # the most of a row's standard deviation that the members may make
 
 
 def sample_runs(model: BandModel, query: Query, n: int, coverage: float, rng: np.random.Generator) -> Floats:
     """`n` free runs (n, time, outputs), whose quantiles are the band at each row.
 
-    Member and path make a standard normal score, which the calibration turns into a distance, as it does
-    for an edge. So the runs have the held-out errors' scale and tails.
+    The member's departure m and the path e are standardised, and mixed into a score of variance 1:
+
+        z = r m + √(1 − r²) e
+
+    r is the members' share of the row's standard deviation. The calibration turns z into a distance, as it
+    does for an edge. This is a heuristic, which gives the runs the held-out errors' scale and tails.
     """
     p = model.data.Y.shape[1]
     require_few_values(n, len(query.U), p)
     runs = np.zeros((n, len(query.U), p))
     warmup = np.ones(len(query.U), dtype=bool)
     steering = model.steering(Setting(query.warmup, None, coverage))
-    places = rng.random(n)
+    levels = rng.random(n)
     for span in query.spans:
         if span.stop - span.start <= query.warmup:
             continue
         state = start_free_run(model.forecaster, query.U[span], query.Y[span][: query.warmup])
         free = slice(span.start + query.warmup, span.stop)
-        pieces = sampled_pieces(model, state, query.U[free], steering, places, coverage, rng, row=free.start)
+        pieces = sampled_pieces(model, state, query.U[free], steering, levels, coverage, rng, row=free.start)
         for rows, _, piece in pieces:
             runs[:, free][:, rows] = piece
         mark_diverged(runs[:, free])
@@ -65,60 +69,66 @@ def mark_diverged(runs: Floats) -> Floats:
 
 
 def sampled_pieces(
-    model: BandModel, state: State, U: Floats, steering: Steering, places: Floats, coverage: float,
+    model: BandModel, state: State, U: Floats, steering: Steering, levels: Floats, coverage: float,
     rng: np.random.Generator, with_members: bool = True, row: int = 0,
 ) -> Iterator[tuple[slice, Forecast, Floats]]:  # fmt: skip
     """Runs from `state`, which advances, in pieces, each with its rows of `U` and its forecast.
 
-    Each run has the member at its place, from 0 to 1, in their distribution. A caller that runs the members
+    Each run has one of the `levels`, from 0 to 1, which picks its member. A caller that runs the members
     itself leaves their share of the scatter out, by `with_members`. `row` is for messages.
     """
-    forecaster = model.forecaster
-    n = len(places)
+    forecaster, width_model = model.forecaster, model.width_model
+    n = len(levels)
     p = model.data.Y.shape[1]
-    mixing = square_root(model.width_model.correlation)
+    mixing = square_root(width_model.correlation)
     rows_at_once = max(VALUES_AT_ONCE // (n * p), 16)
-    hidden = [rng.standard_normal((n, len(b.covariance))) @ square_root(b.covariance) for b in state.beliefs]
+    error_states = [
+        rng.standard_normal((n, len(belief.covariance))) @ square_root(belief.covariance)
+        for belief in state.beliefs
+    ]
     for first in range(0, len(U), rows_at_once):
         rows = slice(first, min(first + rows_at_once, len(U)))
         ages = state.age + np.arange(rows.stop - first)
         forecast = forecaster.advance(state, U[rows], row=row + first)
-        paths = [e.model.deviations(x, ages, rng) for e, x in zip(forecaster.processes, hidden, strict=True)]
-        scores = np.stack(paths, axis=-1) / np.sqrt(forecast.variance) @ mixing
-        terms = model.width_model.terms(forecaster.conditions(forecast))[0][:, None]
-        deviation = distances(terms, model.width_model.factors(np.full((1, 1, p), NORMAL_95))).mean(axis=0)[0]
-        members, share = _member_scores(model, forecast, places, deviation / NORMAL_95)
-        scores = with_members * share * members + np.sqrt(1 - share**2) * scores
-        below, above = distances(terms, model.width_model.factors(np.abs(scores)))
+        paths = [
+            process.model.deviations(states, ages, rng)
+            for process, states in zip(forecaster.processes, error_states, strict=True)
+        ]
+        path_scores = np.stack(paths, axis=-1) / np.sqrt(forecast.variance) @ mixing
+
+        terms, _ = width_model.terms(forecaster.conditions(forecast))
+        terms = terms[:, None]  # an axis for the runs
+        half_width = distances(terms, width_model.factors(np.full((1, 1, p), NORMAL_95))).mean(axis=0)[0]
+        member_scores, share = _member_scores(model, forecast, levels, half_width / NORMAL_95)
+        scores = np.sqrt(1 - share**2) * path_scores
+        if with_members:
+            scores = share * member_scores + scores
+        below, above = distances(terms, width_model.factors(np.abs(scores)))
         offsets = np.where(scores > 0, above, -below)
-        # Updates, and the paper's band, move and stretch the runs as they do the edges.
-        (below,), (above,) = distances(terms, model.width_model.at(coverage)[:, None, None])
+
+        # Updates, and the paper's band, move the edges. The runs keep their places between them.
+        to_lower, to_upper = distances(terms, width_model.at(coverage)[:, None, None])[:, 0]
         edges = steering.apply(model.calibrated(forecast, coverage))
-        yield (
-            rows,
-            forecast,
-            edges.lower + (offsets + below) * (edges.upper - edges.lower) / (below + above),
-        )
+        runs = edges.lower + (offsets + to_lower) * (edges.upper - edges.lower) / (to_lower + to_upper)
+        yield rows, forecast, runs
 
 
 def _member_scores(
-    model: BandModel, forecast: Forecast, places: Floats, deviation: Floats
+    model: BandModel, forecast: Forecast, levels: Floats, deviation: Floats
 ) -> tuple[Floats, Floats]:
-    """The departures (n, time, outputs) of the members at `places` in their distribution, with a variance of
-    1 at each row; and the share of the row's standard `deviation` that they stand for."""
+    """m (n, time, outputs) and r (time, outputs) of `sample_runs`, given each row's standard `deviation`."""
     ensemble = model.forecaster.ensemble
     if not ensemble.members:
         return np.zeros(1), np.zeros(1)
-    chances = ensemble.probabilities
+    probabilities = ensemble.probabilities
     members = forecast.outputs[:, -len(ensemble.members) :]
+    center = ensemble.scatter_center(forecast.outputs, forecast.middle)[:, None]
     farthest = FARTHEST_MEMBER * model.forecaster.spread(forecast.outputs, forecast.middle)[:, None]
-    away = np.clip(
-        np.nan_to_num(members - ensemble.scatter_center(forecast.outputs, forecast.middle)[:, None]),
-        -farthest,
-        farthest,
-    )
-    away -= np.sum(chances * away, axis=1, keepdims=True)
-    size = np.sqrt(np.sum(chances * away**2, axis=1))
-    drawn = np.argmax(places[:, None, None] * chances.sum(axis=0) < np.cumsum(chances, axis=0), axis=1)
-    chosen = away[:, drawn, np.arange(chances.shape[1])].transpose(1, 0, 2)
+    departures = np.clip(np.nan_to_num(members - center), -farthest, farthest)
+    departures -= np.sum(probabilities * departures, axis=1, keepdims=True)
+    size = np.sqrt(np.sum(probabilities * departures**2, axis=1))
+    # Each run takes the member at which the cumulative probability passes its level.
+    passed = levels[:, None, None] * probabilities.sum(axis=0) < np.cumsum(probabilities, axis=0)
+    drawn = np.argmax(passed, axis=1)
+    chosen = departures[:, drawn, np.arange(ensemble.n_outputs)].transpose(1, 0, 2)
     return chosen / np.maximum(size, 1e-300), np.minimum(size / deviation, LARGEST_SHARE)

@@ -6,11 +6,12 @@ likely. So this is a spline regression on the errors' size, and not the paper's 
 """
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
 
-from ..data.arrays import Floats, Ints
+from ..data.arrays import Flags, Floats, Ints
 from ..interval import Interval
 from ..network.shallow import IntervalNetwork
 from ..numerics.statistics import correlation_time
@@ -23,48 +24,64 @@ MAX_ROWS = 3000
 RIDGE = 0.3  # in independent errors
 
 
+class _Bumps(NamedTuple):
+    """For each unit: the feature x that it reads, and its width, which is near 1 from `low` to `high`.
+
+    width = (tanh(slope (x − low)) − tanh(slope (x − high))) / 2
+    """
+
+    feature: Ints
+    slope: Floats
+    low: Floats
+    high: Floats
+
+    def design(self, features: Floats) -> Floats:
+        """A column of ones, and then each unit's width."""
+        x = features[:, self.feature]
+        widths = (np.tanh(self.slope * (x - self.low)) - np.tanh(self.slope * (x - self.high))) / 2
+        return np.column_stack([np.ones(len(features)), widths])
+
+    def network(self, weights: Floats, directions: Floats, offset: Floats) -> IntervalNetwork:
+        """The network whose width is design @ `weights`.T, on the features (window − offset) @ directions."""
+        constant, heights = weights[:, 0], weights[:, 1:]
+        units = np.flatnonzero(heights.any(axis=0)) if heights.any() else np.zeros(1, dtype=int)
+        W1 = directions[:, self.feature[units]].T * self.slope[units, None]
+        b1 = Interval(-(self.slope * self.high)[units], -(self.slope * self.low)[units])
+        W2 = heights[:, units] / 2
+        b2 = Interval(-constant / 2, constant / 2)
+        return IntervalNetwork(Interval(W1), b1, Interval(W2), b2, offset=offset)
+
+
 def fit_scale(
     windows: Floats, directions: Floats, errors: Floats, blocks: Ints, experiments: Ints
 ) -> tuple[IntervalNetwork, Floats]:
     """A network whose widths follow the size of each column of `errors`, and average 1.
 
     It reads the features `windows @ directions`. Also returns each row's width from a fit without its block.
-    `experiments` numbers each row's.
+    `experiments` is the number of each row's experiment.
     """
     features = windows @ directions
-    middle = features.mean(axis=0)
     deviation = features.std(axis=0)
-    gain = np.where(
-        deviation > 1e-9 * np.abs(windows).max(axis=0) @ np.abs(directions), 1 / (deviation + 1e-300), 0
-    )
-    features = (features - middle) * gain
-    columns, slopes, lows, highs = _bumps(features)
+    rounding = 1e-9 * np.abs(windows).max(axis=0) @ np.abs(directions)
+    gain = np.where(deviation > rounding, 1 / (deviation + 1e-300), 0)
+    features = (features - features.mean(axis=0)) * gain
+    bumps = _bumps(features)
     errors = np.column_stack([_unexplained_size(features, column) for column in errors.T])
+
     used = np.flatnonzero(~np.isnan(errors).all(axis=1))
-
-    def design(rows: Ints) -> Floats:
-        levels = features[rows][:, columns]
-        bumps = (np.tanh(slopes * (levels - lows)) - np.tanh(slopes * (levels - highs))) / 2
-        return np.column_stack([np.ones(len(rows)), bumps])
-
     sample = used[:: 1 + len(used) // MAX_ROWS]
     labels = np.unique(blocks[used])
-    sampled = design(sample)
-    radii = np.array(
-        [_radii_by_fold(sampled, column, sample, blocks, labels, experiments) for column in errors.T]
+    design = bumps.design(features[sample])
+    weights = np.array(
+        [_weights_by_fold(design, column, sample, blocks, labels, experiments) for column in errors.T]
     )
     held_out = np.ones(errors.shape)
     for fold, label in enumerate(labels):
         rows = np.flatnonzero(blocks == label)
         for piece in np.array_split(rows, 1 + len(rows) // MAX_ROWS):
-            held_out[piece] = design(piece) @ radii[:, fold].T
-    whole = radii[:, -1]
-    units = np.flatnonzero(whole[:, 1:].any(axis=0)) if whole[:, 1:].any() else np.zeros(1, dtype=int)
-    W1 = (directions * gain)[:, columns[units]].T * slopes[units, None]
-    b1 = Interval(-(slopes * highs)[units], -(slopes * lows)[units])
-    b2 = Interval(-whole[:, 0] / 2, whole[:, 0] / 2)
-    offset = windows.mean(axis=0)
-    return IntervalNetwork(Interval(W1), b1, Interval(whole[:, 1 + units] / 2), b2, offset=offset), held_out
+            held_out[piece] = bumps.design(features[piece]) @ weights[:, fold].T
+    with_all_blocks = weights[:, -1]
+    return bumps.network(with_all_blocks, directions * gain, windows.mean(axis=0)), held_out
 
 
 def _unexplained_size(features: Floats, errors: Floats) -> Floats:
@@ -81,53 +98,67 @@ def _unexplained_size(features: Floats, errors: Floats) -> Floats:
     return np.asarray(np.hypot(errors - explained, explained[known].std()))
 
 
-def _bumps(features: Floats) -> tuple[Ints, Floats, Floats, Floats]:
-    """Each bump's feature, steepness and extent. The outer ones reach past any data."""
+def _bumps(features: Floats) -> _Bumps:
+    """Between evenly spaced knots along each feature that moves. The outer ones extend past any data."""
     units = [(0, 1.0, -FAR, FAR)]
     for column, values in enumerate(features.T):
         low, high = np.quantile(values, [1 - SPIKES, SPIKES])
         if high - low > 1e-6:
-            edges = np.r_[-FAR, low + (high - low) * (np.arange(KNOTS) + 0.5) / KNOTS, FAR]
-            units += [(column, STEEPNESS * KNOTS / (high - low), *ends) for ends in pairwise(edges)]
+            knots = low + (high - low) * (np.arange(KNOTS) + 0.5) / KNOTS
+            slope = STEEPNESS * KNOTS / (high - low)
+            units += [(column, slope, *ends) for ends in pairwise(np.r_[-FAR, knots, FAR])]
     columns, slopes, lows, highs = np.array(units).T
-    return columns.astype(np.int64), slopes, lows, highs
+    return _Bumps(columns.astype(np.int64), slopes, lows, highs)
 
 
-def _radii_by_fold(
+def _weights_by_fold(
     design: Floats, errors: Floats, sample: Ints, blocks: Ints, labels: Ints, experiments: Ints
 ) -> Floats:
-    """The units' widths without each block in turn, and then with all.
-
-    A row counts by its experiment's mean error. Where a noisy and a quiet experiment have like
-    signals, nothing tells a new run's kind, and the band must hold for the noisy one.
-    """
+    """The weights on the `design` of the `sample`'s rows: without each block in turn, and then with all."""
     size = np.abs(errors[~np.isnan(errors)])
     known = ~np.isnan(errors[sample])
-    radii = np.tile(np.eye(design.shape[1])[0], (len(labels) + 1, 1))
-    if not known.any() or not (largest := np.quantile(size, SPIKES)) > 0:
-        return radii
-    size = np.minimum(size, largest)
-    target = np.minimum(np.abs(errors[sample]), largest) / size.mean()
-    sizes = np.bincount(experiments[sample], np.nan_to_num(target))
-    counts = (sizes / np.maximum(np.bincount(experiments[sample], known), 1))[experiments[sample]]
-    counts = counts / counts[known].mean() if counts.any() else np.ones(len(sample))
-    # Sizes are correlated wherever the network has something to learn. Only what it leaves is no evidence.
-    rough = _radii(design[known], target[known], counts[known], 1 / len(size))
-    left = target[known] / (design[known] @ rough + 1e-9)
-    ridge = RIDGE * correlation_time(left - left.mean()) / len(left)
-    for fold, rows in enumerate([*(known & (blocks[sample] != label) for label in labels), known]):
+    weights = np.zeros((len(labels) + 1, design.shape[1]))
+    weights[:, 0] = 1  # a constant width
+    largest = np.quantile(size, SPIKES) if known.any() else 0.0
+    if not largest > 0:
+        return weights
+    target = np.minimum(np.abs(errors[sample]), largest) / np.minimum(size, largest).mean()
+    importance = _importance(target, known, experiments[sample])
+
+    # The ridge is against the number of independent errors. The sizes themselves are correlated wherever the
+    # network has something to learn, so that number comes from the residuals of a first fit.
+    first = _fitted_weights(design[known], target[known], importance[known], ridge=1 / len(size))
+    residuals = target[known] / (design[known] @ first + 1e-9)
+    ridge = RIDGE * correlation_time(residuals - residuals.mean()) / len(residuals)
+    without_each_block = [known & (blocks[sample] != label) for label in labels]
+    for fold, rows in enumerate([*without_each_block, known]):
         if rows.any():
-            radii[fold] = _radii(design[rows], target[rows], counts[rows], ridge)
-    return radii
+            weights[fold] = _fitted_weights(design[rows], target[rows], importance[rows], ridge)
+    return weights
 
 
-def _radii(design: Floats, size: Floats, counts: Floats, ridge: float) -> Floats:
-    """Non-negative least sizes, reweighted since an error's scatter grows with its size."""
-    weights = counts
+def _importance(size: Floats, known: Flags, experiments: Ints) -> Floats:
+    """How much each row counts: in proportion to the mean `size` of its experiment's errors.
+
+    Where a noisy and a quiet experiment have like signals, nothing tells a new run's kind, and the band must
+    hold for the noisy one.
+    """
+    totals = np.bincount(experiments, np.nan_to_num(size))
+    counts = np.maximum(np.bincount(experiments, known), 1)
+    means = (totals / counts)[experiments]
+    return means / means[known].mean() if means.any() else np.ones(len(size))
+
+
+def _fitted_weights(design: Floats, size: Floats, importance: Floats, ridge: float) -> Floats:
+    """Non-negative least squares for size ≈ design @ w, with a ridge on all but the constant.
+
+    The scatter of an error's size grows with that size, so the rows are reweighted by 1 / (0.1 + fit)².
+    """
+    row_weights = importance
     penalty = np.diag(np.r_[1e-9, np.full(design.shape[1] - 1, ridge)])
     for _ in range(3):
-        weighted = design * weights[:, None] / len(size)
+        weighted = design * row_weights[:, None] / len(size)
         root = np.linalg.cholesky(weighted.T @ design + penalty)
-        radii = nnls(root.T, np.linalg.solve(root, weighted.T @ size), maxiter=50 * len(root))[0]
-        weights = counts / (0.1 + design @ radii) ** 2
-    return radii
+        weights, _ = nnls(root.T, np.linalg.solve(root, weighted.T @ size), maxiter=50 * len(root))
+        row_weights = importance / (0.1 + design @ weights) ** 2
+    return weights

@@ -13,17 +13,18 @@ from ..numerics.compiling import compiled_strictly
 
 MARGIN = 0.05  # of an axis's trained span: so far beyond the data still counts as inside
 GAP_MARGIN = 0.1  # the same, at each side of a gap
-THINNEST = 1e-3  # of the ranges: the margin along an axis on which the data have no extent
-THIN = 0.5  # of the ranges: a mix of signals is watched if it stayed so far short of what they allow
-MOST_PAIRED = 12
+LEAST_MARGIN = 1e-3  # of the ranges, for an axis on which the data have no extent
+THIN = 0.5  # of the ranges: a mix of signals gets an axis if it stayed so far short of what they allow
+MOST_PAIRED = 12  # signals
 
 
 @dataclass(frozen=True, eq=False)
 class Support:
-    """The stretches without data along each signal, and along mixes of signals that the data tied together.
+    """The holes in the data: along each signal, and along mixes of signals that the data tied together.
 
-    Hole h is where `signals @ axes[h]` lies between `bounds[h]`, in units of the trained ranges. At a depth
-    d into it, column c of the band may be wrong by `effects[h, c] * d * (1 + d)`: by a slope, and a bend.
+    A hole lies beyond the data, or is a gap between them. Hole h is where `signals @ axes[h]` lies between
+    `bounds[h]`, in units of the trained ranges. At a depth d into it, the error of extrapolation in column c
+    is `effects[h, c] * d * (1 + d)`. That is a heuristic, for a slope that is wrong and a curvature.
     """
 
     axes: Annotated[Floats, "holes, signals"]
@@ -32,24 +33,31 @@ class Support:
 
     @classmethod
     def of(cls, signals: Floats, effects: Floats, gaps: bool = True) -> "Support":
-        """`effects` (signals, columns) is the error that one range of each signal may bring."""
+        """`effects` (signals, columns) is the error that one range of each signal may bring.
+
+        Without `gaps`, the only holes are those beyond each signal's own range.
+        """
         middle, extent = middle_and_extent(signals)
         moving = np.nanmax(signals, axis=0) - np.nanmin(signals, axis=0) == extent
         levels = (signals - middle) / extent
-        unit = np.eye(len(extent))
-        directions = [*unit, *(_thin_mixes(levels * moving) if gaps else ())]
+        directions = list(np.eye(len(extent)))
+        if gaps:
+            directions += _thin_mixes(np.where(moving, levels, 0.0))
         holes = [(axis, hole) for axis in directions for hole in _holes(levels, axis, gaps)]
         axes = np.array([axis for axis, _ in holes]).reshape(len(holes), len(extent))
         bounds = np.array([hole for _, hole in holes]).reshape(-1, 2) + (axes @ (middle / extent))[:, None]
-        return cls(axes / extent, bounds, np.max(np.abs(axes)[..., None] * effects, axis=1, initial=0.0))
+        largest_effects = np.max(np.abs(axes)[..., None] * effects, axis=1, initial=0.0)
+        return cls(axes / extent, bounds, largest_effects)
 
     def with_gaps_apart(self, effect: float) -> "Support":
-        """The same beyond the data. The gaps between them have only a last column, of this `effect`."""
+        """With one more column, for the gaps. They have this `effect` in it, and none in the others."""
         beyond = self._beyond[:, None]
-        return replace(self, effects=np.hstack([self.effects * beyond, effect * ~beyond]))
+        beyond_effects = np.where(beyond, self.effects, 0.0)
+        gap_effects = np.where(beyond, 0.0, effect)
+        return replace(self, effects=np.hstack([beyond_effects, gap_effects]))
 
     def with_bends(self) -> "Support":
-        """In each gap, the effects that hold beyond the data on the same axis: the plant may bend there."""
+        """Each gap gets the effects that hold beyond the data on its axis: the plant may be curved there."""
         same_axis = (self.axes[:, None] == self.axes).all(axis=2) & self._beyond
         return replace(self, effects=self.effects[same_axis.argmax(axis=1)])
 
@@ -65,28 +73,37 @@ class Support:
         return np.asarray(np.isinf(self.bounds).any(axis=1))
 
     def judge(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-        """For each box of signals: how deep in a hole it reaches, and the errors (rows, columns)."""
+        """For each box of signals, its greatest depth in any hole, and the errors (rows, columns)."""
         return _judge(self.axes, self.bounds, self.effects, lower, upper)
 
 
 def _thin_mixes(levels: Floats) -> list[Floats]:
-    """Principal directions catch signals that moved together, and pairs catch a corner never visited."""
+    """Directions in which the `levels`, each from −½ to ½, fill little of their box.
+
+    Principal directions catch signals that moved together. Sums and differences catch a corner never visited.
+    """
     moving = np.flatnonzero(levels.any(axis=0))
-    unit = np.eye(levels.shape[1])
     if len(moving) < 2:
         return []
-    principal = np.linalg.eigh(np.cov(levels[:, moving].T))[1].T @ unit[moving]
+    unit = np.eye(levels.shape[1])
+    _, vectors = np.linalg.eigh(np.cov(levels[:, moving].T))
+    principal = vectors.T @ unit[moving]
     principal /= np.abs(principal).max(axis=1, keepdims=True)
-    pairs = [unit[i] + sign * unit[j] for i, j in combinations(moving[:MOST_PAIRED], 2) for sign in (1, -1)]
-    corners = [axis for axis in pairs if min(np.max(mix := levels @ axis), -np.min(mix)) < 1 - THIN]
-    return [axis for axis in principal if np.ptp(levels @ axis) < THIN] + corners
+    thin = [axis for axis in principal if np.ptp(levels @ axis) < THIN]
+    for i, j in combinations(moving[:MOST_PAIRED], 2):
+        for axis in (unit[i] + unit[j], unit[i] - unit[j]):
+            mix = levels @ axis
+            if min(np.max(mix), -np.min(mix)) < 1 - THIN:
+                thin.append(axis)
+    return thin
 
 
 def _holes(levels: Floats, axis: Floats, gaps: bool) -> list[tuple[float, float]]:
+    """The bounds of the holes along one axis. Only a single signal, and no mix, has gaps."""
     used = np.flatnonzero(axis)
     seen = np.unique(levels[:, used] @ axis[used])
     seen = seen[~np.isnan(seen)]
-    margin = max(MARGIN * (seen[-1] - seen[0]), THINNEST)
+    margin = max(MARGIN * (seen[-1] - seen[0]), LEAST_MARGIN)
     wide = np.flatnonzero(np.diff(seen) > 2 * GAP_MARGIN) if gaps and len(used) == 1 else ()
     inner = [(seen[at] + GAP_MARGIN, seen[at + 1] - GAP_MARGIN) for at in wide]
     return [(-np.inf, seen[0] - margin), *inner, (seen[-1] + margin, np.inf)]

@@ -1,8 +1,8 @@
 """The calibrated band: from a forecast to its edges.
 
-The errors are calibrated at two lead times, one step and a long one L. The error process's variance v says
-how far from the first to the second a row is, and what it adds beyond: a poor start, a gap, or errors that
-keep growing. An edge lies at the distance d from the middle, with
+The errors are calibrated at two lead times, one step and a long one L. The error process's variance v places
+a row between the two. What v has beyond v_L comes from a poor start, a gap, or errors that keep growing.
+An edge lies at the distance d from the middle, with
 
     d² = k² [(1 − λ) (q₁ s₁)² + λ (q_L s_L)² + z² g(v)] + (z a / 1.96)² min(v / v_L, 1)
     λ  = (v − v₁) / (v_L − v₁), held between 0 and 1
@@ -34,14 +34,14 @@ from .support import Support
 RUNS_AT_LONG_LEAD = 16  # the data must hold this many, for errors at that lead to be measurable
 FLOOR = 1e-9  # of the output range
 NORMAL_95 = 1.96
-PROCESS_WORTH = 1.0  # independent errors of a free run
+PROCESS_WORTH = 1.0  # the error process counts as so many independent errors of a free run
 
 
 @dataclass(frozen=True)
 class WidthModel:
-    """The columns of `network`, `calibration` and the rest are each output at one step, then at `lead`.
+    """The columns of `network`, `calibration` and `usual` are each output at one step, then each at `lead`.
 
-    `variances` (3, outputs) are the error process's at those leads, and at one as long as the record.
+    `variances` (3, outputs) are the error process's at those two leads, and at one as long as the record.
     `usual` is the mean scale. `levels` is the support of the outputs. `correlation` is that between the
     outputs' errors. `excess_gain` is the band's variance for each unit that the process adds past `lead`.
     """
@@ -57,61 +57,63 @@ class WidthModel:
 
     @classmethod
     def of(cls, held: HeldOut, without: Flags | None = None) -> "WidthModel":
-        """Calibrate on the held-out errors, but for the rows marked `without`."""
-        data, forecaster, p = held.data, held.forecaster, held.forecaster.ensemble.n_outputs
-        longest = min(data.lengths.max() - forecaster.warmup, forecaster.longest_run / 4)
-        lead = int(np.clip(len(data) // RUNS_AT_LONG_LEAD, 1, longest))
-        ends = (held.at_lead(1), held.at_lead(lead))
+        """Calibrate on the held-out errors, except in the rows marked `without`."""
+        forecaster = held.forecaster
         extent = forecaster.ensemble.extent
-        errors = np.hstack([end.error for end in ends])
-        spread = np.hstack([end.conditions.spread for end in ends])
-        variance = np.hstack([end.conditions.variance for end in ends])
-        errors[:, p:] *= 1 + NORMAL_95 * held.hidden_by_feedback
+        lead = _long_lead(held)
+        both_leads = (held.at_lead(1), held.at_lead(lead))
+        errors = np.hstack([each.error for each in both_leads])
+        spread = np.hstack([each.conditions.spread for each in both_leads])
+        variance = np.hstack([each.conditions.variance for each in both_leads])
+        long = slice(len(extent), None)  # the columns of the long lead
+        errors[:, long] *= 1 + NORMAL_95 * held.hidden_by_feedback
         if without is not None:
             errors[without] = np.nan
+
+        experiments = np.searchsorted(held.data.edges, held.rows, "right")
+        windows = held.joined("windows")
+        network, widths = fit_scale(windows, forecaster.window.features, errors, held.blocks, experiments)
         least = FLOOR * np.tile(extent, 2)
-        experiments = np.searchsorted(data.edges, held.rows, "right")
-        features = forecaster.window.features
-        network, widths = fit_scale(held.joined("windows"), features, errors, held.blocks, experiments)
         calibration = Calibration.of(errors, np.array([widths, widths]), spread, least, experiments)
-        known = ~np.isnan(errors)
         scales = calibration.floor + calibration.gain * widths + spread
-        known |= ~known.any(axis=0)
-        variances = np.array(
-            [np.median(column[rows]) for column, rows in zip(variance.T, known.T, strict=True)]
-        )
-        far = forecaster.variances(forecaster.warmup, int(min(len(data), 20 * forecaster.longest_run)))
-        variances = np.vstack([variances.reshape(2, p), far])
-        variances = np.maximum.accumulate(variances)
-        scaled = np.nan_to_num(errors / scales)[:, p:]
-        products = scaled.T @ scaled + 1e-9 * np.eye(p)
+
+        known = ~np.isnan(errors)
+        known |= ~known.any(axis=0)  # a column with no errors takes all rows
+        variances = _process_variances(held, variance, known)
+        _, at_long_lead, _ = variances
         # A level that wanders is no surprise to a model that does not settle.
-        levels = Support.of(
-            data.Y, UNKNOWN_SLOPE * forecaster.stability.settles * np.diag(extent), gaps=False
+        slope = UNKNOWN_SLOPE if forecaster.stability.settles else 0.0
+        return cls(
+            network=network,
+            calibration=calibration,
+            lead=lead,
+            variances=variances,
+            usual=scales.mean(axis=0, where=known),
+            levels=Support.of(held.data.Y, slope * np.diag(extent), gaps=False),
+            correlation=_correlation(np.nan_to_num(errors / scales)[:, long]),
+            excess_gain=_excess_gain(held, calibration, at_long_lead, errors[:, long]),
         )
-        correlation = products / np.sqrt(np.outer(np.diag(products), np.diag(products)))
-        gain = _excess_gain(held, calibration, variances[1], errors[:, p:])
-        usual = scales.mean(axis=0, where=known)
-        return cls(network, calibration, lead, variances, usual, levels, correlation, gain)
 
     @property
     def independent(self) -> Floats:
-        """What each output's errors at the long lead are worth."""
-        return np.split(self.calibration.independent, 2)[1]
+        """The effective number of each output's errors at the long lead."""
+        return _at_long_lead(self.calibration.independent)
 
     @cached_property
     def long_run_network(self) -> IntervalNetwork:
         """The network whose width is the mean size of a free run's error, in the units of the outputs."""
-        late = slice(len(self.correlation), None)
-        fitted = self.calibration
-        gain, floor = fitted.gain[late], fitted.floor[late]
-        W2 = self.network.W2[late] * gain[:, None]
-        b2 = self.network.b2[late] * gain + Interval(-floor / 2, floor / 2)
+        long = slice(len(self.correlation), None)
+        gain = self.calibration.gain[long]
+        floor = self.calibration.floor[long]
+        W2 = self.network.W2[long] * gain[:, None]
+        b2 = self.network.b2[long] * gain + Interval(-floor / 2, floor / 2)
         return replace(self.network, W2=W2, b2=b2)
 
     def factors(self, scores: Floats) -> Floats:
-        """For normal scores (..., outputs), what `distances` takes: the quantiles below and above at one
-        step, the same at the long lead, and the scores."""
+        """What `distances` takes, for normal scores z (..., outputs).
+
+        The first axis has q₁ below and above, q_L below and above, and z.
+        """
         p = scores.shape[-1]
         sides = self.calibration.quantiles(np.concatenate([scores, scores], axis=-1))
         return np.array([*sides[..., :p], *sides[..., p:], scores])
@@ -123,7 +125,7 @@ class WidthModel:
     def at(self, coverage: float) -> Floats:
         """The `factors` of one coverage."""
         if coverage not in self._factors:
-            self._factors[coverage] = self.factors(np.split(self.calibration.score(coverage), 2)[1])
+            self._factors[coverage] = self.factors(_at_long_lead(self.calibration.score(coverage)))
         return self._factors[coverage]
 
     @property
@@ -131,14 +133,14 @@ class WidthModel:
         return np.zeros(self.network.W1.shape[1]) if self.network.offset is None else self.network.offset
 
     def widths(self, windows: Floats) -> Floats:
-        """Of the network's bounds. Only its biases are intervals, and a scale needs no outward rounding."""
+        """The widths of the network's bounds. Only its biases are intervals, and no rounding is needed."""
         network = self.network
         sums = (windows - self.offset) @ network.W1.lower.T
         upper, lower = tanh(np.array([sums + network.b1.upper, sums + network.b1.lower], order="C"))
         return np.asarray((upper - lower) @ network.W2.lower.T + (network.b2.upper - network.b2.lower))
 
     def terms(self, given: Conditions) -> tuple[Floats, Flags]:
-        """The squares (3, time, outputs) that `distances` weighs, and where the middle leaves the data."""
+        """The `_terms` (3, time, outputs) for `distances`, and the rows whose middle is beyond the data."""
         depth, beyond_levels = self.levels.judge(given.middle, given.middle)
         scales = self.calibration.floor + self.calibration.gain * self.widths(given.windows)
         extrapolation = np.maximum(given.extrapolation, beyond_levels)
@@ -160,37 +162,66 @@ class WidthModel:
     def usual_width(self, coverage: float, variance: Floats) -> Floats:
         """Each output's width at this variance of the error process, with an average scale."""
         zeros = np.zeros((1, len(variance)))
+        scales, spread, gap_factor, extrapolation = self.usual[None], zeros, np.ones(1), zeros
         terms = _terms(
-            self.usual[None], zeros, variance[None], np.ones(1), zeros, self.variances, self.excess_gain
+            scales, spread, variance[None], gap_factor, extrapolation, self.variances, self.excess_gain
         )
         return np.asarray(distances(terms, self.at(coverage)[:, None]).sum(axis=0)[0])
 
 
+def _at_long_lead(columns: Floats) -> Floats:
+    return np.split(columns, 2)[1]
+
+
+def _long_lead(held: HeldOut) -> int:
+    """L: a sixteenth of the record. It must fit in an experiment, and four times in an unstable run."""
+    forecaster, data = held.forecaster, held.data
+    longest = min(data.lengths.max() - forecaster.warmup, forecaster.longest_run / 4)
+    return int(np.clip(len(data) // RUNS_AT_LONG_LEAD, 1, longest))
+
+
+def _process_variances(held: HeldOut, variance: Floats, known: Flags) -> Floats:
+    """v₁ and v_L, the medians of `variance` on the `known` rows, and v at a lead as long as the record."""
+    forecaster = held.forecaster
+    medians = np.array([np.median(column[rows]) for column, rows in zip(variance.T, known.T, strict=True)])
+    far_lead = int(min(len(held.data), 20 * forecaster.longest_run))
+    far = forecaster.variances(forecaster.warmup, far_lead)
+    return np.maximum.accumulate(np.vstack([medians.reshape(2, len(far)), far]))
+
+
+def _correlation(scaled: Floats) -> Floats:
+    """Between the columns of the `scaled` errors, about zero."""
+    products = scaled.T @ scaled + 1e-9 * np.eye(scaled.shape[1])
+    squares = np.diag(products)
+    return np.asarray(products / np.sqrt(np.outer(squares, squares)))
+
+
 def _excess_gain(held: HeldOut, calibration: Calibration, at_lead: Floats, errors: Floats) -> Floats:
-    """The band's variance past the long lead, for each unit that the error process adds there.
+    """The band's variance past the long lead, for each unit that the error process adds there. A heuristic.
 
     The process alone gives g₀: the calibrated variance at that lead over its own, `at_lead`, and at least 1.
-    But it is fitted one step ahead, and takes a slow error that stays bounded for the start of a drift. The
-    held-out free run shows g₁: its mean square beyond that of the `errors` at the lead, over the process's.
-    With n independent errors in that run, and the process worth ν of them,
+    But it is fitted one step ahead, and takes a slow error that stays bounded for the start of a drift.
+    So for a model that came fitted, the held-out free run gives g₁: what its mean square has beyond that of
+    the `errors` at the lead, over what the process adds. With n independent errors in that run,
 
-        gain = (ν g₀ + n g₁) / (ν + n)
+        gain = (ν g₀ + n g₁) / (ν + n),    ν = PROCESS_WORTH
 
     Round a model that does not settle it is never below g₀: one path of a random walk may stay low by luck.
     """
     quantiles = calibration.quantiles(np.full(len(calibration.floor), NORMAL_95)).mean(axis=0)
-    deviation = np.split(quantiles * (calibration.floor + calibration.gain) / NORMAL_95, 2)[1]
+    deviation = _at_long_lead(quantiles * (calibration.floor + calibration.gain) / NORMAL_95)
     gain = np.maximum(deviation**2 / at_lead, 1)
     if not isinstance(held.forecaster.ensemble, KeptModel):
         return gain
-    free = held.at_lead(max(span.stop - span.start for span in held.spans) + 1)
+    longest = max(span.stop - span.start for span in held.spans)
+    free = held.at_lead(longest + 1)
     for o, known in enumerate(~np.isnan(errors.T)):
         added = np.maximum(free.conditions.variance[known, o] - at_lead[o], 0)
         if added.any():
             run = free.error[known, o]
-            shown = max(np.mean(run**2 - errors[known, o] ** 2) / added.mean(), 0)
+            run_gain = max(np.mean(run**2 - errors[known, o] ** 2) / added.mean(), 0)
             independent = len(run) / correlation_time(run - run.mean())
-            blend = (PROCESS_WORTH * gain[o] + independent * shown) / (PROCESS_WORTH + independent)
+            blend = (PROCESS_WORTH * gain[o] + independent * run_gain) / (PROCESS_WORTH + independent)
             gain[o] = blend if held.forecaster.stability.settles else max(blend, gain[o])
     return gain
 
@@ -199,7 +230,8 @@ def distances(terms: Floats, factors: Floats) -> Floats:
     """The d of the formula above, (2, ..., outputs), for the lower and the upper edge."""
     one_step, long_lead, normal = terms
     squares = factors * factors
-    return np.sqrt(squares[:2] * one_step + squares[2:4] * long_lead + squares[4] * normal)
+    q1_squared, qL_squared, z_squared = squares[:2], squares[2:4], squares[4]
+    return np.sqrt(q1_squared * one_step + qL_squared * long_lead + z_squared * normal)
 
 
 @also_on_symbols
@@ -215,9 +247,9 @@ def _terms(
         short, long, far = variances[0, o], variances[1, o], variances[2, o]
         for t in range(length):
             v, k = variance[t, o], gap_factor[t]
-            late = min(max(v - short, 0.0) / (long - short + 1e-6 * short), 1.0)
-            terms[0, t, o] = (1 - late) * (k * (scales[t, o] + spread[t, o])) ** 2
-            terms[1, t, o] = late * (k * (scales[t, p + o] + spread[t, o])) ** 2
+            blend = min(max(v - short, 0.0) / (long - short + 1e-6 * short), 1.0)  # λ
+            terms[0, t, o] = (1 - blend) * (k * (scales[t, o] + spread[t, o])) ** 2
+            terms[1, t, o] = blend * (k * (scales[t, p + o] + spread[t, o])) ** 2
             excess = excess_gain[o] * max(min(v, far) - long, 0.0) + max(v - far, 0.0)
             # Measurements correct an error of extrapolation as far as they do any other.
             uncorrected = min(v / long, 1.0)

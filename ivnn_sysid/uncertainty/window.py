@@ -41,21 +41,26 @@ class Window:
     def usable(self) -> Flags:
         """The columns that a network may read."""
         rows, signals = self.cells
-        return np.asarray((rows < self.lags) | np.r_[self.direct, np.ones(self.n_outputs, bool)][signals])
+        in_the_past = rows < self.lags
+        direct = np.r_[self.direct, np.ones(self.n_outputs, bool)]
+        return np.asarray(in_the_past | direct[signals])
 
     @cached_property
     def newest(self) -> Ints:
         """Each signal's newest usable column."""
+        _, signals = self.cells
         columns = np.zeros(len(self.direct) + self.n_outputs, dtype=np.int64)
-        np.maximum.at(columns, self.cells[1][self.usable], np.flatnonzero(self.usable))
+        np.maximum.at(columns, signals[self.usable], np.flatnonzero(self.usable))
         return columns
 
     @cached_property
     def features(self) -> Floats:
-        """Maps a window to each signal's level, and to that less its mean over the window."""
+        """The matrix from a window to each signal's level, and to its movement: the level less its mean."""
+        _, signals = self.cells
         levels = np.eye(self.size)[:, self.newest]
-        means = self.usable[:, None] & (self.cells[1][:, None] == np.arange(len(self.newest)))
-        return np.hstack([levels, levels - means / means.sum(axis=0)])
+        own_columns = self.usable[:, None] & (signals[:, None] == np.arange(len(self.newest)))
+        means = own_columns / own_columns.sum(axis=0)
+        return np.hstack([levels, levels - means])
 
     def slide(self, history: Floats, U: Floats, Y: Floats) -> Floats:
         """The window at each row. `history` holds the last M rows of [U, Y], and advances in place."""
@@ -71,7 +76,12 @@ def _slide(rows: Ints, signals: Ints, history: Floats, U: Floats, Y: Floats) -> 
     windows = np.empty((length, len(rows)))
     for t in range(lags + length):
         for c in range(width):
-            table[t, c] = history[t, c] if t < lags else U[t - lags, c] if c < m else Y[t - lags, c - m]
+            if t < lags:
+                table[t, c] = history[t, c]
+            elif c < m:
+                table[t, c] = U[t - lags, c]
+            else:
+                table[t, c] = Y[t - lags, c - m]
     for t in range(length):
         for j in range(len(rows)):
             windows[t, j] = table[t + rows[j], signals[j]]

@@ -31,7 +31,8 @@ class Adaptation:
 
     @classmethod
     def neutral(cls, model: StaticModel) -> Adaptation:
-        return cls(Steering.neutral(*middle_and_extent(model.samples.Y), 1.0, model.settings.coverage))
+        middle, extent = middle_and_extent(model.samples.Y)
+        return cls(Steering.neutral(middle, extent, response_time=1.0, coverage=model.settings.coverage))
 
 
 def updated(
@@ -44,7 +45,8 @@ def updated(
     samples = model.samples.joined(Samples(Q, Y, Y - model.network(Q), distance))
     if model.settings.coverage < 1:
         measured = ~np.isnan(samples.Y)
-        samples = samples[(measured & (np.cumsum(measured[::-1], axis=0)[::-1] <= MEMORY)).any(axis=1)]
+        rank_from_end = np.cumsum(measured[::-1], axis=0)[::-1]
+        samples = samples[(measured & (rank_from_end <= MEMORY)).any(axis=1)]
     model = replace(model, samples=samples)
     if refit:
         model = _refitted(model, rng)
@@ -53,18 +55,20 @@ def updated(
 
 
 def replayed(model: StaticModel, state: Adaptation) -> Adaptation:
-    """The steering that the latest updates ask of a new calibration."""
+    """The steering for a new calibration, learnt afresh from the latest updates."""
     old = state.steering
-    steering = Steering.neutral(old.middle, old.extent, 1.0, old.coverage)
+    steering = Steering.neutral(old.middle, old.extent, response_time=1.0, coverage=old.coverage)
     rows = state.rows if old.coverage == 1 else min(state.rows, _REPLAYED)
-    recent = model.samples[-rows:]
-    return replace(state, steering=_learn(model, steering, recent.Q, recent.Y) if rows else steering)
+    if rows:
+        recent = model.samples[-rows:]
+        steering = _learn(model, steering, recent.Q, recent.Y)
+    return replace(state, steering=steering)
 
 
 def steered_band(
     model: StaticModel, state: Adaptation, Q: Floats | Interval, coverage: float
 ) -> tuple[Floats, Interval, Flags]:
-    """Return `StaticModel.band`, moved and stretched by the updates."""
+    """Return `StaticModel.band`, shifted and resized by the updates."""
     center, bounds, outside = model.band(Q, coverage)
     if not state.rows:
         return center, bounds, outside
@@ -128,11 +132,14 @@ def recalibrated(
     model: StaticModel, interval_network: IntervalNetwork, held_out: bool, rng: np.random.Generator
 ) -> StaticModel:
     """With `interval_network`. Held-out radii come from step B3 on each half of the samples."""
-    network, samples, radii = model.network, model.samples, None
+    network, samples = model.network, model.samples
+    radii = None
     if held_out:
         blocks = [equal_blocks(known, min(_BLOCKS, known.sum())) for known in ~np.isnan(samples.Y.T)]
         odd = np.transpose(blocks) % 2 == 1
-        halves = (_widened(model, np.where(test, np.nan, samples.Y), rng) for test in (odd, ~odd))
-        without_odd, without_even = (radii_of(network, half, samples.Q) for half in halves)
-        radii = np.where(odd, without_odd, without_even)
+        without_odd = _widened(model, np.where(odd, np.nan, samples.Y), rng)
+        without_even = _widened(model, np.where(odd, samples.Y, np.nan), rng)
+        odd_radii = radii_of(network, without_odd, samples.Q)
+        even_radii = radii_of(network, without_even, samples.Q)
+        radii = np.where(odd, odd_radii, even_radii)
     return calibrate(network, interval_network, model.supports, samples, radii, model.settings)
