@@ -121,21 +121,37 @@ def c_files(
 
     generator = casadi.CodeGenerator(function.name(), {"avoid_stack": True})  # the stack holds only `work`
     generator.add(function)
-    fields = {"mark": MARK, "name": name, "states": len(first)}
+    common = {"mark": MARK, "name": name, "states": len(first)}
     source = SOURCE.format(
-        **fields, generated=generator.dump(), first=_numbers(first, "\n  "), function=function.name(),
-        arguments=function.sz_arg(), results=function.sz_res(), work=function.sz_w() + 1,
-    )  # fmt: skip
+        **common,
+        generated=generator.dump(),
+        first=_numbers(first, "\n  "),
+        function=function.name(),
+        arguments=function.sz_arg(),
+        results=function.sz_res(),
+        work=function.sz_w() + 1,
+    )
     # With a guard by name alone, a second model of that name would silently get the first one's sizes.
     guard = f"IVNN_{name.upper()}_{zlib.crc32(source.encode()):08X}_H"
+    lows, highs = ranges
+    stack_bytes = 8 * (len(first) + function.sz_w())
     header = HEADER.format(
-        **fields, guard=guard,
-        NAME=name.upper(), coverage=100 * coverage, start=start, dt=float(dt or 0), m=len(inputs),
-        p=len(outputs), input_names=_strings(inputs.names), input_units=_strings(inputs.units),
-        output_names=_strings(outputs.names), output_units=_strings(outputs.units),
-        lows=_numbers(ranges[0], " "), highs=_numbers(ranges[1], " "),
-        stack=1 + 8 * (len(first) + function.sz_w()) // 1000,
-    )  # fmt: skip
+        **common,
+        guard=guard,
+        NAME=name.upper(),
+        coverage=100 * coverage,
+        start=start,
+        dt=float(dt or 0),
+        stack=1 + stack_bytes // 1000,
+        m=len(inputs),
+        input_names=_strings(inputs.names),
+        input_units=_strings(inputs.units),
+        lows=_numbers(lows, " "),
+        highs=_numbers(highs, " "),
+        p=len(outputs),
+        output_names=_strings(outputs.names),
+        output_units=_strings(outputs.units),
+    )
     return source, header
 
 
@@ -146,10 +162,11 @@ def _numbers(values: Floats, space: str) -> str:
 
 
 def _strings(texts: Names) -> str:
-    """Users' names appear only as literals, in which no quote, line break or trigraph can act."""
+    """An array of C string literals. Quotes, line breaks and trigraphs in a user's names are escaped."""
 
     def escaped(character: str) -> str:
         plain = character.isprintable() and character not in '"\\?'
         return character if plain else "".join(f"\\{byte:03o}" for byte in character.encode(errors="replace"))
 
-    return "{" + ", ".join('"' + "".join(map(escaped, text)) + '"' for text in texts) + "}"
+    literals = ['"' + "".join(map(escaped, text)) + '"' for text in texts]
+    return "{" + ", ".join(literals) + "}"

@@ -45,13 +45,15 @@ def as_casadi(
         ) from None
     state = casadi.SX.sym("state", program.n_inputs - m)
     u = casadi.SX.sym("u", m)
-    results = program.replay(
-        casadi.vertsplit(casadi.vertcat(state, u)),
-        lambda operation, *operands: getattr(casadi, CASADI_NAMES.get(operation, operation))(*operands),
-    )
-    names = ["next_state", "y", "y_lower", "y_upper"][: 4 if center is None else 2]
-    edges = [0, *(state.numel() + p * k for k in range(len(names)))]
-    outputs = casadi.vertsplit(casadi.densify(casadi.vertcat(casadi.SX(0, 1), *results)), edges)
+
+    def in_casadi(operation: str, *operands: Any) -> Any:
+        return getattr(casadi, CASADI_NAMES.get(operation, operation))(*operands)
+
+    results = program.replay(casadi.vertsplit(casadi.vertcat(state, u)), in_casadi)
+    column = casadi.densify(casadi.vertcat(casadi.SX(0, 1), *results))
+    names = ["next_state", "y", "y_lower", "y_upper"] if center is None else ["next_state", "y"]
+    ends = [state.numel() + p * k for k in range(len(names))]
+    outputs = casadi.vertsplit(column, [0, *ends])
     return casadi.Function(name, [state, u], outputs, ["state", "u"], names)
 
 
@@ -83,7 +85,11 @@ def _center_program(model: BandModel, channels: Channels, center: Dynamics) -> P
 
 
 def _first_state(model: BandModel, center: Dynamics) -> Floats:
-    """Our own states are scaled, so zeros serve. A user's equations may be undefined there."""
+    """The state from which the export is checked.
+
+    Our own states are scaled, so zeros serve. A user's equations may be undefined there, and start from
+    the data.
+    """
     forecaster = model.forecaster
     data = model.data
     first = np.zeros(center.n_states)

@@ -14,7 +14,7 @@ from ..systems.ensemble import DIVERGED
 from ..systems.protocol import Dynamics
 from ..uncertainty.band_model import BandModel, Setting
 from .recorded_band import advance_band, band_program
-from .state_layout import StateLayout
+from .state_layout import MARKER, WARMUP, StateLayout
 
 
 class _Inputs:
@@ -31,8 +31,16 @@ class _Inputs:
         return row[None]
 
 
+def _has_started(x: Floats) -> bool:
+    """Whether the state is other than all zeros. Its marker alone usually tells, which is quicker."""
+    return bool(x[MARKER] or np.any(x))
+
+
 class BandSystem:
-    """The update and output functions of the centre with its edges."""
+    """The update and output functions of the centre with its edges.
+
+    They run the recorded step, and fall back on the predictor itself where that is missing or has diverged.
+    """
 
     def __init__(self, model: BandModel, channels: Channels, coverage: float) -> None:
         self.model = model
@@ -43,15 +51,16 @@ class BandSystem:
         self.n_states = self.layout.size
         self._programs = dict[Setting, Program | None]()
         self._last: tuple[bytes, Floats] = b"", np.zeros(0)
+        # A step gives all centres, then all lower edges, then all upper ones. The system goes by output.
         self._order = self.n_states + np.arange(3 * channels.n_outputs).reshape(3, -1).T.ravel()
 
     def update(self, t: float, x: Floats, u: Floats, params: Any = None) -> Floats:
-        if not (x[0] or np.any(x)):
-            x = self.layout.pack(self.model.forecaster.begin_at_rest(self.inputs(u)[0]), 0)
+        if not _has_started(x):
+            x = self.layout.pack(self.model.forecaster.begin_at_rest(self.inputs(u)[0]), given=0)
         return self._step(x, u)[: self.n_states].copy()
 
     def output(self, t: float, x: Floats, u: Floats, params: Any = None) -> Floats:
-        return self._step(x, u)[self._order] if x[0] or np.any(x) else self._unstarted_output
+        return self._step(x, u)[self._order] if _has_started(x) else self._unstarted_output
 
     def _step(self, x: Floats, u: Floats) -> Floats:
         """The next state and the band. python-control asks for them in turn, so the last answer is kept."""
@@ -59,11 +68,16 @@ class BandSystem:
         key, result = self._last
         if given.tobytes() != key:
             program = self._program(self._setting(x))
-            result = np.full(len(x) + 1, np.nan) if program is None else program(given)
-            if not math.hypot(*result[self.n_states :].tolist()) < self._largest:
-                result = self._advance(x, u)  # which also says what is wrong
+            if program is not None:
+                result = program(given)
+            if program is None or self._may_have_diverged(result):
+                result = self._advance(x, u)  # The predictor raises an error that says what is wrong.
             self._last = given.tobytes(), result
         return result
+
+    def _may_have_diverged(self, result: Floats) -> bool:
+        """Whether the band in a step's `result` is huge or NaN."""
+        return not math.hypot(*result[self.n_states :].tolist()) < self._largest
 
     def _advance(self, x: Floats, u: Floats) -> Floats:
         band, after = advance_band(self.model, self.layout, self._setting(x), x, self.inputs(u))
@@ -72,7 +86,8 @@ class BandSystem:
     def _setting(self, x: Floats) -> Setting:
         """The length of the warm-up matters only to the steering."""
         steered = bool(self.model.updates) or self.coverage == 1
-        return Setting(max(round(x[1]), 0) if steered else 0, None, self.coverage)
+        warmup = max(round(x[WARMUP]), 0) if steered else 0
+        return Setting(warmup, None, self.coverage)
 
     def _program(self, setting: Setting) -> Program | None:
         if setting not in self._programs:
@@ -89,7 +104,7 @@ class BandSystem:
 
     @cached_property
     def _unstarted_output(self) -> Floats:
-        """Before the first input acts, the output may be anywhere. Using that input would be feedthrough."""
+        """The median and the range of the data. To use the first input at once would be feedthrough."""
         Y, limits = self.model.data.Y, self.model.limits
         Y = Y if limits is None else np.clip(Y, *limits)
         return np.column_stack([np.nanmedian(Y, axis=0), np.nanmin(Y, axis=0), np.nanmax(Y, axis=0)]).ravel()
@@ -121,18 +136,20 @@ def as_control(functions: BandSystem | CenterSystem, channels: Channels, dt: flo
 
     suffixes = ("", "_lower", "_upper") if isinstance(functions, BandSystem) else ("",)
     inputs = tuple(channels.input_labels[index] for index in channels.moving)
-    names = signal_names(
-        inputs + tuple(name + suffix for name in channels.output_labels for suffix in suffixes)
-    )
-    update = functions.update if functions.n_states else None
+    outputs = tuple(name + suffix for name in channels.output_labels for suffix in suffixes)
+    names = signal_names(inputs + outputs)
     return control.nlsys(
-        update, functions.output, inputs=names[: len(inputs)], outputs=names[len(inputs) :],
-        states=functions.n_states or None, dt=dt,
-    )  # fmt: skip
+        functions.update if functions.n_states else None,
+        functions.output,
+        inputs=names[: len(inputs)],
+        outputs=names[len(inputs) :],
+        states=functions.n_states or None,
+        dt=dt,
+    )
 
 
 def signal_names(labels: Names) -> list[str]:
-    """To python-control a dot joins a system to its signal, and a leading minus is a gain."""
+    """Distinct names with no dot and no leading minus, which python-control would read as syntax."""
     names: list[str] = []
     for label in labels:
         name = "_" + label[1:] if label.startswith("-") else label

@@ -42,12 +42,12 @@ class Delayed:
     def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
         own, chains = np.split(states.copy(), [self.mixture.n_states], axis=1)
         delayed = U[..., self.sources] - self.offset
-        for chain, poles in enumerate(self.denominators):
+        for chain, denominator in enumerate(self.denominators):
+            numerator = denominator[::-1]
             for first in range(chain * DELAY_STATES, (chain + 1) * DELAY_STATES, SECTION_ORDER):
                 at = slice(first, first + SECTION_ORDER)
-                delayed[..., chain], chains[:, at] = lfilter(
-                    poles[::-1], poles, delayed[..., chain], zi=chains[:, at]
-                )
+                signal = delayed[..., chain]
+                delayed[..., chain], chains[:, at] = lfilter(numerator, denominator, signal, zi=chains[:, at])
         outputs, own = self.mixture.run(own, np.concatenate([U, delayed + self.offset], axis=2))
         return outputs, np.hstack([own, chains])
 
@@ -56,24 +56,29 @@ class Delayed:
         delayed = u[self.sources] - self.offset
         after = []
         for chain, sections in enumerate(chains.reshape(len(self.sources), -1, SECTION_ORDER)):
-            poles = self.denominators[chain]
+            denominator = self.denominators[chain]
+            numerator = denominator[::-1]
             for held in sections:  # the transposed direct form, as in scipy.signal.lfilter
                 given = delayed[chain]
-                delayed[chain] = poles[-1] * given + held[0]
-                after.append(given * poles[-2::-1] - delayed[chain] * poles[1:] + symbols([*held[1:], 0.0]))
+                delayed[chain] = numerator[0] * given + held[0]
+                shifted = symbols([*held[1:], 0.0])
+                after.append(given * numerator[1:] - delayed[chain] * denominator[1:] + shifted)
         y, own = self.mixture.step(own, np.concatenate([u, delayed + self.offset]))
         return y, np.concatenate([own, *after])
 
 
 def _thiran(delay: float) -> Floats:
-    """The denominator of the all-pass filter whose delay is flattest at low frequencies."""
+    """The denominator of Thiran's all-pass filter of order N, whose delay D is flattest at low frequencies.
+
+    a[k] = (−1)^k C(N, k) Π over n from 0 to N of (D − N + n) / (D − N + k + n)
+    """
     n = np.arange(SECTION_ORDER + 1)
     excess = delay - SECTION_ORDER + n
     return (-1.0) ** n * comb(SECTION_ORDER, n) * np.prod(excess / (excess + n[:, None]), axis=1)
 
 
 def with_short_delays(parts: list[Recursion], data: Experiments) -> Dynamics:
-    """The sum of the `parts`."""
+    """The sum of the `parts`, with each dead time of over `DELAY_STATES` samples as a chain of filters."""
     parts = parts.copy()
     sources, delays = [], []
     for index, part in enumerate(parts):
@@ -81,7 +86,8 @@ def with_short_delays(parts: list[Recursion], data: Experiments) -> Dynamics:
         source = part.source.copy()
         cuts = np.zeros(len(source), dtype=int)
         for channel in range(shape.n_inputs):
-            if (delay := shape.lags[shape.channels == channel].min() - 1) > DELAY_STATES:
+            delay = shape.lags[shape.channels == channel].min() - 1
+            if delay > DELAY_STATES:
                 sources.append(source[channel])
                 delays.append(delay)
                 source[channel] = data.U.shape[1] + len(sources) - 1
@@ -89,8 +95,6 @@ def with_short_delays(parts: list[Recursion], data: Experiments) -> Dynamics:
         lagged = tuple((channel, int(lag - cuts[channel])) for channel, lag in shape.lagged)
         parts[index] = replace(part, structure=replace(shape, lagged=lagged), source=source)
     mixture = Mixture(tuple(parts), (1.0,) * len(parts), data.Y.shape[1])
-    return (
-        Delayed(mixture, np.array(sources), np.array(delays), data.U.mean(axis=0)[sources])
-        if sources
-        else mixture
-    )
+    if not sources:
+        return mixture
+    return Delayed(mixture, np.array(sources), np.array(delays), offset=data.U.mean(axis=0)[sources])

@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 from scipy.optimize import nnls
 
-from ..data.arrays import Floats, Names
+from ..data.arrays import Floats, Ints, Names
 from ..data.experiments import Experiments
 from ..systems.ensemble import RefittedModel
 from ..systems.protocol import Dynamics
@@ -18,15 +18,13 @@ from .examination import Comparison, examine
 
 MOST_MEMBERS = 6
 ENOUGH_STATES = 40  # for each input; past that, a member is added only if the sum would be refused
-DOUBT_SHARE = 0.25  # of the members' own disagreement, which is added to each tolerance
-REFUSED = 3.0  # tolerances
-RARE = (
-    0.98  # the quantile of the misses that is judged: where the median changes members, the centre has kinks
-)
+SPREAD_SHARE = 0.25  # of the members' spread, which is added to each tolerance
+CLOSE, REFUSED = 1.5, 3.0  # misses, in tolerances
+JUDGED_QUANTILE = 0.98  # of the misses: the centre is a median, and has kinks that no sum can follow
 
 
 def distil(forecaster: Forecaster, data: Experiments, rmse: Floats, names: Names) -> Dynamics:
-    """A model that the user gave stands for itself. `names` are the outputs'."""
+    """The compact model, or the user's own if there is one. `names` are the outputs', for messages."""
     ensemble = forecaster.ensemble
     model: Any
     if isinstance(ensemble, RefittedModel):
@@ -34,10 +32,8 @@ def distil(forecaster: Forecaster, data: Experiments, rmse: Floats, names: Names
     else:
         with np.errstate(all="ignore"):
             comparisons = examine(forecaster, data, rmse)
-            weights = np.column_stack(
-                [_weights(forecaster, comparisons, o, name, data) for o, name in enumerate(names)]
-            )
-        model = with_short_delays(_parts(forecaster, weights), data)
+            weights = [_weights(forecaster, comparisons, o, name, data) for o, name in enumerate(names)]
+        model = with_short_delays(_parts(forecaster, np.column_stack(weights)), data)
     if forecaster.correction is None or not forecaster.corrects_center:
         return model
     return CorrectedSystem(model, forecaster.window, forecaster.correction, ensemble.middle)
@@ -46,36 +42,34 @@ def distil(forecaster: Forecaster, data: Experiments, rmse: Floats, names: Names
 def _weights(
     forecaster: Forecaster, comparisons: list[Comparison], output: int, name: str, data: Experiments
 ) -> Floats:
-    """Members join one by one. Two that do not settle would leave a mode that no input can steer."""
+    """The members' weights for one output, by forward selection with non-negative least squares.
+
+    Each round adds the member that gives the least residual × states^0.1. That is a heuristic, which prefers
+    small members. A plant that does not settle gets one: two would leave a mode that no input can steer.
+    """
     ensemble = forecaster.ensemble
-    blocks = dict[str, Floats]()
-    for comparison in comparisons:
-        tolerance = comparison.tolerance + DOUBT_SHARE * comparison.doubt(ensemble.probabilities)
-        misses = ((comparison.members - comparison.center[:, None]) / tolerance[:, None])[..., output]
-        misses = np.nan_to_num(
-            misses[np.isfinite(comparison.center[:, output])], nan=1e6, posinf=1e6, neginf=-1e6
-        )
-        blocks |= {comparison.subject: misses} if len(misses) else {}
-    stacked = np.vstack([misses / np.sqrt(len(misses)) for misses in blocks.values()])
-    # The weights add up to 1, so the sum's miss is the sum of the members' misses.
-    system = np.vstack(
-        [np.linalg.qr(np.vstack([stacked.real, stacked.imag]), mode="r"), np.full(stacked.shape[1], 1e4)]
-    )
-    wanted = 1e4 * np.eye(len(system))[-1]
+    misses = _misses(comparisons, ensemble.probabilities, output)
+    matrix, target = _least_squares_problem(list(misses.values()))
     candidates = np.flatnonzero(ensemble.probabilities[:, output])
     states = np.array([_states(cast(Mixture, member), output) for member in ensemble.members])
+    enough_states = ENOUGH_STATES * max(data.U.shape[1], 1)
+
+    def cost(chosen: Ints) -> float:
+        _, residual = nnls(matrix[:, chosen], target)
+        return float(residual * states[chosen].sum() ** 0.1)
+
     weights = np.zeros(len(states))
-    worst = dict.fromkeys(blocks, np.inf)
+    worst = dict.fromkeys(misses, np.inf)
     for _ in range(MOST_MEMBERS if forecaster.stability.settles else 1):
-        sets = [np.union1d(np.flatnonzero(weights), [k]) for k in candidates]
-        chosen = min(sets, key=lambda kept: nnls(system[:, kept], wanted)[1] * states[kept].sum() ** 0.1)
-        if max(worst.values()) < REFUSED and states[chosen].sum() > ENOUGH_STATES * max(data.U.shape[1], 1):
+        chosen = min((np.union1d(np.flatnonzero(weights), [k]) for k in candidates), key=cost)
+        if max(worst.values()) < REFUSED and states[chosen].sum() > enough_states:
             break
         weights[:] = 0
-        weights[chosen] = nnls(system[:, chosen], wanted)[0]
+        weights[chosen] = nnls(matrix[:, chosen], target)[0]
         weights /= weights.sum()
-        worst = {subject: np.quantile(np.abs(misses @ weights), RARE) for subject, misses in blocks.items()}
-        if max(worst.values()) <= 1.5:
+        for subject, by_member in misses.items():
+            worst[subject] = np.quantile(np.abs(by_member @ weights), JUDGED_QUANTILE)
+        if max(worst.values()) <= CLOSE:
             break
     if missed := [subject for subject, miss in worst.items() if not miss < REFUSED]:
         raise ValueError(
@@ -85,7 +79,33 @@ def _weights(
     return weights
 
 
+def _misses(comparisons: list[Comparison], probabilities: Floats, output: int) -> dict[str, Floats]:
+    """For each subject, the members' differences (values, members) from the centre, in tolerances."""
+    by_subject = {}
+    for comparison in comparisons:
+        tolerance = comparison.tolerance + SPREAD_SHARE * comparison.spread(probabilities)
+        misses = (comparison.members - comparison.center[:, None]) / tolerance[:, None]
+        defined = np.isfinite(comparison.center[:, output])
+        if defined.any():
+            own = misses[defined, :, output]
+            by_subject[comparison.subject] = np.nan_to_num(own, nan=1e6, posinf=1e6, neginf=-1e6)
+    return by_subject
+
+
+def _least_squares_problem(misses: list[Floats]) -> tuple[Floats, Floats]:
+    """The matrix and the target for weights w that minimise Σ over the subjects of mean |misses @ w|².
+
+    A heavy last row makes the weights add up to 1. Then misses @ w is the miss of the weighted sum.
+    """
+    heavy = 1e4
+    stacked = np.vstack([subject / np.sqrt(len(subject)) for subject in misses])
+    triangle = np.linalg.qr(np.vstack([stacked.real, stacked.imag]), mode="r")
+    matrix = np.vstack([triangle, np.full(stacked.shape[1], heavy)])
+    return matrix, np.r_[np.zeros(len(triangle)), heavy]
+
+
 def _states(member: Mixture, output: int) -> int:
+    """About how many states a member needs for one output, once its long dead times are shortened."""
     depths = (part.structure.depths for part in member.members if output in part.outputs)
     return 1 + sum(int(np.minimum(own, DELAY_STATES + 2).sum()) for own in depths)
 

@@ -14,7 +14,7 @@ from ..numerics.symbols import UnrecordableError, record, symbols
 from ..uncertainty.band_model import BandModel, Setting
 from ..uncertainty.runs import start_free_run
 from .self_check import require_agreement
-from .state_layout import StateLayout
+from .state_layout import StateLayout, is_marked
 
 
 def advance_band(
@@ -29,8 +29,8 @@ def advance_band(
 def band_program(model: BandModel, channels: Channels, setting: Setting) -> Program:
     """From (the state, the inputs that moved) to (the next state, the centre, and the two edges).
 
-    The state's first entry is 1 while the run is sound. After an input or a result that is not finite it is
-    0 for good, and the outputs are NaN: a clip or a median further on could make them look right again.
+    The state's marker is 1 while the run is sound. After an input or a result that is not finite it stays 0,
+    and the outputs stay NaN. Without that, a clip or a median could make them look right again.
     """
     if model.paper is not None:
         raise UnrecordableError("with cv=None its edges are in outward-rounded arithmetic")
@@ -40,11 +40,10 @@ def band_program(model: BandModel, channels: Channels, setting: Setting) -> Prog
     def step(x: Any, moving: Any) -> Any:
         state, given = layout.unpack(x)
         forecast = forecaster.advance(state, with_resting(channels, moving)[None])
-        sound = (abs(x[0] - 1) < 1e-3) & all_finite([*moving, *forecast.middle.flat, *forecast.variance.flat])
+        sound = is_marked(x) & all_finite([*moving, *forecast.middle.flat, *forecast.variance.flat])
         band = symbols(model.band(forecast, setting).stacked.ravel())
-        return np.concatenate(
-            [symbols([sound]), layout.pack(state, given)[1:], np.where(sound, band, np.nan)]
-        )
+        after_marker = layout.pack(state, given)[1:]
+        return np.concatenate([symbols([sound]), after_marker, np.where(sound, band, np.nan)])
 
     def advance(x: Floats, U: Floats) -> tuple[Floats, Floats]:
         try:
@@ -54,11 +53,12 @@ def band_program(model: BandModel, channels: Channels, setting: Setting) -> Prog
 
     program = record(step, layout.size, len(channels.moving))
     first = start_free_run(forecaster, data.U, data.Y[: forecaster.warmup])
-    require_agreement(program, advance, layout.pack(first, 0), data, channels.moving)
+    require_agreement(program, advance, layout.pack(first, given=0), data, channels.moving)
     return program
 
 
 def with_resting(channels: Channels, moving: Any) -> Any:
+    """All the inputs, as symbols: the `moving` ones, and the constants of those that never moved."""
     u = symbols(channels.resting)
     u[channels.moving] = moving
     return u

@@ -1,7 +1,7 @@
-"""Compare a user's equations with their recording, where the model holds no verdict in its favour.
+"""Compare a user's equations with their recording before an export, unless the fit found that they agree.
 
-A file that was first saved in format 1 holds none. The points are those of the fit, so a recording that the
-fit rejected is rejected again.
+That verdict is `stepper.recorded`. A file that was first saved in format 1 lacks it. The comparison is at the
+points of the fit, so a recording that the fit rejected is rejected again.
 """
 
 from dataclasses import replace
@@ -27,7 +27,7 @@ def with_verdicts(model: BandModel) -> BandModel:
 
 
 def with_verdict(system: Any, data: Experiments) -> Any:
-    """A copy of any system that was fitted to `data`, or the system itself if it needs no verdict."""
+    """A `system` that was fitted to `data`, with any equations in it compared with their recording."""
     match system:
         case CorrectedSystem():
             return replace(system, model=with_verdict(system.model, data))
@@ -38,7 +38,8 @@ def with_verdict(system: Any, data: Experiments) -> Any:
             return replace(system, white=with_verdict(system.white, data))
         case WhiteBoxSimulator() if not system.stepper.recorded:
             own = system.trained_on
-            states = Sample.of(replace(own, Y=system.training_run(own)[:, own.Y.shape[1] :]), START_ROWS).Y
+            state_columns = system.training_run(own)[:, own.Y.shape[1] :]
+            states = Sample.of(replace(own, Y=state_columns), START_ROWS).Y
             return replace(system, plant=_compared(system.plant, states, Sample.of(own, START_ROWS)))
         case Started(dynamics=Equations() as equations) if not equations.stepper.recorded:
             sample = Sample.of(data, TRAINING_ROWS)

@@ -23,7 +23,8 @@ def require_agreement(
 ) -> None:
     """`program` maps (the state, the inputs that are `moving`) to (the next state, the outputs).
 
-    The model runs from `first` until its outputs are not finite. Each stretch starts from its own state.
+    The model runs from `first` until its outputs are not finite. For each stretch of rows, the program starts
+    again from the model's state.
     """
     tolerance = AGREEMENT * data.output_range[1]
     for inputs in _probing_inputs(data):
