@@ -1,5 +1,6 @@
 """The figures by which an engineer knows one channel of a plant: gain, time constant, dead time."""
 
+import math
 from collections.abc import Collection
 from typing import Literal
 
@@ -11,7 +12,7 @@ from .ranges import Range, range_of
 
 RESONANT = 1.3  # the peak of the frequency response over the steady gain
 EARLY, LATE = 1 - np.exp(-1 / 3), 1 - np.exp(-1)  # a first-order lag is there after 1/3 and 1 time constant
-FELT = 0.05  # of a response's peak
+FELT = 0.05  # of a resonant step response's peak, at which its dead time ends
 
 MOST_POINTS = 1000  # of a step response
 
@@ -22,8 +23,11 @@ Behaviour = Literal["settling", "integrating", "unstable"]
 def characteristics(
     plants: Plants, kind: Behaviour, length: int, omega: Floats, dt: float, coverage: float
 ) -> dict[str, Range]:
-    """Of a single channel. If even the sign of its effect is unknown, its timing means nothing."""
-    stride = -(-length // MOST_POINTS)
+    """The range of each figure over the `plants`, which have a single channel.
+
+    If even the sign of its effect is unknown, its timing means nothing, and only the gain or rate is given.
+    """
+    stride = math.ceil(length / MOST_POINTS)
     omega = np.r_[0, omega]
     time = np.arange(0, length, stride) * dt
     with np.errstate(all="ignore"):
@@ -38,16 +42,15 @@ def characteristics(
             responses = plants.frequency_responses(omega)
             samples = _of_settling(time, steps[..., 0, 0], omega / dt, responses[..., 0, 0])
     ranges = {name: range_of(values, coverage) for name, values in samples.items()}
-    name, size = next(iter(ranges.items()))
-    return (
-        ranges
-        if size.lower * size.upper > 0 or ranges.keys() & {"resonance", "doubling time"}
-        else {name: size}
-    )
+    name = "rate" if kind == "integrating" else "gain"
+    has_sign = ranges[name].lower * ranges[name].upper > 0
+    if has_sign or "resonance" in ranges or "doubling time" in ranges:
+        return ranges
+    return {name: ranges[name]}
 
 
 def remark_on_sign(figures: Collection[str], lower: Floats, upper: Floats) -> str:
-    """For a channel with these `figures`, from the edges of its step band; empty if its gain has a sign."""
+    """A sentence on a channel whose gain has no sure sign, from the edges of its step band; or else ""."""
     if len(figures) > 1:
         return ""
     signs = np.sign(lower)[np.sign(lower) * np.sign(upper) > 0]
@@ -72,7 +75,11 @@ def units_of(output_unit: str, input_unit: str, dt: float | None) -> dict[str, s
 
 
 def _of_settling(time: Floats, steps: Floats, omega: Floats, responses: Complexes) -> Samples:
-    """Each plant is a row. Time constant and dead time are those of a lag through two points of its step.
+    """Each plant is a row. Unless it resonates, a lag with dead time is fitted by the two-point method.
+
+    With t₁ and t₂ the times at which the step response reaches 28.3% and 63.2% of the gain,
+
+        time constant = 1.5 (t₂ − t₁),    dead time = t₂ − time constant
 
     So the dead time also holds the lesser lags and any inverse response, as tuning rules assume.
     """
@@ -92,26 +99,24 @@ def _of_settling(time: Floats, steps: Floats, omega: Floats, responses: Complexe
 
 
 def _of_integrating(time: Floats, steps: Floats) -> Samples:
-    """From the line that the step response follows at its end."""
+    """The slope of the step response's second half, and the time at which that line crosses zero."""
     half = len(time) // 2
     rates = (steps[:, -1] - steps[:, half]) / (time[-1] - time[half])
     return {"rate": rates, "dead time": np.clip(time[-1] - steps[:, -1] / rates, 0, time[-1])}
 
 
 def _is_sharp(omega: Floats, sizes: Floats) -> bool:
-    """Whether the plants agree on where the peak is. Doubt alone also makes peaks, but anywhere."""
+    """Whether the plants agree on where the peak is. Uncertainty alone makes peaks too, but anywhere."""
     low, high = np.quantile(omega[sizes.argmax(axis=1)], [0.25, 0.75])
     return bool(high < 1.5 * low)
 
 
 def _reaching(time: Floats, shares: Floats, level: float) -> Floats:
-    """When each row first reaches `level`; the last time if it never does."""
-    after = np.argmax(shares >= level, axis=1)
+    """When each row first reaches `level`, by linear interpolation; the last time if it never does."""
     rows = np.arange(len(shares))
+    after = np.argmax(shares >= level, axis=1)
     before = np.maximum(after - 1, 0)
-    part = (level - shares[rows, before]) / np.where(
-        after > 0, shares[rows, after] - shares[rows, before], np.inf
-    )
-    return np.where(
-        shares[rows, after] >= level, time[before] + part * (time[after] - time[before]), time[-1]
-    )
+    rise = np.where(after > 0, shares[rows, after] - shares[rows, before], np.inf)
+    part = (level - shares[rows, before]) / rise
+    crossing = time[before] + part * (time[after] - time[before])
+    return np.where(shares[rows, after] >= level, crossing, time[-1])

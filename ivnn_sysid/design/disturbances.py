@@ -11,6 +11,7 @@ from ..uncertainty.band_model import BandModel
 from ..uncertainty.forecaster import Forecaster, State
 from ..uncertainty.runs import free_run, start_free_run
 from ..uncertainty.sampling import sampled_pieces
+from ..uncertainty.support import Support
 from ..uncertainty.width import NORMAL_95
 from .model_error import ModelError
 
@@ -32,22 +33,22 @@ def disturbance_paths(
         forecaster=replace(forecaster, support=forecaster.support.without_effects()),
         width_model=replace(width_model, levels=width_model.levels.without_effects()),
     )
-    state = _settled_state(replace(forecaster, support=forecaster.support.with_bends()), U[0], y0)
-    extrapolation = _extrapolation(model, state.copy(), U)
+    curved = replace(forecaster, support=forecaster.support.with_bends())
+    state = _settled_state(curved, U[0], y0)
+    extrapolation = _extrapolation(curved, width_model.levels, state.copy(), U)
     # Stratified, since one draw holds for a whole run, and a few runs set the band's edge.
     scores = np.column_stack([ndtri((rng.permutation(n) + 0.5) / n) for _ in y0])
     paths = scores[:, None] * extrapolation / NORMAL_95
     state.extrapolation[:] = 0
     steering = model.steering(model.free_run(coverage))
-    for rows, forecast, runs in sampled_pieces(
-        within, state, U, steering, rng.random(n), coverage, rng, False
-    ):
+    pieces = sampled_pieces(within, state, U, steering, rng.random(n), coverage, rng, with_members=False)
+    for rows, forecast, runs in pieces:
         paths[:, rows] += runs - forecast.middle
     return paths
 
 
 def observer_errors(error: ModelError, length: int, n: int, rng: np.random.Generator) -> Floats:
-    """The same for an unstable plant, which has no free run: paths of its observers' errors."""
+    """Paths (n, time, outputs) of the observers' errors, for an unstable plant, which has no free run."""
     paths = []
     for process in error.processes:
         states = rng.standard_normal((n, len(process.model.C))) @ square_root(process.model.initial)
@@ -56,7 +57,7 @@ def observer_errors(error: ModelError, length: int, n: int, rng: np.random.Gener
 
 
 def _settled_state(forecaster: Forecaster, u0: Floats, y0: Floats) -> State:
-    """A state with no doubt left about the start, such as about the inputs still in the dead time.
+    """A state with no uncertainty left about the start, such as about the inputs still in the dead time.
 
     A plant that settles forgets its start. One that does not is measured for a whole warm-up.
     """
@@ -68,13 +69,11 @@ def _settled_state(forecaster: Forecaster, u0: Floats, y0: Floats) -> State:
     return start_free_run(forecaster, np.tile(u0, (len(Y), 1)), Y)
 
 
-def _extrapolation(model: BandModel, state: State, U: Floats) -> Floats:
-    """(time, outputs), for inputs beyond the data or in a gap of them, and for outputs beyond them."""
-    forecaster = replace(model.forecaster, support=model.forecaster.support.with_bends())
+def _extrapolation(forecaster: Forecaster, levels: Support, state: State, U: Floats) -> Floats:
+    """a (time, outputs): the larger of the errors for inputs outside the data, and for outputs outside."""
     pieces = []
-    for _, forecast in free_run(forecaster, state, U, 0):
+    for _, forecast in free_run(forecaster, state, U, row=0):
         middle = np.ascontiguousarray(forecast.middle)
-        pieces.append(
-            np.maximum(forecast.simulation.extrapolation, model.width_model.levels.judge(middle, middle)[1])
-        )
+        _, from_outputs = levels.judge(middle, middle)
+        pieces.append(np.maximum(forecast.simulation.extrapolation, from_outputs))
     return np.vstack(pieces)

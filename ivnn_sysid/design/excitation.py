@@ -16,14 +16,14 @@ EXACT = 1e-7  # of an input's deviation; a smaller residual is rounding
 
 @dataclass(frozen=True)
 class Excitation:
-    """Each input obeys A(q) u = B(q) y + e. `outside` is e, and `whole` is A(q) u, both (rows, inputs).
+    """Each input obeys A(q) u = B(q) y + e. `external` is e, and `filtered` is A(q) u, both (rows, inputs).
 
     e holds the set points and test signals, and is uncorrelated with the disturbances. So it is an
     instrument, as in the joint input–output method. Without feedback, both are the input's changes.
     """
 
-    outside: Floats
-    whole: Floats
+    external: Floats
+    filtered: Floats
     feedback: bool
 
     @classmethod
@@ -31,52 +31,59 @@ class Excitation:
         """Of gapless data in which every input moves. An output may act on an input within the sample."""
         m, p = data.U.shape[1], data.Y.shape[1]
         longest = int(np.clip(len(data) // (ROWS_PER_WEIGHT * (m + p)), 2, ORDERS[-1]))
-        U, Y = (
-            (signals - signals.mean(axis=0)) / (signals.std(axis=0) + 1e-300) for signals in (data.U, data.Y)
-        )
-        past = np.column_stack([np.ones(len(U)), data.history(U, np.arange(1, longest + 1))])
+        U, Y = _standardised(data.U), _standardised(data.Y)
+        past_inputs = data.history(U, np.arange(1, longest + 1))
+        past = np.column_stack([np.ones(len(U)), past_inputs])
         outputs = data.history(Y, np.arange(longest))
         rows = data.age >= longest
-        changes = np.nan_to_num(U - past[:, 1 : m + 1])
-        outside = changes.copy()
-        whole = changes.copy()
-        feedback = False
         widths = [p * order for order in ORDERS if order <= longest]
+
+        changes = np.nan_to_num(U - past_inputs[:, :m])
+        external = changes.copy()
+        filtered = changes.copy()
+        feedback = False
         for j in range(m):
-            if (law := _law(changes[rows, j], past[rows], outputs[rows], widths)) is not None:
-                whole[:, j] = np.where(rows, changes[:, j] - past @ law[0], 0)
-                outside[:, j] = np.where(rows, whole[:, j] - outputs[:, : len(law[1])] @ law[1], 0)
+            law = _control_law(changes[rows, j], past[rows], outputs[rows], widths)
+            if law is not None:
+                on_past, on_outputs = law
+                filtered[:, j] = np.where(rows, changes[:, j] - past @ on_past, 0)
+                from_outputs = outputs[:, : len(on_outputs)] @ on_outputs
+                external[:, j] = np.where(rows, filtered[:, j] - from_outputs, 0)
                 feedback = True
-        return cls(outside, whole, feedback)
+        return cls(external, filtered, feedback)
 
 
-def _law(changes: Floats, past: Floats, outputs: Floats, widths: list[int]) -> list[Floats] | None:
-    """The weights on the inputs' `past` and on the `outputs`; None if those do not help (Granger's test).
+def _standardised(signals: Floats) -> Floats:
+    return np.asarray((signals - signals.mean(axis=0)) / (signals.std(axis=0) + 1e-300))
 
-    A linear controller shows best between the moves of its set point. A relay shows only at its own moves.
+
+def _control_law(changes: Floats, past: Floats, outputs: Floats, widths: list[int]) -> list[Floats] | None:
+    """The weights on the inputs' `past` and on the `outputs`; None if the outputs do not help (Granger).
+
+    `widths` are the numbers of the outputs' columns to try. A linear controller shows best between the moves
+    of its set point, so outlying rows are left out first. A relay shows only at its own moves, in all rows.
     """
-    every = np.ones(len(changes), dtype=bool)
     if len(changes) <= 2 * (past.shape[1] + outputs.shape[1]):
         return None
     regressors = np.hstack([past, outputs])
+    every = np.ones(len(changes), dtype=bool)
     calm = every
     for _ in range(TRIMMINGS):
         residuals = changes - regressors @ _fit(regressors[calm], changes[calm])
         calm = np.abs(residuals) <= OUTLYING * np.sqrt(np.mean(residuals[calm] ** 2)) + EXACT
+    counts = [past.shape[1] + width for width in (0, *widths)]
     for rows in (calm, every):
-        weights = _best_fit(
-            regressors[rows], changes[rows], [past.shape[1] + width for width in (0, *widths)]
-        )
+        weights = _best_fit(regressors[rows], changes[rows], counts)
         if len(weights) > past.shape[1]:
             return np.split(weights, [past.shape[1]])
     return None
 
 
 def _best_fit(regressors: Floats, target: Floats, counts: list[int]) -> Floats:
-    """On the leading regressors, as many of `counts` as give the least BIC = n log(variance) + count · log n.
+    """Least squares on the first k regressors. k is that of `counts` with the least BIC = n log σ² + k log n.
 
-    A few moves can be foretold by chance. So n is the number of normal residuals that would be as telling,
-    3 (Σe²)² / Σe⁴.
+    A few large moves can be foretold by chance. So n is at most 3 (Σe²)² / Σe⁴, the number of rows for normal
+    residuals e, and fewer for heavy tails. That is a heuristic.
     """
     fits = [_fit(regressors[:, :count], target) for count in counts]
     squares = np.array([(target - regressors[:, : len(fit)] @ fit) ** 2 for fit in fits]) + EXACT**2

@@ -42,7 +42,8 @@ class MeasuredResponse(NamedTuple):
 def measured_response(whole: Experiments, outputs: Ints) -> MeasuredResponse:
     """(frequencies, `outputs`, moving inputs), in radians a sample.
 
-    Each point is the first estimate that is accurate, and they come in the order of rising bias.
+    At each frequency, the estimates are tried in the order of rising bias, and the first accurate one is
+    taken: in open loop those of an impulse response, and then those of the local polynomial method.
     """
     scales = whole.U[:, whole.moving_inputs].std(axis=0)
     data = replace(whole, U=whole.U[:, whole.moving_inputs] / scales).select(_longest(whole.spans))
@@ -60,16 +61,18 @@ def measured_response(whole: Experiments, outputs: Ints) -> MeasuredResponse:
     for place, o in enumerate(outputs.tolist()):
         stretches, highest = _stretches(data.output(o))
         spectra = [Spectrum.of(Y[:, o], data.U, excitation, rows) for rows in stretches]
-        slow = [] if excitation.feedback else impulse_estimates(data.output(o), omega)
+        impulse_fits = [] if excitation.feedback else impulse_estimates(data.output(o), omega)
         for k in np.flatnonzero(omega <= highest):
+            from_impulse = [(values[k], errors[k]) for values, errors in impulse_fits]
             local = local_estimates(spectra, omega[k]) if spectra else ()
-            estimates = chain(((values[k], errors[k]) for values, errors in slow), local)
+            estimates = chain(from_impulse, local)
             response[k, place, moving], error[k, place, moving] = _first_accurate(estimates, len(moving))
     return MeasuredResponse(omega, response / scales, error / scales)
 
 
 def _first_accurate(estimates: Iterable[tuple[Complexes, Floats]], m: int) -> tuple[Complexes, Floats]:
-    response, error = np.full(m, np.nan, dtype=complex), np.full(m, np.nan)
+    response = np.full(m, np.nan, dtype=complex)
+    error = np.full(m, np.nan)
     for values, errors in estimates:
         new = np.isnan(error) & (errors < ACCURATE * np.abs(values))
         response[new], error[new] = values[new], errors[new]
@@ -79,12 +82,15 @@ def _first_accurate(estimates: Iterable[tuple[Complexes, Floats]], m: int) -> tu
 
 
 def _frequencies(data: Experiments) -> Floats:
-    """From half a period in the longest experiment, with each input's strongest line, as of a sine test."""
+    """A logarithmic grid from half a period in the longest experiment up to π.
+
+    Each input's strongest Fourier line is added, since a sine test excites no other.
+    """
     longest = max(data.spans, key=lambda span: span.stop - span.start)
     rows = max(longest.stop - longest.start, 2)
     strongest = 1 + np.abs(np.fft.rfft(data.U[longest], rows, axis=0)[1:]).argmax(axis=0)
-    even = np.geomspace(np.pi / rows, np.pi, 1 + int(PER_DECADE * np.log10(rows)))
-    return np.union1d(even, 2 * np.pi * strongest / rows)
+    grid = np.geomspace(np.pi / rows, np.pi, 1 + int(PER_DECADE * np.log10(rows)))
+    return np.union1d(grid, 2 * np.pi * strongest / rows)
 
 
 def _longest(spans: list[slice]) -> list[slice]:
@@ -106,9 +112,11 @@ def _stretches(data: Experiments) -> tuple[list[slice], float]:
     if len(rows) < 2:
         return [], 0.0
     gaps = np.diff(rows)
-    ends = (gaps > LONG_GAP * np.median(gaps)) | (data.age[rows[1:]] < gaps)
+    new_experiment = data.age[rows[1:]] < gaps
+    ends = (gaps > LONG_GAP * np.median(gaps)) | new_experiment
     runs = [rows[span] for span in spans_between(np.r_[0, np.flatnonzero(ends) + 1, len(rows)])]
     stretches = [slice(run[0], run[-1] + 1) for run in runs if len(run) >= SHORTEST]
     bridged = np.r_[1.0, gaps[~ends]]
     loss = np.average(bridged**2 - 1, weights=bridged) / 12
-    return _longest(stretches), float(np.sqrt(MOST_LOSS / loss)) if loss else np.pi
+    highest = float(np.sqrt(MOST_LOSS / loss)) if loss else np.pi
+    return _longest(stretches), highest

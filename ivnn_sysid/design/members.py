@@ -17,32 +17,36 @@ from ..uncertainty.forecaster import Forecaster
 from .observer import observer_gain
 
 PLACES = 16  # in the data, at which the states' sizes are taken
-UNSEEN_GROWTH = 3.0  # e-folds over the longest experiment, by which a plant that integrates may explode
+UNSEEN_GROWTH = 3.0  # e-folds over the longest experiment, up to which a member passes for an integrator
 FREQUENCIES = 240
 MOST_CHANNELS = 20
 LONGEST_MEMORY = 4000  # samples
-MOST_ENTRIES, FEWEST_DRAWS = 5e7, 12
-MAJORITY = 0.6
+MOST_ENTRIES = 5e7  # in the draws' matrices A together
+FEWEST_DRAWS = 12
+MAJORITY = 0.6  # the probability of a corrected model that came fitted, against its copies
 
 
 @dataclass(frozen=True)
 class Member:
-    """A system at `state`. What is added to its outputs also moves its states, by `observer`.
+    """A system at `state`, with its linearisation.
 
-    That is zero unless the plant is unstable, where no error can be added to the output alone.
+    What is added to its outputs also moves its states, by the gain `observer`. That is zero unless the system
+    is unstable, where no error can be added to the output alone.
     """
 
     system: System
     state: Floats
     linear: Linear
     observer: Floats
-    drawn: bool = False  # from a posterior, so that such members show the log's doubt by themselves
+    drawn: bool = False  # from a posterior, whose scatter already shows what the log leaves open
 
 
 @dataclass(frozen=True)
 class Members:
-    """`probabilities` is (members, outputs). `y0` is the output at the inputs `u0`. `given` is the
-    linearisation of a model that the user gave."""
+    """The members at the inputs `u0`, where the output is `y0`.
+
+    `probabilities` is (members, outputs). `given` is the linearisation of a model that the user gave.
+    """
 
     members: tuple[Member, ...]
     probabilities: Floats
@@ -53,45 +57,34 @@ class Members:
     @classmethod
     def at(cls, forecaster: Forecaster, data: Experiments, u0: Floats, y0: Floats | None) -> "Members":
         """With no `y0`, at the steady state. Members that are no plausible plant there are left out."""
-        chances = _chances(forecaster)
+        probabilities = _probabilities(forecaster)
         ensemble = predicting_ensemble(forecaster)
         forecaster = replace(forecaster, ensemble=ensemble, correction=None)
-        if max(data.moving_inputs.sum(), ensemble.n_outputs) > MOST_CHANNELS:
-            raise ValueError(f"A design is limited to {MOST_CHANNELS} inputs and as many outputs. Fit fewer.")
-        if ensemble.memory > LONGEST_MEMORY:
-            raise ValueError(
-                f"A dead time of {ensemble.memory:,} samples is past the limit of {LONGEST_MEMORY:,}. "
-                "For a design, fit at a longer sample time."
-            )
-        if not isinstance(ensemble, RefittedModel):
-            require_several_frequencies(data)
+        _require_designable(ensemble, data)
         states, y0 = _states_at(forecaster, u0, y0)
         systems = _linearised_systems(forecaster, ensemble.systems, data, states, u0)
-        # A mode slower than the whole log takes a member's steady state anywhere, on no evidence.
-        if forecaster.stability.settles and not isinstance(ensemble, RefittedModel):
-            drift = -1 / max(len(data), 3 * forecaster.time)
-        else:
-            drift = UNSEEN_GROWTH / data.lengths.max()
+
+        largest_pole = _largest_plausible_pole(forecaster, data)
         kept = {
             k: member
-            for k, member in enumerate(systems[-len(chances) :])
-            if member is not None
-            and chances[k].any()
-            and member.linear.radius < np.exp(3 * forecaster.stability.growth + drift)
+            for k, member in enumerate(systems[-len(probabilities) :])
+            if member is not None and probabilities[k].any() and member.linear.radius < largest_pole
         }
         members = list(kept.values())
-        chances = chances[list(kept)]
+        probabilities = probabilities[list(kept)]
         if isinstance(ensemble, PosteriorEnsemble):
             drawn = _drawn_members(forecaster, ensemble.draws, data, u0, y0)
             members += drawn
-            chances = np.vstack([chances, np.tile(ensemble.share / max(len(drawn), 1), (len(drawn), 1))])
-        if chances.sum(axis=0).min() < 0.5:
+            each = ensemble.share / max(len(drawn), 1)
+            probabilities = np.vstack([probabilities, np.tile(each, (len(drawn), 1))])
+        if probabilities.sum(axis=0).min() < 0.5:
             raise ValueError(
                 "The model is unstable or undefined at this operating point, though not in the data. "
                 "Choose a point that the log visited."
             )
-        given = systems[0].linear if isinstance(ensemble, RefittedModel) and systems[0] is not None else None
-        return cls(tuple(members), chances / chances.sum(axis=0), u0, y0, given)
+        nominal = systems[0] if isinstance(ensemble, RefittedModel) else None
+        given = None if nominal is None else nominal.linear
+        return cls(tuple(members), probabilities / probabilities.sum(axis=0), u0, y0, given)
 
     @cached_property
     def omega(self) -> Floats:
@@ -104,18 +97,43 @@ class Members:
 
     @cached_property
     def typical(self) -> Ints:
-        """For each output, the member whose frequency response is nearest to all the others."""
-        some = self.responses[:, :: 1 + len(self.omega) // 50]
-        sizes = np.sum(self.probabilities[:, None] * np.linalg.norm(some, axis=-1), axis=0) + 1e-300
-        distances = [
-            np.sum(self.probabilities * np.mean(np.linalg.norm(some - own, axis=-1) / sizes, axis=1), axis=0)
-            for own in some
-        ]
+        """For each output, the medoid: the member whose frequency response is nearest to all the others.
+
+        The distance is the mean over some 50 frequencies, relative to the members' mean magnitude at each.
+        """
+        responses = self.responses[:, :: 1 + len(self.omega) // 50]
+        sizes = np.sum(self.probabilities[:, None] * np.linalg.norm(responses, axis=-1), axis=0) + 1e-300
+        distances = []
+        for own in responses:
+            to_each = np.mean(np.linalg.norm(responses - own, axis=-1) / sizes, axis=1)
+            distances.append(np.sum(self.probabilities * to_each, axis=0))
         return np.asarray(np.argmin(np.where(self.probabilities > 0, distances, np.inf), axis=0))
 
 
-def _chances(forecaster: Forecaster) -> Floats:
-    """The probabilities (systems, outputs) of the ensemble's last systems.
+def _require_designable(ensemble: Ensemble, data: Experiments) -> None:
+    if max(data.moving_inputs.sum(), ensemble.n_outputs) > MOST_CHANNELS:
+        raise ValueError(f"A design is limited to {MOST_CHANNELS} inputs and as many outputs. Fit fewer.")
+    if ensemble.memory > LONGEST_MEMORY:
+        raise ValueError(
+            f"A dead time of {ensemble.memory:,} samples is past the limit of {LONGEST_MEMORY:,}. "
+            "For a design, fit at a longer sample time."
+        )
+    if not isinstance(ensemble, RefittedModel):
+        require_several_frequencies(data)
+
+
+def _largest_plausible_pole(forecaster: Forecaster, data: Experiments) -> float:
+    """The spectral radius past which a member is left out. An unstable one may grow three times too fast."""
+    if forecaster.stability.settles and not isinstance(forecaster.ensemble, RefittedModel):
+        # A mode slower than the whole log takes a member's steady state anywhere, on no evidence.
+        rate = -1 / max(len(data), 3 * forecaster.time)
+    else:
+        rate = UNSEEN_GROWTH / data.lengths.max()
+    return float(np.exp(3 * forecaster.stability.growth + rate))
+
+
+def _probabilities(forecaster: Forecaster) -> Floats:
+    """Those (systems, outputs) of the ensemble's last systems: the members, and perhaps the user's model.
 
     The copies of a model that came fitted may have learnt what its correction adds, and then have it twice.
     So there the corrected model itself has a majority, against which `ModelError` refutes such copies.
@@ -138,8 +156,9 @@ def _drawn_members(
 ) -> list[Member]:
     """All the posterior's draws, whether they settle or not: the log has left each of them open."""
     # A linearisation is dense, so its size grows with the square of the dead time.
-    draws = draws[: max(int(MOST_ENTRIES // max(draw.n_states for draw in draws) ** 2), FEWEST_DRAWS)]
-    states = Ensemble.side_by_side(draws, data).start(u0[None, None], y0[None, None])[1][0]
+    entries = max(draw.n_states for draw in draws) ** 2
+    draws = draws[: max(int(MOST_ENTRIES // entries), FEWEST_DRAWS)]
+    _, (states,) = Ensemble.side_by_side(draws, data).start(u0[None, None], y0[None, None])
     members = _linearised_systems(forecaster, draws, data, states, u0, drawn=True)
     return [member for member in members if member is not None]
 
@@ -149,13 +168,16 @@ def _states_at(forecaster: Forecaster, u0: Floats, y0: Floats | None) -> tuple[F
     ensemble = forecaster.ensemble
     if y0 is not None:
         rows = 1 if forecaster.stability.unstable else ensemble.memory + 1
-        return ensemble.start(np.tile(u0, (1, rows, 1)), np.tile(y0, (1, rows, 1)))[1][0], y0
+        _, states = ensemble.start(np.tile(u0, (1, rows, 1)), np.tile(y0, (1, rows, 1)))
+        return states[0], y0
     if forecaster.stability.settles:
         states, found = come_to_rest(ensemble, u0[None], forecaster.time)
         if found[0]:
-            center = ensemble.center(ensemble.run(states, u0[None, None].copy())[0])[0, 0]
-            means = np.array([process.mean for process in forecaster.processes])
-            return states[0], center + means if forecaster.free_run == "middle" else center
+            outputs, _ = ensemble.run(states, u0[None, None].copy())
+            center = ensemble.center(outputs)[0, 0]
+            if forecaster.free_run == "middle":
+                center = center + np.array([process.mean for process in forecaster.processes])
+            return states[0], center
     raise ValueError(
         "The model has no steady state at these inputs: it integrates, is unstable, oscillates or has "
         "several. Give the outputs of the operating point as y0."
@@ -170,13 +192,13 @@ def _linearised_systems(
     ensemble = Ensemble.side_by_side(systems, data)
     members = list[Member | None]()
     rows = data.warmups(1, PLACES)
-    sizes = ensemble.start(data.U[rows], data.Y[rows])[1]
-    ranges = np.ptp(data.U, axis=0) * data.moving_inputs
+    _, visited = ensemble.start(data.U[rows], data.Y[rows])
+    ranges = np.where(data.moving_inputs, np.ptp(data.U, axis=0), 0.0)
     first = 0
     for system in ensemble.systems:
         own = slice(first, first + system.n_states)
         first = own.stop
-        own_sizes = state_sizes(sizes[:, own])
+        own_sizes = state_sizes(visited[:, own])
         linear = linearised(system, states[own], u0, own_sizes, ranges)
         if not all(np.isfinite(matrix).all() for matrix in (linear.A, linear.B, linear.C, linear.D)):
             members.append(None)
@@ -194,17 +216,27 @@ def frequency_grid(systems: list[Linear], degree: int = 0) -> Floats:
 
     It also resolves a delay of `degree` samples, as a product of the systems may have.
     """
-    degree = max(degree, *(system.compact.degree for system in systems))
     poles = np.concatenate([system.poles for system in systems])
     slowest = np.abs(1 - poles).clip(1e-4).min(initial=1.0)
-    sharp = poles[(poles.imag > 0) & (np.abs(1 - np.abs(poles)) < 0.05 * np.angle(poles))]
-    peaks = np.unique(np.round(np.log(np.angle(sharp)[:, None] * np.linspace(0.94, 1.06, 25)) * 300)) / 300
-    # A pole at the distance d from the circle turns the phase through nearly π within some d of its angle.
-    turns = np.tan(np.linspace(-1.4, 1.4, 9))
-    very_sharp = sharp[np.abs(1 - np.abs(sharp)) < 0.005 * np.angle(sharp), None]
-    fine = (np.angle(very_sharp) + (np.abs(1 - np.abs(very_sharp)) + 1e-7) * (turns + 0.01)).ravel()
+    logarithmic = np.geomspace(slowest / 30, np.pi, FREQUENCIES)[:-1]
+
+    # A delay's phase is linear in the frequency, so it needs even steps where the logarithmic ones are long.
+    degree = max(degree, *(system.compact.degree for system in systems))
     even = np.linspace(0, np.pi, 60 + 4 * degree)[1:]
-    rising = np.geomspace(slowest / 30, np.pi, FREQUENCIES)[:-1]
-    return np.unique(
-        np.r_[rising, even[even > 20 * even[0]], np.exp(peaks[peaks < np.log(np.pi)]), fine[fine < np.pi]]
-    )
+    even = even[even > 20 * even[0]]
+    return np.unique(np.r_[logarithmic, even, _round_resonances(poles)])
+
+
+def _round_resonances(poles: Complexes) -> Floats:
+    """Frequencies below π that resolve the peaks of the poles with under about 5% of damping."""
+    sharp = poles[(poles.imag > 0) & (np.abs(1 - np.abs(poles)) < 0.05 * np.angle(poles))]
+    angles = np.angle(sharp)[:, None]
+    distances = np.abs(1 - np.abs(sharp))[:, None]  # from the unit circle
+    # Within 6% of each peak. The logarithms are rounded, so that neighbouring peaks share their points.
+    logs = np.unique(np.round(np.log(angles * np.linspace(0.94, 1.06, 25)) * 300)) / 300
+    # A pole at the distance d turns the phase through nearly π within some d of its angle. Under 0.5% of
+    # damping, that is finer than those points, and it gets its own in even steps of the phase.
+    turns = np.tan(np.linspace(-1.4, 1.4, 9))
+    very_sharp = (distances < 0.005 * angles)[:, 0]
+    fine = (angles + (distances + 1e-7) * (turns + 0.01))[very_sharp].ravel()
+    return np.asarray(np.r_[np.exp(logs[logs < np.log(np.pi)]), fine[fine < np.pi]])
