@@ -58,7 +58,9 @@ class Finalists:
                 biased = correlated_with_reference(errors.T, race.loop.instruments[rows])
             if not biased.all():
                 errors[:, biased] = np.inf
-        stacked, plant_share = stack(self._stationary(errors, output), self._favour(output), self._inflations(output, list(finishers)))
+        stacked, plant_share = stack(
+            self._stationary(errors, output), self._favour(output), self._inflations(output, list(finishers))
+        )
         losses, _ = criterion(errors.T, race.blocks[rows], np.ones(len(stacked)), race.loop.matters)
         settled = self._settled(output, list(finishers), stacked, losses)
         # Where the process models win, it is for their posterior to say whether the plant settles.
