@@ -9,10 +9,13 @@ if TYPE_CHECKING:
     from .data import Record
     from .design.alarm import Alarm
     from .design.closed_loop import ClosedLoop
+    from .design.experiment import NextTest
     from .design.margins import Margins
     from .design.plant import UncertainPlant
     from .design.ranges import Range
     from .design.responses import BodeBand, StepBand
+    from .design.tuning.result import Tuning
+    from .design.tuning.settings import Settings
     from .estimators.gaussian_narx import GaussianProcessNARX
     from .estimators.grey_box import GreyBox
     from .estimators.interval_regressor import IntervalNetworkRegressor
@@ -40,11 +43,14 @@ __all__ = [
     "IntervalPredictor",
     "Margins",
     "NeuralNARX",
+    "NextTest",
     "Range",
     "Record",
     "RegressorNARX",
+    "Settings",
     "StateSpaceModel",
     "StepBand",
+    "Tuning",
     "UncertainPlant",
     "WhiteBox",
     "analysis",
@@ -71,11 +77,14 @@ _HOMES = {
     "IntervalPredictor": "predictor",
     "Margins": "design.margins",
     "NeuralNARX": "estimators.neural_narx",
+    "NextTest": "design.experiment",
     "Range": "design.ranges",
     "Record": "data",
     "RegressorNARX": "estimators.regressor_narx",
+    "Settings": "design.tuning.settings",
     "StateSpaceModel": "estimators.state_space",
     "StepBand": "design.responses",
+    "Tuning": "design.tuning.result",
     "UncertainPlant": "design.plant",
     "WhiteBox": "estimators.white_box",
     "load": "storage",

@@ -21,7 +21,12 @@ from .data.record import Record
 from .data.signals import read_point
 from .design.alarm import Alarm
 from .design.closed_loop import ClosedLoop, close_loop
+from .design.experiment import NextTest, design_test
 from .design.plant import UncertainPlant
+from .design.scenario import Scenario
+from .design.tuning.operating_range import tune_over_range
+from .design.tuning.result import Tuning
+from .design.tuning.tuner import Request
 from .estimators.base import LEAST_SAMPLES, DynamicEstimator, draw_seed
 from .estimators.state_space import StateSpaceModel
 from .export.casadi_function import as_casadi
@@ -387,22 +392,93 @@ class IntervalPredictor(DynamicEstimator):
             warnings.warn(note, stacklevel=2)
         return plant
 
-    def closed_loop(
-        self, controller: Any, r: Any, *, n: int = 200, random_state: Any = None, hold: Any = None
-    ) -> ClosedLoop:
-        """Run `n` plausible plants in a loop, each with its own disturbances.
+    def tune(
+        self, kind: str = "PI", *, at: Any = None, ms: float = 1.6, noise_gain: Any = None, pairs: Any = None
+    ) -> Tuning:
+        """One PI, PID or PD controller for several operating points, as a `Tuning`.
 
-        The loop starts settled at ``r[0]``.
+        The other arguments are those of `UncertainPlant.tune`.
 
         Parameters
         ----------
-        controller : python-control system, number or matrix
+        at : sequence, optional
+            The points: each is a `u0` of `linearize`, or a plant that it returned. By default they span the
+            log.
+
+        Examples
+        --------
+        >>> from ivnn_sysid import datasets
+        >>> train, _ = datasets.make_two_tanks(random_state=0)
+        >>> tuning = IntervalPredictor(effort="quick", random_state=0).fit(train).tune("PI", at=[2.5, 3.5])
+        >>> print(tuning.settings(pv_span=20, output_span=10, time_unit="min"))
+        level by pump, in standard form: u = Kc (1 + 1 / (Ti s)) e
+          Reverse action: pump falls as level rises, so e = set point − level.
+          Kc = ... %/%   gain
+          PB = ... %     proportional band, 100 / Kc
+          Ti = ... min   integral time, for each repeat
+        """
+        self._require_fitted()
+        request = Request.of(kind, ms, noise_gain)
+        with workers(None):
+            tuning = tune_over_range(self.band_model_, self.channels_, self._rate(None), request, at, pairs)
+        for note in tuning.notes:
+            warnings.warn(note, stacklevel=2)
+        return tuning
+
+    def next_test(
+        self, *, amplitude: Any, duration: float | None = None, at: Any = None, pairs: Any = None
+    ) -> NextTest:
+        """The test in open loop that would most improve the tuning of a PI, as a `NextTest`.
+
+        Parameters
+        ----------
+        amplitude : number, sequence or mapping
+            How far each controlled input may move from the operating point, either way.
+        duration : float, optional
+            In seconds, or in samples if the sample time is unknown. By default that of the longest
+            experiment.
+        at : number, sequence or mapping, optional
+            The operating point's inputs. By default the middle of their logged range, or for a plant that
+            does not settle, those that hold it still.
+        pairs : mapping, optional
+            As in `tune`.
+        """
+        self._require_fitted()
+        with workers(None):
+            return design_test(
+                self.band_model_, self.channels_, self._rate(None), amplitude, duration, at, pairs
+            )
+
+    def closed_loop(
+        self,
+        controller: Any,
+        r: Any,
+        *,
+        n: int = 200,
+        random_state: Any = None,
+        hold: Any = None,
+        load: Any = None,
+        input_limits: Any = None,
+    ) -> ClosedLoop:
+        """Run `n` plausible plants in a loop, each with its own disturbances.
+
+        The loop starts settled at ``r[0]``, and at the first load.
+
+        Parameters
+        ----------
+        controller : Tuning, python-control system, number or matrix
             From ``r − y`` to the inputs. It may be nonlinear, as one that saturates is, and may use the
-            time, which is 0 at ``r[0]``. A continuous one is sampled by Tustin's rule.
+            time, which is 0 at ``r[0]``. A continuous one is sampled by Tustin's rule. A `Tuning` runs as a
+            real PID does, with the derivative on the measurement and with anti-windup.
         r : array-like of shape (samples,) or (samples, outputs)
             The set points.
         hold : mapping, optional
             By name, the constant value of each input that the controller does not set.
+        load : array-like of shape (samples,) or (samples, inputs), or mapping, optional
+            What is added to the plant's inputs, behind the controller and its limits.
+        input_limits : (low, high) or mapping, optional
+            What the controller's outputs cannot pass. Each may be ``None``, one number, or one for each input
+            that it sets. A mapping gives pairs by name.
 
         Examples
         --------
@@ -418,8 +494,12 @@ class IntervalPredictor(DynamicEstimator):
         self._require_fitted()
         rng = np.random.default_rng(draw_seed(random_state))
         n = check_count(n, "n", 1)
+        usual = self.band_model_.data.usual_inputs
+        scenario = Scenario.of(self.channels_, usual, controller, r, hold, load, input_limits)
         with workers(None):
-            loop = close_loop(self.band_model_, self.channels_, controller, r, hold, n, self._rate(None), rng)
+            loop = close_loop(
+                self.band_model_, self.channels_, controller, scenario, n, self._rate(None), rng
+            )
         for note in loop.notes:
             warnings.warn(note, stacklevel=2)
         return loop

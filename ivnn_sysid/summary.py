@@ -8,6 +8,7 @@ from .data.arrays import Floats
 from .data.channels import Channels
 from .data.record import counted
 from .data.signals import Signals
+from .design.operating_point import outputs_to_start_from
 from .design.plant import UncertainPlant
 from .systems.ensemble import Ensemble, KeptModel, PosteriorEnsemble, RefittedModel
 from .systems.recursion import Mixture
@@ -93,7 +94,7 @@ def remarks_on(model: BandModel) -> list[str]:
 
 def usual_plant(model: BandModel, channels: Channels, coverage: float) -> UncertainPlant | str:
     """At the log's median inputs; or why there is none."""
-    y0 = None if model.forecaster.stability.settles else np.nanmedian(model.data.Y, axis=0)
+    y0 = outputs_to_start_from(model)
     try:
         return UncertainPlant.at(model, channels, model.data.usual_inputs, y0, coverage)
     except ValueError as error:

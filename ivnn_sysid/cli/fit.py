@@ -22,13 +22,13 @@ from .reading import Reading, locating_far_values
 
 def run_fit(
     logs: Sequence[Path], inputs: str, outputs: str, reference: str, reading: Reading,
-    settings: dict[str, Any], destination: Path, report: Path | None, say: Callable[[str], None],
-) -> None:  # fmt: skip
-    if not _listed(outputs):
+    settings: dict[str, Any], destination: Path | None, say: Callable[[str], None],
+) -> IntervalPredictor:  # fmt: skip
+    if not listed(outputs):
         raise ValueError("--outputs names no column.")
     records = []
     for log in logs:
-        records.append(reading.read(log, _listed(inputs), _listed(outputs), _listed(reference)))
+        records.append(reading.read(log, listed(inputs), listed(outputs), listed(reference)))
         say(records[-1].note)
         _require_alike(records[-1], log, records[0], logs[0])
     record = _joined(records, _common_units(records, logs))
@@ -44,13 +44,20 @@ def run_fit(
     time, groups = (_full_name(column, logs[0], reading) for column in (reading.time, reading.groups))
     model.channels_ = replace(model.channels_, time_name=time, groups_name=groups)
     say(model.summary())
-    model.save(destination)
-    say(f"Saved the model as {destination}")
-    if report is not None:
+    if destination is not None:
+        model.save(destination)
+        say(f"Saved the model as {destination}")
+    return model
+
+
+def save_report(
+    model: IntervalPredictor, path: Path | None, say: Callable[[str], None], **sections: Any
+) -> None:
+    if path is not None:
         from ..report import write_report
 
-        write_report(model, report)
-        say(f"Saved the report as {report}")
+        write_report(model, path, **sections)
+        say(f"Saved the report as {path}")
 
 
 def _full_name(column: str | None, log: Path, reading: Reading) -> str | None:
@@ -60,7 +67,7 @@ def _full_name(column: str | None, log: Path, reading: Reading) -> str | None:
     return columns[require_column(columns, column)]
 
 
-def _listed(names: str) -> list[str]:
+def listed(names: str) -> list[str]:
     """As in a CSV row, a name that holds a comma goes in double quotes."""
     return [name for name in next(csv.reader([names], skipinitialspace=True)) if name.strip()]
 

@@ -42,6 +42,18 @@ class Effort(StrEnum):
     thorough = "thorough"
 
 
+class ControllerKind(StrEnum):
+    PI = "PI"
+    PID = "PID"
+    PD = "PD"
+
+
+class Form(StrEnum):
+    standard = "standard"
+    parallel = "parallel"
+    series = "series"
+
+
 class DemoName(StrEnum):
     simulated = "simulated"
     tanks = "tanks"
@@ -126,10 +138,83 @@ def fit(
         allow_far,
     )
     check_destinations([(model, MODEL), (report, REPORT)], logs, force)
-    from .fit import run_fit
+    from .fit import run_fit, save_report
 
     settings = {"coverage": coverage, "effort": effort.value, "feedback": False if open_loop else "auto"}
-    run_fit(logs, inputs, outputs, reference, reading, settings, model, report, say=typer.echo)
+    fitted = run_fit(logs, inputs, outputs, reference, reading, settings, model, say=typer.echo)
+    save_report(fitted, report, typer.echo)
+
+
+@app.command()
+def tune(
+    sources: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="LOG_OR_MODEL...", help="Logs, or one file saved by fit.", exists=True, dir_okay=False
+        ),
+    ],
+    inputs: Annotated[str | None, _option("A,B", "A log's input columns.")] = None,
+    outputs: Annotated[str | None, _option("Y,Z", "A log's output columns.")] = None,
+    kind: Annotated[
+        ControllerKind, typer.Option(case_sensitive=False, help="The controller.")
+    ] = ControllerKind.PI,
+    ms: Annotated[float, _option("PEAK", "The most sensitivity: 1.2 is calm, and 2 is quick.")] = 1.6,
+    form: Annotated[
+        Form, typer.Option(case_sensitive=False, help="The controller's equation.")
+    ] = Form.standard,
+    pv_span: Annotated[str | None, _option("WIDTH", "Of the transmitter's range, for gains in %/%.")] = None,
+    output_span: Annotated[str | None, _option("WIDTH", "Of the actuator's range.")] = None,
+    minutes: Annotated[bool, typer.Option("--minutes", help="Give the settings' times in minutes.")] = False,
+    noise_gain: Annotated[str | None, _option("GAIN", "The most gain at high frequency.")] = None,
+    pairs: Annotated[str, _option("Y=A,Z=B", "Each controlled output's input.")] = "",
+    at: Annotated[list[str] | None, _option("U", "Tune for these inputs only. Repeatable.")] = None,
+    report: Annotated[Path | None, _option("FILE.html", "Also write the report.")] = None,
+    model: Annotated[Path | None, _option("MODEL", "Also save the model of a log.", "-o", "--out")] = None,
+    effort: Annotated[Effort, typer.Option(help="How long to search for the model.")] = Effort.normal,
+    reference: Annotated[str, _option("R,S", "Under feedback: the set points or test signals.")] = "",
+    open_loop: Annotated[bool, typer.Option("--open-loop", help="No controller set the inputs.")] = False,
+    time: Time = None,
+    no_time: NoTime = False,
+    dt: SampleTime = None,
+    time_unit: TimeUnit = None,
+    decimal: Decimal = None,
+    dayfirst: DayFirst = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    groups: Groups = None,
+    missing: Missing = None,
+    allow_far: AllowFar = False,
+    force: Force = False,
+) -> None:
+    """Give PID settings that are safe on the plants that a log allows.
+
+    One controller holds over the logged range. A log needs --inputs and --outputs, and is read as by fit.
+    """
+    codes = missing_codes(missing)
+    reading = Reading(
+        time, no_time, dt, time_unit, decimal, dayfirst, sheet, encoding, groups, codes, allow_far
+    )
+    check_destinations([(model, MODEL), (report, REPORT)], sources, force)
+    from .fit import run_fit
+    from .predict import load_predictor
+    from .tune import Wishes, run_tune
+
+    wishes = Wishes.of(kind.value, ms, noise_gain, pairs, at, form.value, pv_span, output_span, minutes)
+    if any(map(MODEL.matches, sources)):
+        for_logs = inputs or outputs or reference or model or open_loop or effort != Effort.normal
+        if len(sources) > 1 or for_logs or reading != Reading():
+            raise ValueError(
+                "A saved model is tuned as it is. Give no log beside it, and "
+                "no option for reading or fitting one."
+            )
+        fitted = load_predictor(sources[0])
+    elif inputs is None or outputs is None:
+        columns = reading.columns(sources[0])
+        raise ValueError(f"Name the log's --inputs and --outputs. {sources[0]} has the columns {columns}.")
+    else:
+        settings = {"effort": effort.value, "feedback": False if open_loop else "auto"}
+        fitted = run_fit(sources, inputs, outputs, reference, reading, settings, model, say=typer.echo)
+    run_tune(fitted, wishes, report, say=typer.echo)
 
 
 @app.command()

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 _AS_OPTIONS = {
     r"\bfeedback=False": "--open-loop",
     r"\breference=": "--reference",
+    r"\bpairs=, such as \{.*?\}": "--pairs OUTPUT=INPUT",
+    r"\bpairs=": "--pairs",
+    r"\bat=": "--at",
+    r"\ba higher ms\b": "a higher --ms",
     r"\btime=False": "--no-time",
     r"\bdayfirst=True or False": "--dayfirst or --monthfirst",
     r"\btime_unit= ?": "--time-unit ",

@@ -1,4 +1,4 @@
-"""The limits that a user states for the outputs."""
+"""The limits that a user states for the outputs, or for the inputs in a loop."""
 
 from typing import Any
 
@@ -13,25 +13,27 @@ def read_limits(given: Any, channels: Channels, data: Experiments, coverage: flo
     """`output_limits` as (2, outputs), with inf where there is none."""
     if given is None:
         return None
-    p = channels.n_outputs
+    limits = read_bounds(given, channels.n_outputs, "output_limits", "output")
+    require_within(limits, channels, data, coverage)
+    return limits
+
+
+def read_bounds(given: Any, count: int, name: str, role: str) -> Floats:
+    """The argument `name`, a pair (low, high) for so many signals, as (2, count) with inf where there is
+    none."""
     try:
+        sides = [np.broadcast_to(np.array(side, object), count) for side in given]
+        pairs = zip(sides, (-np.inf, np.inf), strict=True)
         limits = np.array(
-            [
-                [
-                    none if value is None else float(value)
-                    for value in np.broadcast_to(np.array(side, object), p)
-                ]
-                for side, none in zip(given, (-np.inf, np.inf), strict=True)
-            ]
+            [[none if value is None else float(value) for value in side] for side, none in pairs]
         )
     except (TypeError, ValueError):
-        limits = np.full((2, p), np.nan)
+        limits = np.full((2, count), np.nan)
     if not np.all(limits[0] < limits[1]):
         raise ValueError(
-            "output_limits must be (low, high) with low below high, and each None, one number or one for "
-            f"each of the {p} output(s), not {given!r}."
+            f"{name} must be (low, high) with low below high, and each None, one number or one for "
+            f"each of the {count} {role}(s), not {given!r}."
         )
-    require_within(limits, channels, data, coverage)
     return limits
 
 

@@ -1,5 +1,6 @@
 """What a real loop will do: plausible plants under a controller, each with its own disturbances."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,9 +8,9 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from ..band import Band
-from ..data.arrays import Floats, Ints, refuse_where
+from ..data.arrays import Floats, Ints
 from ..data.channels import Channels
-from ..data.signals import Signals, by_name
+from ..data.signals import Signals
 from ..systems.ensemble import RUNAWAY
 from ..systems.linear import Linear
 from ..systems.protocol import Dynamics
@@ -17,7 +18,7 @@ from ..systems.stability import come_to_rest, steady_states
 from ..uncertainty.band_model import BandModel
 from ..uncertainty.corrected_system import predicting_ensemble
 from ..uncertainty.sampling import mark_diverged, require_few_values
-from .controller import loop_of, read_any_controller
+from .controller import loop_of, positions_of, read_any_controller
 from .disturbances import disturbance_paths, observer_errors
 from .loop import LoopSimulator
 from .members import Members
@@ -25,6 +26,9 @@ from .model_error import ModelError
 from .operating_point import BETWEEN_LEVELS, place_in_data
 from .plausible import Plants
 from .ranges import range_of
+from .scenario import Scenario
+from .tuning.pid import RealPID
+from .tuning.result import Tuning
 
 NEAREST = 0.05  # the share of the log, nearest to the first set point, whose inputs are the first guess
 SETTLED = 0.002
@@ -38,8 +42,8 @@ class ClosedLoop:
     Attributes
     ----------
     outputs, inputs : Band
-        Of the measured outputs, and of the inputs that the controller sets. The centre is the median. A run
-        that has diverged counts as outside, so if many have, the edges are infinite.
+        Of the measured outputs, and of what the controller sets, without any load. The centre is the
+        median. A run that has diverged counts as outside, so if many have, the edges are infinite.
     output_runs, input_runs : ndarray of shape (n, samples) or (n, samples, channels)
         From where a run diverged it is +inf and −inf in turn, so its maximum and minimum pass every limit.
     diverged : float
@@ -60,47 +64,72 @@ class ClosedLoop:
 
 
 def close_loop(
-    model: BandModel, channels: Channels, controller: Any, r: Any, hold: Any, n: int, coverage: float,
+    model: BandModel, channels: Channels, controller: Any, scenario: Scenario, n: int, coverage: float,
     rng: np.random.Generator,
 ) -> ClosedLoop:  # fmt: skip
     model = model.round_center
     forecaster, data, ensemble = model.forecaster, model.data, model.forecaster.ensemble
-    R = _read_set_points(channels, r)
-    usual, driven = _read_held(channels, hold, data.usual_inputs)
+    R, loads, driven = scenario.R, scenario.loads, scenario.driven
     outputs, inputs = Signals.of(channels)
     among_moving = np.searchsorted(channels.moving, driven)
     inputs = inputs[among_moving]
     times = np.arange(len(R)) * (channels.dt or 1.0)
-    controller_at = read_any_controller(controller, outputs, inputs, channels.dt, ensemble.extent, times[-1])
+    controlled = np.arange(len(outputs))
+    if isinstance(controller, Tuning):
+        rows, columns = positions_of(controller, outputs, inputs)
+        controlled = rows[np.argsort(columns)]
+        pid = RealPID(
+            controller.sampled_every(channels.dt)[np.argsort(columns)], scenario.limits, controlled, R[0]
+        )
+        controller_at: Callable[[float, Floats], Dynamics] = pid.at
+    else:
+        controller_at = read_any_controller(
+            controller, outputs, inputs, channels.dt, ensemble.extent, times[-1]
+        )
     require_few_values(n, len(R), len(outputs) + len(inputs))
 
-    members = Members.at(forecaster, data, *_settled_point(model, R[0], usual, driven))
+    members = Members.at(
+        forecaster, data, *_settled_point(model, R[0], controlled, scenario.held + loads[0], driven)
+    )
     error = ModelError.of(members, forecaster, data)
     ranges = np.ptp(data.U, axis=0)
     typical = Plants.typical(members, error.filters)
     plants = Plants.draw(members, error, n, rng)
-    state = _state_giving(controller_at(0.0), members.u0[driven], len(outputs), ranges[driven])
+    first_action = (members.u0 - loads[0])[driven]
+    if isinstance(controller, Tuning):
+        state = pid.state_giving(first_action)
+    else:
+        state = _state_giving(controller_at(0.0, R[0]), first_action, len(outputs), ranges[driven])
     plant = typical.between(typical.outputs, among_moving).state_space(0)
     at_once = forecaster.window.direct[driven].any() or any(
         m.linear.D[:, among_moving].any() for m in members.members
     )
     loop = LoopSimulator(
-        controller_at, state, members.u0, members.y0, channels.moving, driven,
-        plant.D if at_once else None, ensemble.extent, 1e-7 * ranges[driven],
-        ensemble.middle + RUNAWAY * np.outer([-1, 1], ensemble.extent), model.limits,
-    )  # fmt: skip
+        controller_at=controller_at,
+        controller_state=state,
+        first_set_point=R[0],
+        u0=members.u0,
+        y0=members.y0,
+        moving=channels.moving,
+        driven=driven,
+        feedthrough=plant.D if at_once else None,
+        error_sizes=ensemble.extent,
+        tolerance=1e-7 * ranges[driven],
+        runaway=ensemble.middle + RUNAWAY * np.outer([-1, 1], ensemble.extent),
+        limits=model.limits,
+        input_limits=scenario.limits,
+    )
 
-    # The loop settles at the first set point, while the controller's clock stands at 0.
+    # The loop settles at the first set point and load, while the controller's clock stands at 0.
     run_in = _run_in(loop_of(plant, loop.linear_controller(0.0)), forecaster.time)
-    times = np.r_[np.zeros(run_in), times]
-    R = np.vstack([np.tile(R[0], (run_in, 1)), R])
+    times, R, loads = (np.concatenate([rows[:1].repeat(run_in, axis=0), rows]) for rows in (times, R, loads))
     with np.errstate(all="ignore"):
-        usual_Y, usual_U = _undisturbed_run(loop, typical, times, R, data.U)
+        usual_Y, usual_U = _undisturbed_run(loop, typical, times, R, loads, data.U)
         if forecaster.stability.unstable:
             disturbances = observer_errors(error, len(R), n, rng)
         else:
             disturbances = disturbance_paths(model, usual_U, members.y0, n, coverage, rng)
-        Y, U = (runs[:, run_in:] for runs in loop.run(plants, times, R, disturbances))
+        Y, U = (runs[:, run_in:] for runs in loop.run(plants, times, R, loads, disturbances))
     outside, between = place_in_data(model, usual_U[run_in:], usual_Y[run_in:])
     diverged = float(np.isnan(Y[:, -1, 0]).mean())
     notes = []
@@ -122,47 +151,29 @@ def close_loop(
 
 
 def _undisturbed_run(
-    loop: LoopSimulator, typical: Plants, times: Floats, R: Floats, trained: Floats
+    loop: LoopSimulator, typical: Plants, times: Floats, R: Floats, loads: Floats, trained: Floats
 ) -> tuple[Floats, Floats]:
     """The outputs and all inputs of one run, which shows where the plant is, and so how large its errors are.
 
     The inputs are kept within a range of the `trained` ones, and stand at the start's if the run diverges.
     """
-    (Y,), (driven,) = loop.run(typical, times, R, np.zeros((1, *R.shape)))
-    U = np.tile(loop.u0, (len(R), 1))
+    (Y,), (driven,) = loop.run(typical, times, R, loads, np.zeros((1, *R.shape)))
+    U = loop.u0 + loads - loads[0]
     ranges = np.ptp(trained, axis=0)
-    U[:, loop.driven] = np.where(np.isnan(driven), U[:, loop.driven], driven)
+    U[:, loop.driven] = np.where(np.isnan(driven), U[:, loop.driven], driven + loads[:, loop.driven])
     U = np.clip(U, trained.min(axis=0) - ranges, trained.max(axis=0) + ranges)
     return np.where(np.isnan(Y), loop.runaway[1], Y), U
 
 
-def _read_set_points(channels: Channels, r: Any) -> Floats:
-    if not channels.n_inputs:
-        raise ValueError("A series with no input cannot be controlled.")
-    if not np.ndim(r) or not len(r):
-        raise ValueError("r must have one row for each sample, such as np.full(500, 2.0).")
-    R = channels.outputs(r, "r")
-    refuse_where(np.isnan(R), "r has NaN", channels.output_names, "Every set point must be known.")
-    return R
-
-
-def _read_held(channels: Channels, hold: Any, usual: Floats) -> tuple[Floats, Ints]:
-    """The `usual` inputs with those that are held, and the columns of the others."""
-    held = {} if hold is None else by_name(hold, channels.input_labels, "hold")
-    row = usual.astype(object)
-    row[list(held)] = list(held.values())
-    driven = np.setdiff1d(channels.moving, list(held)).astype(np.int64)
-    if not len(driven):
-        raise ValueError("hold leaves no input for the controller.")
-    return channels.inputs(row[None], "hold")[0], driven
-
-
-def _settled_point(model: BandModel, r: Floats, usual: Floats, driven: Ints) -> tuple[Floats, Floats | None]:
-    """Trained inputs that hold the outputs near `r`; and `r` too, if the plant does not settle there."""
+def _settled_point(
+    model: BandModel, r: Floats, controlled: Ints, usual: Floats, driven: Ints
+) -> tuple[Floats, Floats | None]:
+    """Trained inputs that hold the `controlled` outputs near `r`; and `r`, if the plant does not settle
+    there."""
     forecaster = model.forecaster
     data = model.data
     ensemble = predicting_ensemble(model.forecaster)
-    distances = np.nan_to_num(np.abs(data.Y - r) / ensemble.extent, nan=1.0).sum(axis=1)
+    distances = np.nan_to_num(np.abs(data.Y - r) / ensemble.extent, nan=1.0)[:, controlled].sum(axis=1)
     guess = data.U[distances <= np.quantile(distances, NEAREST)].mean(axis=0)
     low, high = data.U.min(axis=0)[driven], data.U.max(axis=0)[driven]
 
@@ -174,7 +185,9 @@ def _settled_point(model: BandModel, r: Floats, usual: Floats, driven: Ints) -> 
     def miss(shares: Floats) -> Floats:
         u = inputs(shares)[None]
         outputs = ensemble.run(steady_states(ensemble, u, forecaster.time), u[:, None].copy())[0]
-        return np.nan_to_num((ensemble.center(outputs)[0, 0] - r) / ensemble.extent, nan=1.0).clip(-10, 10)
+        return np.nan_to_num((ensemble.center(outputs)[0, 0] - r) / ensemble.extent, nan=1.0)[
+            controlled
+        ].clip(-10, 10)
 
     shares = np.clip(1 + (guess[driven] - low) / (high - low), 1, 2)
     if not forecaster.stability.settles:

@@ -1,13 +1,14 @@
 """A user's controller, checked against the plant's channels and rate."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.signal import cont2discrete
 
 from ..adapters.control_realisation import own_matrices
-from ..data.arrays import Floats
+from ..data.arrays import Floats, Ints
 from ..data.channels import same_rate
 from ..data.record import counted
 from ..data.signals import Signals
@@ -15,15 +16,23 @@ from ..export.control_system import signal_names
 from ..systems.control_checks import is_static, misplaced
 from ..systems.control_copies import is_system
 from ..systems.linear import Linear
-from ..systems.protocol import Dynamics
+from ..systems.protocol import Dynamics, run_held
 from .nonlinear_controller import NonlinearController
 from .reduction import without_repeated_modes
+from .tuning.pairing import read_pairs
+from .tuning.pid import widened
+from .tuning.result import Tuning
+
+MOST_STEPS, MOST_NONLINEAR_STEPS = 100_000, 200  # of a controller in one sample of the model
 
 
 def read_controller(controller: Any, outputs: Signals, inputs: Signals, dt: float | None) -> Linear:
     """From the errors of the `outputs` to the `inputs`. A continuous one is sampled by Tustin's rule."""
     import control
 
+    if isinstance(controller, Tuning):
+        rows, columns = positions_of(controller, outputs, inputs)
+        return widened(controller.sampled_every(dt).linear, rows, len(outputs), columns, len(inputs))
     system = _checked_system(controller, outputs, inputs)
     continuous = _is_continuous(system, dt)
     if not isinstance(system, control.LTI):
@@ -34,22 +43,98 @@ def read_controller(controller: Any, outputs: Signals, inputs: Signals, dt: floa
     matrices = own_matrices(system, dt if continuous else None)
     linear = Linear.of(*(cont2discrete(matrices, dt, "bilinear")[:4] if continuous else matrices))
     # The entries of a transfer matrix may share a pole. A state space has the states that its author gave it.
-    return without_repeated_modes(linear) if isinstance(system, control.TransferFunction) else linear
+    if isinstance(system, control.TransferFunction):
+        linear = without_repeated_modes(linear)
+    steps = _steps_in_a_sample(system, dt)
+    return linear if steps == 1 else Oversampled(linear, steps).as_linear(len(outputs))
+
+
+def positions_of(tuning: Tuning, outputs: Signals, inputs: Signals) -> tuple[Ints, Ints]:
+    """Of a tuning's pairs, by their names."""
+    if not all(output in outputs.names and input_ in inputs.names for output, input_ in tuning.pairs.items()):
+        raise ValueError(
+            f"The tuning has the loops {tuning.pairs}, but here the outputs "
+            f"are {list(outputs.names)}, and the "
+            f"inputs to set are {list(inputs.names)}."
+        )
+    return read_pairs(tuning.pairs, outputs, inputs)
 
 
 def read_any_controller(
     controller: Any, outputs: Signals, inputs: Signals, dt: float | None, error_sizes: Floats, duration: float
-) -> Callable[[float], Dynamics]:
-    """The same, for one that may be nonlinear and use the time: the controller at each time to `duration`."""
+) -> Callable[[float, Floats], Dynamics]:
+    """The same, for one that may be nonlinear: the controller at each time to `duration`, and set point."""
     import control
 
     system = _checked_system(controller, outputs, inputs)
     if isinstance(system, control.LTI):
         linear = read_controller(system, outputs, inputs, dt)
-        return lambda _: linear
-    return NonlinearController.of(
+        return lambda time, r: linear
+    nonlinear = NonlinearController.of(
         system, dt if _is_continuous(system, dt) else None, error_sizes, duration
-    ).at
+    )
+    steps = _steps_in_a_sample(system, dt)
+    if steps > MOST_NONLINEAR_STEPS:
+        raise ValueError(
+            f"The controller takes {steps:g} steps in each of the model's, which is past the limit of "
+            f"{MOST_NONLINEAR_STEPS} for a nonlinear one. Give it in continuous time."
+        )
+    return lambda time, r: nonlinear.at(time) if steps == 1 else Oversampled(nonlinear.at(time), steps)
+
+
+@dataclass(frozen=True)
+class Oversampled:
+    """A `controller` that takes so many `steps` in each of the model's samples.
+
+    Its error is held over the sample, and the plant gets the mean of its outputs. A last part of a step
+    counts in proportion. For a PI, this gives what Tustin's rule does at the model's rate.
+    """
+
+    controller: Dynamics
+    steps: float
+
+    @property
+    def n_states(self) -> int:
+        return self.controller.n_states
+
+    def run(self, states: Floats, U: Floats) -> tuple[Floats, Floats]:
+        whole, part = int(self.steps), self.steps % 1
+        means = []
+        for errors in U.swapaxes(0, 1):
+            outputs, states = run_held(self.controller, states, errors, whole)
+            total = outputs.sum(axis=1)
+            if part:
+                last, after = run_held(self.controller, states, errors, 1)
+                total, states = total + part * last[:, 0], states + part * (after - states)
+            means.append(total / self.steps)
+        return np.stack(means, axis=1), states
+
+    def as_linear(self, n_errors: int) -> Linear:
+        """Of a linear controller, from its response to each state and error alone."""
+        states, errors = np.hsplit(np.eye(self.n_states + n_errors), [self.n_states])
+        outputs, after = self.run(states, errors[:, None])
+        A, B = np.hsplit(after.T, [self.n_states])
+        C, D = np.hsplit(outputs[:, 0].T, [self.n_states])
+        return Linear.of(A, B, C, D)
+
+
+def _steps_in_a_sample(controller: Any, dt: float | None) -> float:
+    if (
+        is_static(controller)
+        or controller.dt is True
+        or not controller.dt
+        or same_rate(controller.dt, dt or 1.0)
+    ):
+        return 1.0
+    steps = round((dt or 1.0) / controller.dt, 6)
+    if not 1 < steps <= MOST_STEPS:
+        problem = "slower than" if steps < 1 else f"over {MOST_STEPS:,} times as fast as"
+        raise ValueError(
+            f"The controller's sample time is {controller.dt:g}, which is "
+            f"{problem} the model's {dt:g}. Give a "
+            "continuous controller, or fit again at the controller's rate."
+        )
+    return float(steps)
 
 
 def _checked_system(controller: Any, outputs: Signals, inputs: Signals) -> Any:
@@ -108,11 +193,6 @@ def _is_continuous(controller: Any, dt: float | None) -> bool:
         raise ValueError(
             "The model does not know its sample time, so the controller must be discrete with dt=1 or "
             "dt=True. Otherwise fit with dt=, or to a Record that has one."
-        )
-    if controller.dt and not same_rate(controller.dt, dt or 1.0):
-        raise ValueError(
-            f"The controller's sample time is {controller.dt:g}, but the model was fitted at {dt:g}. Give a "
-            "continuous controller or one at that rate, or fit again at the controller's rate."
         )
     return not controller.dt
 

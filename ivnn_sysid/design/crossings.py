@@ -29,8 +29,8 @@ class Curves:
         self,
         function: Callable[[Complexes], Floats],
         wanted: Callable[[Ints, Complexes], Flags] | None = None,
-    ) -> tuple[Ints, Complexes, Ints]:
-        """Each zero of function(L(ω)): its plant, L there, and 1 where the function rises or else −1.
+    ) -> tuple[Ints, Floats, Complexes, Ints]:
+        """Each zero of function(L(ω)): its plant, ω and L there, and 1 where the function rises or else −1.
 
         The grid brackets them, and false position refines them, with the Illinois rule: the level at an
         end that stays is halved, so that both ends close in. `wanted` picks among the brackets, from their
@@ -61,7 +61,7 @@ class Curves:
             moved = (last[open_] < 0) | (np.abs(found - values[open_]) > ACCURATE * np.abs(found))
             values[open_], last[open_] = found, side
             open_ = open_[moved]
-        return plants, values, directions
+        return plants, ends[last, np.arange(len(plants))], values, directions
 
     def critical_gains(self, nearest: bool = False) -> tuple[Ints, Floats, Ints]:
         """Each real factor k with 1 + k·L(ω) = 0: its plant, k, and how many poles leave the unit circle as
@@ -71,7 +71,7 @@ class Curves:
         A dead time gives hundreds. `nearest` skips those that cannot be the next above or below 1.
         """
         inner = Curves(self.omega[:, :-1], self.values[:, :-1], self.evaluate)  # at π, Im L is only rounding
-        plants, values, directions = inner.roots(np.imag, _may_be_nearest if nearest else None)
+        plants, _, values, directions = inner.roots(np.imag, _may_be_nearest if nearest else None)
         found = [(plants, values, 2 * directions)]
         for end, slopes in ((0, self.values[:, 0].imag), (-1, -self.values[:, -2].imag)):
             at_end = self.values[:, end]

@@ -17,13 +17,15 @@ MOST_ITERATIONS = 60
 class LoopSimulator:
     """The controller sets the inputs `driven`, and the others stay at `u0`. The plants' filters see `moving`.
 
-    `controller_at` gives the controller at a time. `feedthrough` is the plants' usual gain within the sample,
-    or None if they have none. `error_sizes` are the outputs' trained ranges.
-    An output beyond `runaway` (2, outputs) ends its run, and one beyond `limits` is clipped.
+    `controller_at` gives the controller at a time and set point. `feedthrough` is the plants' usual gain
+    within the sample, or None if they have none. `error_sizes` are the outputs' trained ranges. An output
+    beyond `runaway` (2, outputs) ends its run, and one beyond `limits` is clipped. The controller's outputs
+    are clipped to `input_limits` (2, driven).
     """
 
-    controller_at: Callable[[float], Dynamics]
+    controller_at: Callable[[float, Floats], Dynamics]
     controller_state: Floats
+    first_set_point: Floats
     u0: Floats
     y0: Floats
     moving: Ints
@@ -33,13 +35,18 @@ class LoopSimulator:
     tolerance: Floats
     runaway: Floats
     limits: Floats | None
+    input_limits: Floats
 
     def linear_controller(self, time: float) -> Linear:
         """At its first state, with no error."""
         state = self.controller_state
         no_error = np.zeros(len(self.y0))
         return linearised(
-            self.controller_at(time), state, no_error, state_sizes(state[None]), self.error_sizes
+            self.controller_at(time, self.first_set_point),
+            state,
+            no_error,
+            state_sizes(state[None]),
+            self.error_sizes,
         )
 
     def _relaxation(self, time: float) -> Floats | None:
@@ -49,26 +56,31 @@ class LoopSimulator:
         gain = self.linear_controller(time).D @ self.feedthrough
         return np.asarray(np.linalg.inv(np.eye(len(gain)) + gain))
 
-    def run(self, plants: Plants, times: Floats, R: Floats, disturbances: Floats) -> tuple[Floats, Floats]:
-        """The outputs and the driven inputs (runs, time, channels), which are NaN once a run has diverged."""
-        batch = _Batch(plants)
-        n = len(plants)
+    def run(
+        self, plants: Plants, times: Floats, R: Floats, loads: Floats, disturbances: Floats
+    ) -> tuple[Floats, Floats]:
+        """The outputs and the controller's (runs, time, channels), which are NaN once a run has diverged.
+
+        `loads` (time, inputs) are added to the plants' inputs, and `disturbances` to their outputs.
+        """
+        batch, n = _Batch(plants), len(plants)
         outputs = np.empty(disturbances.shape)
         inputs = np.empty((n, len(R), len(self.driven)))
         state = np.tile(self.controller_state, (n, 1))
-        u = np.tile(self.u0, (n, 1))
+        u = np.tile(self.u0 - loads[0], (n, 1))
         lost = np.zeros(n, dtype=bool)
-        for t, (time, r) in enumerate(zip(times, R, strict=True)):
-            controller = self.controller_at(time)
+        for t, (time, r, load) in enumerate(zip(times, R, loads, strict=True)):
+            controller = self.controller_at(time, r)
             relaxation = self._relaxation(time)
             for _ in range(1 if relaxation is None else MOST_ITERATIONS):
-                added = batch.errors((u - self.u0)[:, self.moving]) + disturbances[:, t]
-                y = batch.outputs(u) + added
+                added = batch.errors((u + load - self.u0)[:, self.moving]) + disturbances[:, t]
+                y = batch.outputs(u + load) + added
                 y = y if self.limits is None else np.clip(y, *self.limits)
                 lost |= ~((self.runaway[0] < y) & (y < self.runaway[1])).all(axis=1)
                 wanted, following = controller.run(state, np.where(lost[:, None], 0.0, r - y)[:, None])
                 lost |= ~np.isfinite(wanted).all(axis=(1, 2))
-                change = np.where(lost[:, None], self.u0[self.driven], wanted[:, 0]) - u[:, self.driven]
+                given = np.clip(wanted[:, 0], *self.input_limits)
+                change = np.where(lost[:, None], self.u0[self.driven], given) - u[:, self.driven]
                 if relaxation is None or np.all(np.abs(change) <= self.tolerance):
                     break
                 u[:, self.driven] += change @ relaxation.T
@@ -78,10 +90,9 @@ class LoopSimulator:
                     "no solution that can be found. Delay the controller by one sample."
                 )
             u[:, self.driven] += change
-            batch.advance(u, added, np.hstack([(u - self.u0)[:, self.moving], y - self.y0]))
+            batch.advance(u + load, added, np.hstack([(u + load - self.u0)[:, self.moving], y - self.y0]))
             state = following
-            outputs[:, t] = y
-            inputs[:, t] = u[:, self.driven]
+            outputs[:, t], inputs[:, t] = y, u[:, self.driven]
             outputs[lost, t] = inputs[lost, t] = np.nan
         return outputs, inputs
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from .members import frequency_grid
 from .nyquist import PoleCount, count_unstable_poles
 from .plausible import Plants
 from .ranges import Range, range_of
+from .sensitivity import largest_gain, sensitivity
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,9 +31,9 @@ ZOOM = np.linspace(0, 1, 17)  # between the neighbours of a peak
 class Margins:
     """How far a loop is from instability. ``print`` it, or read each `Range`.
 
-    The loop is broken at the plant's inputs. With several, the gain and phase margins are those of the
-    weakest loop while the others stay closed, and the disk margin is for all of them at once. So are
-    the gain margins of a loop that is unstable.
+    The loop is broken at the plant's inputs. With several, the gain, phase and delay margins are those of the
+    weakest loop while the others stay closed, and the disk margin is for all of them at once. So are the
+    gain margins of a loop that is unstable.
 
     Attributes
     ----------
@@ -47,6 +49,11 @@ class Margins:
         In degrees; 0 where the loop is unstable.
     disk : Range
         The balanced disk margin, as from `control.disk_margins`; 0 where the loop is unstable.
+    sensitivity : Range
+        The peak of |S| = |1 / (1 + L)|; infinite where the loop is unstable. With several loops it is the
+        largest singular value of S at the controlled outputs, each in units of its logged range.
+    delay : Range
+        The dead time that may be added, in seconds, or in samples if the sample time is unknown.
     wrong_sign : float
         The probability that the loop is unstable for the controller's sign: it is stable with the opposite
         sign, or only the opposite sign has a gain at which it is.
@@ -59,9 +66,12 @@ class Margins:
     least_gain: Range
     phase: Range
     disk: Range
+    sensitivity: Range
+    delay: Range
     wrong_sign: float
     samples: "pd.DataFrame"
     coverage: float
+    time_unit: str
 
     def __repr__(self) -> str:
         lines = [
@@ -71,6 +81,8 @@ class Margins:
             f"least gain     {self.least_gain}" if self.least_gain.center > 1e-3 else "",
             f"phase margin   {self.phase} degrees",
             f"disk margin    {self.disk}",
+            f"delay margin   {self.delay} {self.time_unit}",
+            f"sensitivity    {self.sensitivity}",
             self._advice,
         ]
         return "\n  ".join(filter(None, lines))
@@ -119,10 +131,29 @@ def _responses(plants: Plants, controller: Linear, omega: Floats) -> tuple[Compl
     return G, np.broadcast_to(K, G.shape[:2] + controller.D.shape)
 
 
-def margins_of(plants: Plants, controller: Linear, coverage: float) -> Margins:
-    """The count of unstable poles decides stability. The margins come from the response on its grid."""
+def margins_of(
+    groups: list[Plants], controller: Linear, coverage: float, scales: Floats, dt: float | None
+) -> Margins:
+    """On the plants of all the `groups`, whose outputs count in units of their `scales`."""
     import pandas as pd
 
+    samples = pd.concat(
+        [pd.DataFrame(_samples(plants, controller, scales)) for plants in groups], ignore_index=True
+    )
+    samples["delay"] *= dt or 1.0
+    names = "gain", "least_gain", "phase", "disk", "sensitivity", "delay"
+    return Margins(
+        stable=float(samples["stable"].mean()),
+        **{name: range_of(samples[name].to_numpy(), coverage) for name in names},
+        wrong_sign=float(samples["wrong_sign"].mean()),
+        samples=samples,
+        coverage=coverage,
+        time_unit="s" if dt else "samples",
+    )
+
+
+def _samples(plants: Plants, controller: Linear, scales: Floats) -> dict[str, Any]:
+    """The count of unstable poles decides stability. The margins come from the response on its grid."""
     n = len(plants)
     omega = loop_grid(plants, controller)
     poles = count_unstable_poles(plants, controller.compact, omega)
@@ -131,13 +162,17 @@ def margins_of(plants: Plants, controller: Linear, coverage: float) -> Margins:
     shared = np.union1d(omega, np.geomspace(LOWEST_FREQUENCY, omega[0], 30, endpoint=False))
     loops = _Loops.of(plants, controller, shared, _own_frequencies(poles))
 
-    gain, least, phase, disk = np.zeros((4, n))
+    gain, least, phase, disk, delay = np.zeros((5, n))
+    peak = np.full(n, np.inf)
     wrong_sign = np.zeros(n, dtype=bool)
     if len(stable):
         single = loops.curves(stable, _single_loops)
         least[stable], gain[stable] = _gain_margins(single)
-        phase[stable] = _phase_margins(single)
+        phase[stable], delay[stable] = _phase_and_delay_margins(single)
         disk[stable] = 1 / _peaks(loops.curves(stable, _disk_sizes))
+        used = np.vstack([controller.B, controller.D]).any(axis=0)
+        read = np.flatnonzero(used | ~used.any())
+        peak[stable] = _peaks(loops.curves(stable, partial(_output_sensitivities, read, scales[read])))
     if len(unstable):
         owners, factors, changes = loops.curves(unstable, _characteristic_loci).critical_gains()
         opposite = Linear.of(controller.A, controller.B, -controller.C, -controller.D)
@@ -148,14 +183,10 @@ def margins_of(plants: Plants, controller: Linear, coverage: float) -> Margins:
             other_sign_helps = np.isfinite(_nearest_stable_gains(-own, leaving, count)[0])
             wrong_sign[b] = count == 0 or (np.isinf(least[b]) and other_sign_helps)
 
-    columns = {"gain": gain, "least_gain": least, "phase": phase, "disk": disk}
-    return Margins(
-        stable=len(stable) / n,
-        **{name: range_of(values, coverage) for name, values in columns.items()},
-        wrong_sign=float(wrong_sign.mean()),
-        samples=pd.DataFrame({"stable": counts == 0, **columns, "wrong_sign": wrong_sign}),
-        coverage=coverage,
-    )
+    return {
+        "stable": counts == 0, "gain": gain, "least_gain": least, "phase": phase, "disk": disk,
+        "sensitivity": peak, "delay": delay, "wrong_sign": wrong_sign,
+    }  # fmt: skip
 
 
 def loop_grid(plants: Plants, controller: Linear) -> Floats:
@@ -178,17 +209,9 @@ def _own_frequencies(poles: PoleCount) -> Floats:
     return own
 
 
-def _sensitivities(G: Complexes, K: Complexes) -> Complexes:
-    """S = (I + K G)⁻¹, at the plant's inputs."""
-    loops = K @ G
-    if loops.shape[-1] == 1:
-        return 1 / (1 + loops)
-    return np.asarray(np.linalg.inv(np.eye(loops.shape[-1]) + loops))
-
-
 def _single_loops(G: Complexes, K: Complexes) -> Complexes:
     """The loop at each input while the others stay closed: T_ii / S_ii, with T = S K G."""
-    S = _sensitivities(G, K)
+    S = sensitivity(K @ G)
     return np.asarray(np.einsum("...ij,...ji->...i", S, K @ G) / np.einsum("...ii->...i", S))
 
 
@@ -202,8 +225,14 @@ def _characteristic_loci(G: Complexes, K: Complexes) -> Complexes:
 
 def _disk_sizes(G: Complexes, K: Complexes) -> Complexes:
     """μ(S − I/2), whose peak is 1 over the balanced disk margin."""
-    S = _sensitivities(G, K)
+    S = sensitivity(K @ G)
     return _structured_size(S - np.eye(S.shape[-1]) / 2)[..., None].astype(complex)
+
+
+def _output_sensitivities(read: Ints, scales: Floats, G: Complexes, K: Complexes) -> Complexes:
+    """The size of (I + G K)⁻¹, among the outputs that the controller has `read`."""
+    loops = G[..., read, :] @ K[..., read] * scales / scales[:, None]
+    return largest_gain(sensitivity(loops))[..., None].astype(complex)
 
 
 def _gain_margins(loops: Curves) -> tuple[Floats, Floats]:
@@ -218,12 +247,13 @@ def _gain_margins(loops: Curves) -> tuple[Floats, Floats]:
     return least, most
 
 
-def _phase_margins(loops: Curves) -> Floats:
-    """The least angle in degrees between −1 and a point where |L| = 1."""
-    plants, crossovers, _ = loops.roots(lambda values: np.log(np.abs(values) + 1e-300))
-    margins = np.full(len(loops.omega), np.inf)
-    np.minimum.at(margins, plants, np.abs(np.angle(-crossovers, deg=True)))
-    return margins
+def _phase_and_delay_margins(loops: Curves) -> tuple[Floats, Floats]:
+    """Over the points where |L| = 1: the least angle in degrees to −1, and the least lag to it over ω."""
+    plants, omega, crossovers, _ = loops.roots(lambda values: np.log(np.abs(values) + 1e-300))
+    phase, delay = np.full((2, len(loops.omega)), np.inf)
+    np.minimum.at(phase, plants, np.abs(np.angle(-crossovers, deg=True)))
+    np.minimum.at(delay, plants, np.angle(-crossovers) % (2 * np.pi) / omega)
+    return phase, delay
 
 
 def _peaks(sizes: Curves) -> Floats:

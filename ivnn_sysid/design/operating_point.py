@@ -36,6 +36,27 @@ def place_in_data(model: BandModel, U: Floats, Y: Floats) -> tuple[Flags, Flags]
     return beyond | (in_gap & unvisited), in_gap & ~unvisited
 
 
+def outputs_to_start_from(model: BandModel) -> Floats | None:
+    """The `y0` of a plant that does not settle: the log's median outputs."""
+    return None if model.forecaster.stability.settles else np.asarray(np.nanmedian(model.data.Y, axis=0))
+
+
+def middle_point(model: BandModel) -> Floats:
+    """The inputs in the middle of the log. If the plant does not settle, the nearest that hold it still."""
+    data, ensemble = model.data, model.forecaster.ensemble
+    y0 = outputs_to_start_from(model)
+    if y0 is None:
+        return np.asarray(np.quantile(data.U, [0.02, 0.98], axis=0).mean(axis=0))
+    usual, ranges = data.U.mean(axis=0), np.ptp(data.U, axis=0) * data.moving_inputs
+    U = usual + SMALL_STEP * np.vstack([0 * ranges, np.diag(ranges)])
+    states = ensemble.start(U[:, None].copy(), np.tile(y0, (len(U), 1, 1)))[1]
+    length = ensemble.memory + 2 + int(model.forecaster.time / 4)
+    runs = ensemble.center(run_held(ensemble, states, U, length)[0]) / ensemble.extent
+    drift = np.nan_to_num(runs[:, -1] - runs[:, length // 2])
+    steps = np.linalg.lstsq((drift[1:] - drift[0]).T, -drift[0])[0]
+    return np.clip(usual + SMALL_STEP * ranges * steps, data.U.min(axis=0), data.U.max(axis=0))
+
+
 def doubts_about(members: Members, model: BandModel, y0_given: bool) -> tuple[bool, list[str]]:
     """Whether the point lies outside the data, and the warnings."""
     forecaster = model.forecaster

@@ -14,6 +14,7 @@ from ..data.channels import Channels
 from ..data.signals import Signals
 from ..estimators.base import draw_seed
 from ..export.control_system import signal_names
+from ..numerics.parallel import workers
 from ..systems.linear import Linear
 from ..uncertainty.band_model import BandModel
 from .characteristics import MOST_POINTS, Behaviour, characteristics, remark_on_sign, units_of
@@ -28,12 +29,16 @@ from .ranges import Range, range_of
 from .reduction import continuous_image, reduced
 from .refutation import missed_gain
 from .responses import BodeBand, StepBand
+from .tuning.pairing import relative_gains
+from .tuning.result import Tuning
+from .tuning.tuner import Point, Request, Rig, tune
 from .weight import covering_weight, has_left_inverse, relative_errors
 
 if TYPE_CHECKING:
     import pandas as pd
 
 DRAWS = 399  # behind a band; its 95% edges are then the tenth from each end
+MARGIN_DRAWS = 200
 MOST_PLANTS = 10_000
 LONGEST_STEP = 100_000
 MOST_ORDER = 10
@@ -173,11 +178,57 @@ class UncertainPlant:
     def margins(self, controller: Any, *, n: int = 200, random_state: Any = 0) -> Margins:
         """The `Margins` of a linear controller from ``r − y`` to ``u``, on `n` plausible plants.
 
-        It is a python-control system, a number or a matrix. A continuous one is sampled by Tustin's rule.
+        It is a python-control system, a `Tuning`, a number or a matrix. A continuous one is sampled by
+        Tustin's rule, and one that is sampled faster than the model is averaged over the model's sample.
         """
         linear = read_controller(controller, self.outputs, self.inputs, self.dt)
         self._require_borne_out()
-        return margins_of(self._draw(n, random_state), linear, self.coverage)
+        ranges = self._model.forecaster.ensemble.extent[self._channels[0]]
+        return margins_of([self._draw(n, random_state)], linear, self.coverage, ranges, self.dt)
+
+    def tune(self, kind: str = "PI", *, ms: float = 1.6, noise_gain: Any = None, pairs: Any = None) -> Tuning:
+        """The controller that rejects a load best, within a limit on the plausible plants' sensitivity.
+
+        Parameters
+        ----------
+        kind : {"PI", "PID", "PD"}
+        ms : float
+            The limit on the peaks of the sensitivity and of the complementary sensitivity. It holds on the
+            share `coverage` of the plausible plants. 1.2 is calm, and 2 is quick.
+        noise_gain : float or sequence, optional
+            The most gain at high frequency, ``|kp + kd / filter_time|``, for each loop. By default the logged
+            noise may move an input by 5% of its logged range, and the filter takes a tenth of the derivative
+            time at least. ``np.inf`` lifts both limits.
+        pairs : mapping, optional
+            Each controlled output's input, by name. By default they are paired by their relative gains.
+
+        Raises
+        ------
+        ValueError
+            If no such controller can be certified. It says what the log lacks, or what the plant allows.
+
+        Examples
+        --------
+        >>> from ivnn_sysid import IntervalPredictor, datasets
+        >>> train, _ = datasets.make_two_tanks(random_state=0)
+        >>> tuning = IntervalPredictor(effort="quick", random_state=0).fit(train).linearize(3.0).tune("PI")
+        >>> tuning.settings().action, bool(tuning.margins.sensitivity.center < 1.6)
+        ('reverse', True)
+        """
+        request = Request.of(kind, ms, noise_gain)
+        rig, point = for_tuning(self)
+        with workers(None):
+            tuning = tune(rig, [point], request, pairs)
+        for note in tuning.notes:
+            warnings.warn(note, stacklevel=2)
+        return tuning
+
+    def rga(self) -> Range:
+        """The steady relative gain array, as a `Range` of arrays shaped (outputs, inputs).
+
+        Pair each output with the input whose entry is positive and nearest to 1.
+        """
+        return range_of(relative_gains(self._plants), self.coverage)
 
     def weight(self, order: int = 2, *, scales: Any = None) -> Any:
         """A stable, continuous transfer function W above the relative error: `w3` of `control.mixsyn`.
@@ -381,6 +432,20 @@ class UncertainPlant:
 
     def _squeezed(self, values: Any) -> Any:
         return values[:, 0, 0] if values.shape[1:] == (1, 1) else values
+
+
+def for_tuning(plant: UncertainPlant, checked: bool = True) -> tuple[Rig, Point]:
+    """With the plants that `margins` draws by default. If `checked`, the log must bear them out."""
+    if checked:
+        plant._require_borne_out()
+    forecaster, data = plant._model.forecaster, plant._model.data
+    rows, columns = plant._channels
+    input_ranges = np.ptp(data.U[:, data.moving_inputs], axis=0)[columns]
+    noise = np.sqrt(forecaster.variances(forecaster.warmup, 1))[rows]
+    output_ranges = forecaster.ensemble.extent[rows]
+    rig = Rig(plant.outputs, plant.inputs, plant.dt, plant.coverage, output_ranges, input_ranges, noise)
+    typical = Plants.typical(plant._members, plant._error.filters).between(rows, columns)
+    return rig, Point(plant.inputs.valued(plant.u0), plant._draw(MARGIN_DRAWS, 0), typical)
 
 
 def _positions(key: Any, signals: Signals) -> Ints:

@@ -64,7 +64,7 @@ class Plants:
     def __getitem__(self, kept: Ints) -> "Plants":
         return replace(self, chosen=self.chosen[kept], weights=self.weights[kept])
 
-    def frequency_responses(self, omega: Floats) -> Complexes:
+    def frequency_responses(self, omega: Floats | Complexes) -> Complexes:
         """(plants, frequencies, outputs, inputs), at `omega` (frequencies,) or (plants, frequencies)."""
         G, F = self.open_responses(omega)
         if self.observed:

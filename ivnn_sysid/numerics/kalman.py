@@ -72,6 +72,13 @@ class StateSpace:
             *self._leads[lead], belief.means, belief.covariance, Y, measured, ages, restart,
         )  # fmt: skip
 
+    def spectrum(self, omega: Floats) -> Floats:
+        """Φ(ω) = H Q H* + R, with H = C (exp(iω) I − A)⁻¹. Its mean over the circle is the output's
+        variance."""
+        resolvents = np.exp(1j * omega)[:, None, None] * np.eye(len(self.C)) - self.A.T
+        H = np.linalg.solve(resolvents, self.C)
+        return np.asarray(np.einsum("fi,ij,fj->f", H, self.Q, H.conj()).real + self.R)
+
     def strided(self, stride: int) -> "StateSpace":
         """The same, seen at every `stride`-th sample."""
         A, Q = self.A, self.Q

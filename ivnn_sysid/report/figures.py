@@ -14,6 +14,8 @@ from ..data.channels import Channels
 from ..data.experiments import Experiments
 from ..data.signals import Signals
 from ..design.plant import UncertainPlant
+from ..design.tuning.result import Tuning
+from ..design.tuning.trade_off import load_errors
 from ..plotting import BAND_COLOR, MISS_COLOR, extreme_rows, legend_of_names
 from .evidence import CoverageCurve, Evidence
 from .statistics import Share, correlation
@@ -139,6 +141,25 @@ def responses(plant: UncertainPlant, output: int) -> str:
         steps, *bode = figure.subplots(3, len(plant.inputs))
     plant.step().plot(steps)
     plant.bode().plot(bode)
+    return _as_uri(figure)
+
+
+def loop_steps(tuning: Tuning) -> str:
+    rows = 2 * len(tuning.pairs)
+    figure = Figure(figsize=(WIDTH, 0.6 + 2.1 * rows), layout="constrained")
+    tuning.plot(figure.subplots(rows, 2, sharex=True))
+    return _as_uri(figure)
+
+
+def trade_off(tuning: Tuning) -> str:
+    figure = Figure(figsize=(WIDTH, 3), layout="constrained")
+    axis = figure.subplots()
+    axis.plot(*load_errors(tuning), "o-", color=BAND_COLOR, label=f"the best {tuning.kind} for each limit")
+    axis.plot(tuning.ms, 1, "o", color=MISS_COLOR, markersize=9, label="these settings")
+    axis.set(xlabel="limit on the sensitivity peak, ms", ylabel="error after a load step, relative")
+    axis.set_ylim(bottom=0)
+    axis.grid(alpha=0.25)
+    axis.legend(frameon=False)
     return _as_uri(figure)
 
 

@@ -13,6 +13,8 @@ from ..data.record import counted
 from ..data.signals import Signals
 from ..design.plant import UncertainPlant
 from ..design.ranges import Range
+from ..design.tuning.result import Tuning
+from ..design.tuning.settings import Settings
 from ..numerics.parallel import workers
 from ..predictor import IntervalPredictor
 from ..summary import FEW_SAMPLES, describe_errors, describe_model, remarks_on, usual_plant
@@ -24,7 +26,13 @@ from .statistics import Share, by_level
 TOLERATED_MISSES = 1.2  # times those asked for: a long log can prove a shortfall too small to matter
 
 
-def write_report(model: IntervalPredictor, path: str | os.PathLike[str]) -> None:
+def write_report(
+    model: IntervalPredictor,
+    path: str | os.PathLike[str],
+    *,
+    tuning: Tuning | None = None,
+    settings: Settings | None = None,
+) -> None:
     """Write a validation report: one HTML file that needs no other file, no script and no network.
 
     It describes the plant at the log's median inputs. It shows held-out predictions of the training data,
@@ -37,6 +45,11 @@ def write_report(model: IntervalPredictor, path: str | os.PathLike[str]) -> None
         Fitted, loaded or updated. A fit with ``cv=None`` is refused, since it held nothing out.
     path : str or path
         The file to write. It is replaced only once the report is whole.
+    tuning : Tuning, optional
+        A controller for this model. The report then begins with its settings, its step responses, and the
+        trade between speed and robustness.
+    settings : Settings, optional
+        That controller's, if not in the standard form and the log's units.
 
     Examples
     --------
@@ -54,6 +67,8 @@ def write_report(model: IntervalPredictor, path: str | os.PathLike[str]) -> None
     check_is_fitted(model)
     if model.cv is None:
         raise ValueError("A report rests on held-out predictions, and cv=None makes none. Fit with cv=5.")
+    if not isinstance(tuning, Tuning | None) or not isinstance(settings, Settings | None):
+        raise TypeError("tuning must come from tune, and settings from its settings method.")
     pages = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -79,6 +94,7 @@ def write_report(model: IntervalPredictor, path: str | os.PathLike[str]) -> None
             basis=describe_errors(ensemble, model.cv),
             remarks=remarks_on(fitted),
             plant=plant,
+            controller=None if tuning is None else _controller(tuning, settings or tuning.settings()),
             input_figure=figures.inputs(fitted.data, channels) if channels.n_inputs else None,
             most_columns=figures.MOST_COLUMNS,
             inputs=list(
@@ -87,6 +103,15 @@ def write_report(model: IntervalPredictor, path: str | os.PathLike[str]) -> None
             outputs=[_section(model, evidence, plant, output) for output in range(channels.n_outputs)],
         )
         draft.write_text(page, encoding="utf-8")
+
+
+def _controller(tuning: Tuning, settings: Settings) -> dict[str, Any]:
+    return {
+        "tuning": tuning,
+        "settings": settings,
+        "steps": figures.loop_steps(tuning),
+        "trade_off": figures.trade_off(tuning),
+    }
 
 
 def _section(

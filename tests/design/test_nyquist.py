@@ -127,11 +127,11 @@ def test_margins_behind_a_long_dead_time_are_the_closed_forms():
     system = in_series(delays([700]), Linear.of([[1]], np.ones((1, 1)), [[1]], [[0]]))
     plants, gain = plants_of(np.random.default_rng(0), [system], 2, error=0), 1e-3
     edge, crossover = 2 * np.sin(np.pi / 2802), 2 * np.arcsin(gain / 2)
-    margins = margins_of(plants, static([[gain]]), 0.95)
+    margins = margins_of([plants], static([[gain]]), 0.95, np.ones(1), None)
     assert margins.gain.center == pytest.approx(edge / gain, rel=1e-5)
     assert margins.phase.center == pytest.approx(90 - np.degrees(700.5 * crossover), rel=1e-5)
     z = np.exp(1j * np.linspace(1e-4, 0.01, 20_000))
     assert 1 / margins.disk.center == pytest.approx(np.abs(1 / (1 + gain * z**-700 / (z - 1)) - 0.5).max())
-    too_much = margins_of(plants, static([[20 * edge]]), 0.95)
+    too_much = margins_of([plants], static([[20 * edge]]), 0.95, np.ones(1), None)
     assert (too_much.stable, too_much.gain.center) == (0, pytest.approx(0.05, rel=1e-5))
-    assert margins_of(plants, static([[-gain]]), 0.95).wrong_sign == 1
+    assert margins_of([plants], static([[-gain]]), 0.95, np.ones(1), None).wrong_sign == 1

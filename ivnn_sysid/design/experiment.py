@@ -1,0 +1,273 @@
+"""The test to run next: moves whose lengths show the plant where a controller's design is in doubt."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..band import Band
+from ..data.arrays import Complexes, Floats, Ints
+from ..data.channels import Channels
+from ..data.query import Query
+from ..data.signals import Signals, by_name, read_point
+from ..uncertainty.band_model import BandModel
+from .operating_point import middle_point, outputs_to_start_from
+from .plant import UncertainPlant, for_tuning
+from .responses import PLAIN
+from .sensitivity import sensitivity
+from .tuning.pid import PID
+from .tuning.search import Population, best_design
+from .tuning.tuner import Request, choose_pairs, population_of, strength
+
+FEWEST_ROWS, MOST_ROWS = 20, 1_000_000
+AT_REST = 0.03  # the share of the test before its first move
+CANDIDATES = 12  # typical lengths of a move, from one sample to a quarter of the test
+VARIETY = (
+    2.5  # the factor by which moves are longer or shorter than the typical one: one period shows no model
+)
+CELLS = 80  # bands of frequency in which a test's power is counted
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NextTest:
+    """A test to run in open loop, from rest. Get one from `IntervalPredictor.next_test`, and ``print`` it.
+
+    Attributes
+    ----------
+    X : ndarray of shape (samples,) or (samples, inputs)
+        The inputs to apply, one row for each sample.
+    band : Band
+        The response that the model predicts.
+    gain_now, gain_after : float
+        The integral gain that `tune` gives a PI now, and should give after this test, over what the typical
+        plant would bear if it were known. 0 means that no PI can be certified. The second is an estimate.
+    """
+
+    X: Floats
+    band: Band
+    gain_now: float
+    gain_after: float
+    inputs: Signals
+    outputs: Signals
+
+    def __repr__(self) -> str:
+        step, unit = (self.band.dt, "s") if self.band.dt else (1.0, "samples")
+        lines = [f"From rest and in open loop, for {len(self.X) * step:g} {unit}:"]
+        for name, own_unit, u in zip(self.inputs.names, self.inputs.units, self._columns, strict=True):
+            moves = np.flatnonzero(np.diff(u))
+            if not len(moves):
+                lines.append(f"  Hold {name} at {u[0]:.4g} {own_unit}".rstrip() + ".")
+                continue
+            holds = step * np.diff(moves)
+            lines.append(
+                f"  Move {name} {len(moves)} times between {u.min():.4g} and {u.max():.4g} {own_unit}".rstrip()
+                + f", and hold it for {holds.min():g} to {holds.max():g} {unit}. X has every row."
+            )
+        lowest, highest = (np.reshape(edge, (len(self.X), -1)) for edge in (self.band.lower, self.band.upper))
+        for name, own_unit, low, high in zip(
+            self.outputs.names, self.outputs.units, lowest.min(axis=0), highest.max(axis=0), strict=True
+        ):
+            lines.append(f"  {name} should stay between {low:.4g} and {high:.4g} {own_unit}".rstrip() + ".")
+        now = f"gets {self.gain_now:.0%} of" if self.gain_now else "cannot be certified now, whatever"
+        lines.append(
+            f"A PI {now} the integral gain that the typical plant would "
+            "bear. With this test added to the log, it "
+            f"should get about {self.gain_after:.0%} of that."
+        )
+        return "\n".join(lines)
+
+    def plot(self) -> Any:
+        """Draw the predicted response above the inputs that move. Returns the axes."""
+        import matplotlib.pyplot as plt
+
+        moved = np.flatnonzero(np.ptp(self._columns, axis=1))
+        p, count = len(self.outputs), len(self.outputs) + len(moved)
+        axes = plt.subplots(count, sharex=True, figsize=(9, 0.8 + 2 * count), layout="constrained")[1]
+        self.band.plot(ax=axes[0] if p == 1 else axes[:p])
+        time = np.arange(len(self.X)) * (self.band.dt or 1.0)
+        for axis, column in zip(axes[p:], moved, strict=True):
+            axis.step(time, self._columns[column], where="post", color="0.25", linewidth=0.9)
+            axis.set_ylabel(self.inputs.labels[column], **PLAIN)
+            axis.grid(alpha=0.25)
+        for axis in axes:
+            axis.set_xlabel("")
+        axes[-1].set_xlabel("time (s)" if self.band.dt else "sample")
+        return axes
+
+    @property
+    def _columns(self) -> Floats:
+        return self.X.reshape(len(self.X), -1).T
+
+
+def design_test(
+    model: BandModel, channels: Channels, coverage: float, amplitude: Any, duration: Any, at: Any, pairs: Any
+) -> NextTest:
+    """Of tests with moves of different lengths, the one that leaves least doubt about a PI loop's
+    sensitivity."""
+    if not channels.n_inputs:
+        raise ValueError("A series with no input cannot be tested.")
+    amplitudes, rows = _read_amplitudes(amplitude, channels), _read_duration(duration, model, channels.dt)
+    u0 = middle_point(model) if at is None else read_point(channels, at, None)[0]
+    plant = UncertainPlant.at(model, channels, u0, outputs_to_start_from(model), coverage)
+    if model.forecaster.stability.growth * rows > 1:
+        raise ValueError(
+            "The plant is unstable, so a test in open loop would run away. "
+            "Keep its controller on, and log steps "
+            "of the set point."
+        )
+    rig, point = for_tuning(plant, checked=False)
+    outputs, inputs, _ = choose_pairs(rig, point.plants, pairs)
+    population = population_of([point.between(outputs, inputs)], rig.output_ranges[outputs])
+    goal = Request("PI", 1.6, None).goal(rig, outputs, inputs)
+    ideal = best_design(population.only_typical, goal)
+    if ideal is None:
+        raise ValueError(
+            "No PI controller makes even the typical plant stable, so no test can be aimed at one."
+        )
+    goal = replace(goal, ms=max(goal.ms, 1.1 * ideal.peak) if ideal.peak > goal.ms else goal.ms)
+
+    columns = channels.moving[inputs]
+    if not amplitudes[columns].any():
+        raise ValueError(f"amplitude moves none of the controlled inputs, {list(rig.inputs[inputs].names)}.")
+    doubt = _Doubt.of(population, model, outputs, ideal.pid)
+    rng = np.random.default_rng(0)
+    tests = [
+        np.column_stack([amplitudes[column] * _doublets(rows, hold, rng) for column in columns])
+        for hold in np.geomspace(1, rows / 4, CANDIDATES)
+    ]
+    moves = min(tests, key=doubt.left_by)
+
+    def share_of_ideal(plants: Population) -> float:
+        design = best_design(plants, goal)
+        kept = design is not None and design.peak <= goal.ms
+        return (
+            min(strength(design, "PI") / strength(ideal, "PI"), 1.0) if design is not None and kept else 0.0
+        )
+
+    X = np.tile(u0, (rows, 1))
+    X[:, columns] += moves
+    band = _response(model, channels, X, plant.y0, coverage)
+    all_outputs, all_inputs = Signals.all_of(channels)
+    gains = share_of_ideal(population), share_of_ideal(doubt.plants_after(moves))
+    return NextTest(X[:, 0] if channels.n_inputs == 1 else X, band, *gains, all_inputs, all_outputs)
+
+
+def _doublets(rows: int, hold: float, rng: np.random.Generator) -> Floats:
+    """A rest, and then moves of ±1. Each is followed by its opposite, so that an integrator comes back."""
+    pieces = [np.zeros(max(round(AT_REST * rows), 1))]
+    left = rows - len(pieces[0])
+    while left >= 2:
+        length = min(max(round(hold * VARIETY ** rng.uniform(-1, 1)), 1), left // 2)
+        pieces.append(np.repeat([1.0, -1.0], length) * rng.choice([-1, 1]))
+        left -= 2 * length
+    return np.concatenate([*pieces, np.zeros(left)])
+
+
+@dataclass(frozen=True)
+class _Doubt:
+    """How the plausible plants' responses differ from the typical one's, in bands of frequency.
+
+    A test with the transform U gives the whitened responses z = ΔG U / √(rows Φ), for the noise's spectrum Φ.
+    With Z those of all n plants, the ensemble Kalman filter's update (Bishop's transform) leaves them
+
+        (I + Z Z' / n)^(−1/2) ΔG
+
+    `importance` is the square of what each band's ΔG does to the loop's sensitivity.
+    """
+
+    population: Population
+    cells: Ints  # of the population's frequencies
+    differences: Complexes  # (plants, cells, outputs, inputs)
+    noise: Floats  # (cells, outputs)
+    importance: Floats  # (cells, outputs, inputs)
+
+    @classmethod
+    def of(cls, population: Population, model: BandModel, outputs: Ints, pid: PID) -> "_Doubt":
+        wanted = np.geomspace(population.omega[60], np.pi, CELLS)
+        cells = np.unique(np.minimum(np.searchsorted(population.omega, wanted), len(population.omega) - 1))
+        omega, typical = population.omega[cells], population.only_typical.responses[0, cells]
+        noise = np.column_stack([model.forecaster.processes[o].model.spectrum(omega) for o in outputs])
+        controller = pid.frequency_response(omega)
+        S = np.abs(np.einsum("fii->fi", sensitivity(typical * controller[:, None])))
+        # ΔS = −S ΔG C S
+        importance = (S / population.scales)[:, :, None] * (np.abs(controller) * S * population.scales)[
+            :, None
+        ]
+        return cls(population, cells, population.responses[:, cells] - typical, noise, importance**2)
+
+    def left_by(self, moves: Floats) -> float:
+        """The largest variance of the sensitivity that the test would leave."""
+        return float(np.max(self._variances_after(moves) * self.importance))
+
+    def plants_after(self, moves: Floats) -> Population:
+        """Each one nearer to the typical plant, as far as the doubt at each frequency would shrink."""
+        population = self.population
+        before = np.mean(np.abs(self.differences) ** 2, axis=0)
+        shares = np.sqrt(self._variances_after(moves) / (before + 1e-300))
+        nearest = np.minimum(
+            np.searchsorted(self.cells, np.arange(len(population.omega))), len(self.cells) - 1
+        )
+        typical = population.only_typical.responses
+        # They are taken to be stable where the typical plant is, unless their peaks say otherwise.
+        alike = population.typical[0][np.zeros(len(population.responses), dtype=np.int64)]
+        return replace(
+            population,
+            groups=(alike,),
+            responses=typical + shares[nearest] * (population.responses - typical),
+        )
+
+    def _variances_after(self, moves: Floats) -> Floats:
+        omega = self.population.omega[self.cells]
+        lines = 2 * np.pi * np.fft.rfftfreq(4 * len(moves))
+        power = np.abs(np.fft.rfft(moves, 4 * len(moves), axis=0)) ** 2 / (2 * len(moves))
+        cell = np.searchsorted(np.sqrt(omega[1:] * omega[:-1]), lines)
+        energy = np.column_stack([np.bincount(cell, own, len(omega)) for own in power.T])
+        n = len(self.differences)
+        Z = (self.differences * np.sqrt(energy[:, None] / self.noise[..., None])).reshape(n, -1)
+        basis, singular, _ = np.linalg.svd(np.hstack([Z.real, Z.imag]) / np.sqrt(n), full_matrices=False)
+        differences = self.differences.reshape(n, -1)
+        learnt = (1 - 1 / np.sqrt(1 + singular**2))[:, None] * (basis.T @ differences)
+        return np.mean(np.abs(differences - basis @ learnt) ** 2, axis=0).reshape(self.differences.shape[1:])
+
+
+def _response(model: BandModel, channels: Channels, X: Floats, y0: Floats, coverage: float) -> Band:
+    """From a plant that has been seen at rest for a whole warm-up."""
+    rest = model.forecaster.warmup
+    U = np.vstack([np.tile(X[0], (rest, 1)), X])
+    Y = np.full((len(U), len(y0)), np.nan)
+    Y[:rest] = y0
+    edges = model.answer(Query(U, Y, [slice(0, len(U))], rest, None), coverage)[0][rest:]
+    center, lower, upper = map(channels.shaped, (edges.center, edges.lower, edges.upper))
+    warmup = np.zeros(len(X), dtype=bool)
+    return Band(
+        center, lower, upper, edges.extrapolated, warmup, coverage, channels.output_names, channels.dt
+    )
+
+
+def _read_amplitudes(given: Any, channels: Channels) -> Floats:
+    amplitudes = np.zeros(channels.n_inputs)
+    named = by_name(given, channels.input_labels, "amplitude") if isinstance(given, Mapping) else None
+    try:
+        if named is not None:
+            amplitudes[list(named)] = list(named.values())
+        else:
+            amplitudes[slice(None) if np.size(given) == channels.n_inputs else channels.moving] = given
+    except (TypeError, ValueError):
+        amplitudes[:] = np.nan
+    if not (np.all(np.isfinite(amplitudes) & (amplitudes >= 0)) and amplitudes.any()):
+        raise ValueError(
+            f"amplitude must say how far the inputs {list(channels.input_labels)} "
+            "may move: one positive number, "
+            f"one for each, or some by name. It is {given!r}."
+        )
+    return amplitudes
+
+
+def _read_duration(given: Any, model: BandModel, dt: float | None) -> int:
+    if given is None:
+        return int(np.clip(model.data.lengths.max(), FEWEST_ROWS, MOST_ROWS))
+    if not isinstance(given, Real) or not FEWEST_ROWS <= float(given) / (dt or 1.0) <= MOST_ROWS:
+        raise ValueError(f"duration must be from {FEWEST_ROWS} to {MOST_ROWS:,} sample times, not {given!r}.")
+    return round(float(given) / (dt or 1.0))

@@ -1,0 +1,1 @@
+"""PID settings that hold on the plausible plants."""
