@@ -438,8 +438,8 @@ class IntervalPredictor(DynamicEstimator):
             In seconds, or in samples if the sample time is unknown. By default that of the longest
             experiment.
         at : number, sequence or mapping, optional
-            The operating point's inputs. By default the middle of their logged range, or for a plant that
-            does not settle, those that hold it still.
+            The operating point's inputs. By default their means in the log, or for a plant that does not
+            settle, those that hold it still.
         pairs : mapping, optional
             As in `tune`.
         """

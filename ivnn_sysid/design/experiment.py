@@ -61,9 +61,10 @@ class NextTest:
                 lines.append(f"  Hold {name} at {u[0]:.4g} {own_unit}".rstrip() + ".")
                 continue
             holds = step * np.diff(moves)
+            levels = f"{u.min():.4g} and {u.max():.4g} {own_unit}".rstrip()
             lines.append(
-                f"  Move {name} {len(moves)} times between {u.min():.4g} and {u.max():.4g} {own_unit}".rstrip()
-                + f", and hold it for {holds.min():g} to {holds.max():g} {unit}. X has every row."
+                f"  Move {name} {len(moves)} times between {levels}, and hold it for {holds.min():g} to "
+                f"{holds.max():g} {unit}. X has every row."
             )
         lowest, highest = (np.reshape(edge, (len(self.X), -1)) for edge in (self.band.lower, self.band.upper))
         for name, own_unit, low, high in zip(

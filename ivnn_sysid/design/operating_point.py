@@ -42,12 +42,13 @@ def outputs_to_start_from(model: BandModel) -> Floats | None:
 
 
 def middle_point(model: BandModel) -> Floats:
-    """The inputs in the middle of the log. If the plant does not settle, the nearest that hold it still."""
+    """The log's mean inputs. If the plant does not settle, the nearest that hold it still."""
     data, ensemble = model.data, model.forecaster.ensemble
     y0 = outputs_to_start_from(model)
+    usual = np.where(data.moving_inputs, data.U.mean(axis=0), data.U[0])
     if y0 is None:
-        return np.asarray(np.quantile(data.U, [0.02, 0.98], axis=0).mean(axis=0))
-    usual, ranges = data.U.mean(axis=0), np.ptp(data.U, axis=0) * data.moving_inputs
+        return usual
+    ranges = np.ptp(data.U, axis=0) * data.moving_inputs
     U = usual + SMALL_STEP * np.vstack([0 * ranges, np.diag(ranges)])
     states = ensemble.start(U[:, None].copy(), np.tile(y0, (len(U), 1, 1)))[1]
     length = ensemble.memory + 2 + int(model.forecaster.time / 4)

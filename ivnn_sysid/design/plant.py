@@ -443,7 +443,16 @@ def for_tuning(plant: UncertainPlant, checked: bool = True) -> tuple[Rig, Point]
     input_ranges = np.ptp(data.U[:, data.moving_inputs], axis=0)[columns]
     noise = np.sqrt(forecaster.variances(forecaster.warmup, 1))[rows]
     output_ranges = forecaster.ensemble.extent[rows]
-    rig = Rig(plant.outputs, plant.inputs, plant.dt, plant.coverage, output_ranges, input_ranges, noise)
+    rig = Rig(
+        plant.outputs,
+        plant.inputs,
+        plant.dt,
+        plant.coverage,
+        output_ranges,
+        input_ranges,
+        noise,
+        plant._measured,
+    )
     typical = Plants.typical(plant._members, plant._error.filters).between(rows, columns)
     return rig, Point(plant.inputs.valued(plant.u0), plant._draw(MARGIN_DRAWS, 0), typical)
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from ..data.arrays import Floats
+from ..data.arrays import Complexes, Floats
 from .measured import MeasuredResponse
 from .plausible import Plants
+from .sensitivity import sensitivity
 
 EXCESS = 2.0  # times the plants' largest gain; a measured point's standard error is under a tenth
 LEAST_POINTS = 2
@@ -35,3 +36,22 @@ def _excess(measured: Floats, plants: Floats) -> Floats:
         return measured
     common = max(np.quantile(measured / (np.median(plants, axis=0) + 1e-300), 0.25), 1.0)
     return np.asarray(measured / (common * np.quantile(plants, 0.975, axis=0) + 1e-300))
+
+
+def measured_peak(typical: Plants, measured: MeasuredResponse, controller: Complexes) -> tuple[float, float]:
+    """The frequency and the size of a sensitivity peak that the `measured` response itself shows.
+
+    `controller` (frequencies, loops) is the diagonal of C at its frequencies. The size is that of
+    1 / |1 + L| in the worst loop, which `LEAST_POINTS` reach even two standard errors further from −1. As
+    above, a factor between the measured gain and the `typical` plant's at all frequencies is taken out.
+    """
+    shown = ~np.isnan(measured.response).any(axis=(1, 2))
+    if shown.sum() < LEAST_POINTS:
+        return 0.0, 0.0
+    omega, response, controller = measured.omega[shown], measured.response[shown], controller[shown]
+    common = np.median(np.abs(response / (typical.frequency_responses(omega)[0] + 1e-300)), axis=0)
+    S = np.einsum("fii->fi", sensitivity(response / common * controller[:, None]))
+    errors = np.einsum("fii->fi", measured.error[shown] / common) * np.abs(controller)
+    sizes = np.max(1 / (1 / np.abs(S) + 2 * errors), axis=1)
+    point = np.argsort(sizes)[-LEAST_POINTS]
+    return float(omega[point]), float(sizes[point])

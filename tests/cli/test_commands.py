@@ -266,3 +266,32 @@ def test_a_command_can_be_repeated(suffix, tmp_path):
 
 def test_force_never_replaces_what_the_command_reads():
     assert "reads that file" in run("predict rig.model new.csv -o new.csv --force").stderr
+
+
+def test_tune_prints_the_librarys_settings_from_a_log_or_its_model():
+    wishes = "--kind pi --ms 1.4 --form parallel --pv-span 20 --output-span 2 --minutes --at 0"
+    fitting = "--inputs 1 --outputs 3 --time tick --effort quick -o one.model --report tuned.html"
+    from_log = succeed(f"tune a.csv {fitting} {wishes}")
+    tuning = ivnn_sysid.load("one.model").tune(ms=1.4, at=0)
+    wanted = repr(tuning.settings("parallel", pv_span=20, output_span=2, time_unit="min"))
+    assert wanted in from_log
+    assert wanted in succeed(f"tune one.model {wishes}")
+    assert "The controller" in Path("tuned.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("a.csv", "Name the log's --inputs and --outputs.*tick"),
+        ("a.csv --inputs 1 --outputs 3 --ms 1", "ms must be above 1"),
+        ("a.csv --inputs 1 --outputs 3 --pv-span 0 --output-span 1", "--pv-span must be above zero"),
+        ("a.csv --inputs 1 --outputs 3 --pv-span 5", "Give both"),
+        ("rig.model --dt 4", "tuned as it is"),
+        ("rig.model --pairs level", "OUTPUT=INPUT"),
+        ("rig.model --at 0", "Give --pairs OUTPUT=INPUT"),
+    ],
+)
+def test_tune_refuses_bad_input_in_one_line(options, message):
+    result = run(f"tune {options}")
+    assert result.exit_code == 1
+    assert re.fullmatch(f"Error: .*{message}.*\n", result.stderr)

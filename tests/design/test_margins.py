@@ -85,8 +85,8 @@ def test_a_mixed_sensitivity_design_is_stable_on_the_plausible_plants(coupled_pr
     ("controller", "message"),
     [
         (
-            control.ss(np.eye(2), np.eye(2), np.eye(2), 0, 1.0),
-            "sample time is 1, but the model was fitted at 2",
+            control.ss(np.eye(2), np.eye(2), np.eye(2), 0, 4.0),
+            "sample time is 4, which is slower than the model's 2",
         ),
         (control.ss(np.eye(2), np.eye(2), np.eye(2), 0, None), "dt=None"),
         (PI, "1 input and 1 output, but it must map"),

@@ -9,15 +9,16 @@ import numpy as np
 from ...data.arrays import Floats, Ints
 from ...data.channels import Channels
 from ...data.signals import read_point
+from ...systems.stability import steady_states
 from ...uncertainty.band_model import BandModel
 from ..operating_point import middle_point, outputs_to_start_from
 from ..plant import UncertainPlant, for_tuning
 from .result import Tuning
 from .tuner import Request, choose_pairs, tune
 
-LEVELS = 7  # of the inputs, shared among the loops
-RARE = 0.02  # the share of the rows that may lie beyond each end of those levels
-UNVISITED = 0.25  # of an output's range: a steady state so far beyond it was only passed on the way
+LEVELS = 6  # of the inputs, shared among the loops
+SHARES = np.geomspace(0.003, 1, 60)  # of the way from the middle to each end of an input's range
+RARE = 0.02  # the share of the logged outputs that may lie beyond each end of the range
 MOST_POINTS = 50
 
 
@@ -70,19 +71,27 @@ def _listed(at: Any) -> list[Any]:
 
 
 def _logged_levels(model: BandModel, middle: Floats, driven: Ints) -> Floats:
-    """The `middle`, and then each `driven` input in turn at levels all over its logged range.
+    """The `middle`, and then each `driven` input in turn at levels all over the range that the log visited.
 
-    A plant that does not settle can rest only at the input that balances it.
+    That range ends where the steady outputs leave the logged ones: a short pulse does not visit its level. A
+    plant that does not settle can rest only at the input that balances it.
     """
     if not model.forecaster.stability.settles:
         return middle[None]
-    count = max(LEVELS // len(driven), 2)
-    U = np.tile(middle, (len(driven), count, 1))
-    for rows, column in zip(U, driven, strict=True):
-        low, high = np.quantile(model.data.U[:, column], [RARE, 1 - RARE])
-        rows[:, column] = np.linspace(low, high, count)
-    U = U.reshape(-1, len(middle))
-    U = U[np.abs(U - middle)[:, driven].max(axis=1) > 1e-6 * np.ptp(model.data.U[:, driven], axis=0).min()]
-    ensemble = model.forecaster.ensemble
-    away = np.abs(model.forecaster.at_rest(U, 1).center - ensemble.middle) / ensemble.extent
-    return np.vstack([middle, U[np.all(away < 0.5 + UNVISITED, axis=1)]])
+    data, ensemble = model.data, model.forecaster.ensemble
+    lowest, highest = np.nanquantile(data.Y, [RARE, 1 - RARE], axis=0)
+
+    def farthest(column: int, end: float) -> float:
+        U = np.tile(middle, (len(SHARES), 1))
+        U[:, column] += SHARES * (end - middle[column])
+        states = steady_states(ensemble, U, model.forecaster.time)
+        outputs = ensemble.center(ensemble.run(states, U[:, None].copy())[0])[:, 0]
+        visited = np.all((lowest <= outputs) & (outputs <= highest), axis=1)
+        return float(np.r_[middle[column], U[np.logical_and.accumulate(visited), column]][-1])
+
+    points = [middle]
+    for column in driven:
+        low, high = farthest(column, data.U[:, column].min()), farthest(column, data.U[:, column].max())
+        for level in np.setdiff1d(np.linspace(low, high, max(LEVELS // len(driven), 2)), middle[column]):
+            points.append(np.where(np.arange(len(middle)) == column, level, middle))
+    return np.array(points)

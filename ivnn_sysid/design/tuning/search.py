@@ -38,6 +38,7 @@ MOST_ROUNDS = 30
 CONVERGED = 1e-3  # in the logarithms of the cost and of the peak
 PENALTY = 100  # on the logarithm of a peak over the limit, so that an impossible limit gives the least peak
 EXCHANGED = 150  # frequencies that each round adds to the constraints
+REFINED_PEAKS = 10
 NEAR_INSTABILITY = 3.0  # a peak from which a step might cross into instability, or out of it
 SETTLING = 60  # radians at the crossover frequency, within which a loop's response is over
 
@@ -83,6 +84,20 @@ class Population:
     def only_typical(self) -> "Population":
         responses = np.concatenate([plant.frequency_responses(self.omega) for plant in self.typical])
         return replace(self, groups=self.typical, responses=responses)
+
+    def refined(self, pid: PID, coverage: float) -> "Population":
+        """With more frequencies round the highest peaks under this controller, whose tops the grid may
+        miss."""
+        sizes = self.sizes(pid)
+        envelope = sizes[self.covered(sizes.max(axis=1), coverage)].max(axis=0)
+        peaks = 1 + np.flatnonzero((envelope[1:-1] > envelope[:-2]) & (envelope[1:-1] >= envelope[2:]))
+        peaks = peaks[np.argsort(-envelope[peaks])[:REFINED_PEAKS]]
+        cells = np.unique(np.clip(peaks[:, None] + np.arange(-2, 2), 0, len(self.omega) - 2))
+        added = np.linspace(self.omega[cells], self.omega[cells + 1], 6)[1:-1].ravel()
+        omega = np.r_[self.omega, added]
+        responses = np.concatenate([plants.frequency_responses(added) for plants in self.groups])
+        rising = np.argsort(omega)
+        return replace(self, omega=omega[rising], responses=np.hstack([self.responses, responses])[:, rising])
 
     def typical_at(self, point: int) -> "Population":
         own = self.typical[point : point + 1]

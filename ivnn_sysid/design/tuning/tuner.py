@@ -8,14 +8,18 @@ import numpy as np
 
 from ...data.arrays import Floats, Ints
 from ...data.signals import Signals
+from ..measured import MeasuredResponse
 from ..plausible import Plants
+from ..refutation import measured_peak
 from .pairing import doubts_about_pairs, proposed_pairs, read_pairs, reason_for, relative_gains
+from .pid import PID
 from .result import Tuning
 from .search import LOWEST_FREQUENCY, Design, Goal, Kind, Population, best_design
 
 ACTUATOR_NOISE = 0.05  # by default, the most that its deviation may be, over the input's logged range
 FILTER_RATIO = 10.0  # by default, the most that Td / Tf may be: many controllers have no shorter filter
 WORTH_A_TEST, WORTH_A_SCHEDULE = 1.3, 2.0  # factors on the gain
+REFUTED = 1.5  # times the limit: a peak on the measured response that the plant's curve cannot explain
 MOST_LOOPS = 6
 ON_WHAT = {"PI": "integral gain", "PID": "integral gain", "PD": "gain"}
 
@@ -35,7 +39,8 @@ class Point:
 
 @dataclass(frozen=True)
 class Rig:
-    """What the log says of the signals: their ranges, and the deviation of each output's `noise`."""
+    """What the log says of the signals: their ranges, the deviation of each output's `noise`, and the
+    response that it gives without a model."""
 
     outputs: Signals
     inputs: Signals
@@ -44,6 +49,7 @@ class Rig:
     output_ranges: Floats
     input_ranges: Floats
     noise: Floats
+    measured: MeasuredResponse
 
 
 @dataclass(frozen=True)
@@ -104,23 +110,31 @@ def tune(rig: Rig, points: list[Point], request: Request, pairs: Any) -> Tuning:
     if not _keeps(design, goal):
         goal, design = _with_more_noise(population, goal, design, request, rig)
     assert design is not None
+    population = population.refined(design.pid, goal.coverage)
+    design = best_design(population, goal, design.pid)
+    if design is None or not _keeps(design, goal):
+        raise ValueError(_why_none(population, goal, design, rig))
+    _require_borne_out(design.pid, points, rig, rows, columns, goal.ms)
 
     if len(rows) > 1:
         notes += doubts_about_pairs(relative_gains(points[0].plants), rig.outputs[rows], rig.coverage)
-    for k in np.flatnonzero(design.pid.noise_gain > 0.99 * request.goal(rig, rows, columns).noise_gain):
-        deviation = design.pid.noise_gain[k] * rig.noise[rows[k]]
-        remarks.append(
-            f"The noise of {rig.outputs.names[rows[k]]} limits the gain: "
-            f"it moves {rig.inputs.names[columns[k]]} "
-            f"by about {deviation:.2g} {rig.inputs.units[columns[k]]}".rstrip()
-            + f" (one standard deviation), at noise_gain={design.pid.noise_gain[k]:.3g}."
-        )
+    noisy = design.pid.noise_gain > 0.99 * request.goal(rig, rows, columns).noise_gain
+    for k in np.flatnonzero(noisy):
+        remarks.append(_remark_on_noise(rig, rows[k], columns[k], design.pid.noise_gain[k]))
     remarks += _what_would_do_better(points, population, goal, design)
     where = f"at {points[0].name}" if len(points) == 1 else f"over {len(points)} operating points"
     return Tuning(
-        rig.outputs, rig.inputs, rig.dt, tuple(notes), tuple(remarks), where, (rows, columns), design.pid, goal,
-        population,
-    )  # fmt: skip
+        outputs=rig.outputs,
+        inputs=rig.inputs,
+        dt=rig.dt,
+        notes=tuple(notes),
+        remarks=tuple(remarks),
+        where=where,
+        positions=(rows, columns),
+        pid=design.pid,
+        goal=goal,
+        population=population,
+    )
 
 
 def population_of(points: list[Point], scales: Floats) -> Population:
@@ -130,6 +144,34 @@ def population_of(points: list[Point], scales: Floats) -> Population:
 def strength(design: Design, kind: Kind) -> float:
     """The gain that rejects a load; with several loops, their geometric mean."""
     return float(np.exp(np.log(np.abs(design.pid.kp if kind == "PD" else design.pid.ki)).mean()))
+
+
+def _require_borne_out(pid: PID, points: list[Point], rig: Rig, rows: Ints, columns: Ints, ms: float) -> None:
+    """A check that needs no model. The log's response averages over the points, so one of them must agree."""
+    omega, *found = rig.measured
+    measured = MeasuredResponse(omega, *(values[:, rows][..., columns] for values in found))
+    peaks = [measured_peak(point.typical, measured, pid.frequency_response(omega)) for point in points]
+    frequency, peak = min(peaks, key=lambda found: found[1])
+    if peak > REFUTED * ms:
+        raise ValueError(
+            "The controller that suits the plausible plants has a sensitivity "
+            f"of {peak:.2g} on the response that "
+            "the log gives without a model, for moves with a period near "
+            f"{_period(frequency, rig.dt)}. So the "
+            "model is wrong there. Look at bode().plot(), and log moves of about that period."
+        )
+
+
+def _period(omega: float, dt: float | None) -> str:
+    return f"{2 * np.pi / omega * (dt or 1.0):.3g} {'s' if dt else 'samples'}"
+
+
+def _remark_on_noise(rig: Rig, row: int, column: int, noise_gain: float) -> str:
+    deviation = f"{noise_gain * rig.noise[row]:.2g} {rig.inputs.units[column]}".rstrip()
+    return (
+        f"The noise of {rig.outputs.names[row]} limits the gain. At noise_gain={noise_gain:.3g}, it moves "
+        f"{rig.inputs.names[column]} by a standard deviation of {deviation}."
+    )
 
 
 def _keeps(design: Design | None, goal: Goal) -> bool:
@@ -218,15 +260,15 @@ def _why_none(population: Population, goal: Goal, nearest: Design | None, rig: R
         )
         return (
             f"No {kind} controller keeps the sensitivity peaks under "
-            f"{goal.ms:g} even on the typical plant, so a "
-            f"better log would not help. The least peak is {least}. Allow a higher ms, or try {others}."
+            f"{goal.ms:g} even on the typical plant. "
+            f"The least peak is {least}. Allow a higher ms, or try {others}."
         )
     if nearest is None:
         return (
             f"No {kind} controller is stable on {share}: the log does not even show the sign of the plant's "
             "response. It needs larger or longer moves of the inputs, which next_test proposes."
         )
-    period = f"{2 * np.pi / nearest.omega * (rig.dt or 1.0):.3g} {'s' if rig.dt else 'samples'}"
+    period = _period(nearest.omega, rig.dt)
     return (
         f"No {kind} controller keeps the sensitivity peaks under {goal.ms:g} on {share}, and the least is "
         f"{nearest.peak:.3g}. The log says too little of the response to moves with a period near {period}. "
