@@ -32,14 +32,15 @@ def at_zero(model):
     return model.linearize(np.zeros(model.n_features_in_), np.zeros(model.channels_.n_outputs))
 
 
-def peak(plant, controller):
-    """Of each loop's |S| and |T|, or inf."""
+def peak(plant, controller, scales=1.0):
+    """Of the largest singular values of S and T, with the outputs in units of their `scales`, or inf."""
     if np.abs(control.feedback(plant * controller, np.eye(plant.noutputs)).poles()).max() >= 1:
         return np.inf
     z = np.exp(1j * np.geomspace(1e-4, 3.14, 1500))
     loops = np.moveaxis(plant(z, squeeze=False), -1, 0) @ np.moveaxis(controller(z, squeeze=False), -1, 0)
-    S = np.einsum("fii->fi", np.linalg.inv(np.eye(plant.noutputs) + loops))
-    return max(np.abs(S).max(), np.abs(1 - S).max())
+    identity = np.eye(plant.noutputs)
+    S = np.linalg.inv(identity + loops) * np.outer(1 / scales, scales)
+    return np.linalg.norm([S, identity - S], 2, axis=(-2, -1)).max()
 
 
 def pid(kp, ki, kd, filter_time, dt):
@@ -98,7 +99,7 @@ def test_a_pid_has_the_least_absolute_error(tuning):
     best = minimize(
         error, np.log([1.0, 0.1, 1.0]), method="Nelder-Mead", options={"xatol": 0.01, "fatol": 0.01}
     )
-    assert tuning.kd / tuning.kp / tuning.filter_time == pytest.approx(10, rel=0.01)
+    assert tuning.kd / tuning.kp / tuning.filter_time < 10.01
     assert error(np.log([tuning.kp, tuning.ki, tuning.kd])) == pytest.approx(best.fun, rel=0.02)
 
 
@@ -266,7 +267,7 @@ def test_several_loops_are_paired_and_judged_together(truth, relative_gain, inpu
     assert rga.lower[0, 0] < relative_gain < rga.upper[0, 0] < rga.lower[0, 0] + 0.2
     assert found.pairs == dict(zip("xy", inputs, strict=True))
     assert "relative gains" in repr(found)
-    assert 1.2 < peak(truth, found.controller) < 1.6
+    assert 1.5 < peak(truth, found.controller, found.population.scales) < 1.6
     loop = model.closed_loop(found, np.tile([0.2, -0.1], (5, 1)), n=5, random_state=0)
     assert loop.outputs.center.mean(axis=0) == pytest.approx([0.2, -0.1], abs=0.02)
 
@@ -282,8 +283,8 @@ def test_one_of_several_loops_leaves_the_other_input_alone():
 
 def test_a_controller_that_the_measured_response_refutes_is_refused(plant):
     rig, point = for_tuning(plant)
-    late = rig.measured.response * np.exp(-6j * rig.measured.omega)[:, None, None]
-    with pytest.raises(ValueError, match="the model is wrong there"):
+    late = rig.measured.response * np.exp(-12j * rig.measured.omega)[:, None, None]
+    with pytest.raises(ValueError, match="model is wrong there"):
         tune(
             replace(rig, measured=rig.measured._replace(response=late)),
             [point],

@@ -148,8 +148,8 @@ def strength(design: Design, kind: Kind) -> float:
 
 def _require_borne_out(pid: PID, points: list[Point], rig: Rig, rows: Ints, columns: Ints, ms: float) -> None:
     """A check that needs no model. The log's response averages over the points, so one of them must agree."""
-    omega, *found = rig.measured
-    measured = MeasuredResponse(omega, *(values[:, rows][..., columns] for values in found))
+    omega, response, error = rig.measured
+    measured = MeasuredResponse(omega, response[:, rows][..., columns], error[:, rows][..., columns])
     peaks = [measured_peak(point.typical, measured, pid.frequency_response(omega)) for point in points]
     frequency, peak = min(peaks, key=lambda found: found[1])
     if peak > REFUTED * ms:
