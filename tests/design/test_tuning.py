@@ -97,7 +97,7 @@ def test_a_pid_has_the_least_absolute_error(tuning):
         return np.abs(y).sum() * max(np.max(np.maximum(1, np.abs(L)) / np.abs(1 + L)) / 1.6, 1) ** 20
 
     best = minimize(
-        error, np.log([1.0, 0.1, 1.0]), method="Nelder-Mead", options={"xatol": 0.01, "fatol": 0.01}
+        error, np.log([1.5, 0.15, 3.0]), method="Nelder-Mead", options={"xatol": 0.01, "fatol": 0.01}
     )
     assert tuning.kd / tuning.kp / tuning.filter_time < 10.01
     assert error(np.log([tuning.kp, tuning.ki, tuning.kd])) == pytest.approx(best.fun, rel=0.02)
