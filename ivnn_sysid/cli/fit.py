@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Record
-from ..data.channels import read_training, same_rate
+from ..data.channels import Channels, read_training, same_rate
 from ..data.experiments import group_edges
 from ..data.record import replaced
 from ..data.units import same_name, same_unit
@@ -23,7 +23,9 @@ from .reading import Reading, locating_far_values
 def run_fit(
     logs: Sequence[Path], inputs: str, outputs: str, reference: str, reading: Reading,
     settings: dict[str, Any], destination: Path | None, say: Callable[[str], None],
+    check: Callable[[Channels], object] | None = None,
 ) -> IntervalPredictor:  # fmt: skip
+    """`check` may refuse the logs' channels before the long work."""
     if not listed(outputs):
         raise ValueError("--outputs names no column.")
     records = []
@@ -38,6 +40,8 @@ def run_fit(
     for name, value in zip(channels.input_labels, channels.resting, strict=True):
         if not np.isnan(value):
             say(f"Input {name} never moves from {value:g}, so its effect cannot be learnt.")
+    if check is not None:
+        check(channels)
 
     say("Fitting.")
     model = IntervalPredictor(**settings, random_state=0).fit(record)

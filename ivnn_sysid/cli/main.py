@@ -213,7 +213,9 @@ def tune(
         raise ValueError(f"Name the log's --inputs and --outputs. {sources[0]} has the columns {columns}.")
     else:
         settings = {"effort": effort.value, "feedback": False if open_loop else "auto"}
-        fitted = run_fit(sources, inputs, outputs, reference, reading, settings, model, say=typer.echo)
+        fitted = run_fit(
+            sources, inputs, outputs, reference, reading, settings, model, typer.echo, wishes.matched_to
+        )
     run_tune(fitted, wishes, report, say=typer.echo)
 
 

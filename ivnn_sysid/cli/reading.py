@@ -19,6 +19,9 @@ _AS_OPTIONS = {
     r"\bpairs=, such as \{.*?\}": "--pairs OUTPUT=INPUT",
     r"\bpairs=": "--pairs",
     r"\bat=": "--at",
+    r"\bnoise_gain=": "--noise-gain ",
+    r"\bso low a noise_gain\b": "so low a --noise-gain",
+    r"\bnext_test\b": "Python's model.next_test",
     r"\ba higher ms\b": "a higher --ms",
     r"\btime=False": "--no-time",
     r"\bdayfirst=True or False": "--dayfirst or --monthfirst",
@@ -110,7 +113,7 @@ def locating_far_values(logs: Sequence[Path], records: Sequence[Record]) -> Iter
 
 
 def with_options(message: str) -> str:
-    """An error message in the command line's words."""
+    """A message in the command line's words."""
     for argument, option in _AS_OPTIONS.items():
         message = re.sub(argument, option, message)
     return message

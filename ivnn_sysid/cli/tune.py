@@ -1,13 +1,20 @@
 """``ivnn-sysid tune``: from a model to a controller's settings."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..data.arrays import Names
+from ..data.channels import Channels
+from ..data.record import counted
+from ..data.signals import Signals
+from ..design.tuning.pairing import read_pairs
 from ..design.tuning.tuner import Request
+from ..logs import find_column
 from ..predictor import IntervalPredictor
 from .fit import listed, save_report
+from .reading import with_options
 
 
 @dataclass(frozen=True)
@@ -42,15 +49,60 @@ class Wishes:
         }
         return cls(tune, settings)
 
+    def matched_to(self, channels: Channels) -> "Wishes":
+        """With the pairs' names in full. Refuses what does not suit these `channels`."""
+        outputs, inputs = Signals.of(channels)
+        pairs = self.tune["pairs"]
+        if not channels.n_inputs:
+            raise ValueError("A series with no input cannot be controlled.")
+        if pairs is not None:
+            pairs = [(_in_full(y, outputs.names), _in_full(u, inputs.names)) for y, u in pairs]
+            read_pairs(pairs, outputs, inputs)
+        elif len(outputs) != len(inputs):
+            raise ValueError(
+                f"The plant has {counted(len(outputs), 'output')} and {counted(len(inputs), 'input')} "
+                "that moved. Give --pairs OUTPUT=INPUT for each loop."
+            )
+        loops = len(pairs or outputs)
+        for option, sizes in (
+            ("--noise-gain", self.tune["noise_gain"]),
+            ("--pv-span", self.settings["pv_span"]),
+            ("--output-span", self.settings["output_span"]),
+        ):
+            if sizes is not None and len(sizes) not in (1, loops):
+                raise ValueError(f"{option} has {len(sizes)} numbers for {counted(loops, 'loop')}.")
+        if any(len(point) not in (len(inputs), channels.n_inputs) for point in self.tune["at"] or ()):
+            raise ValueError(
+                f"--at takes one number for each of {list(inputs.names)}. Repeat it for more points."
+            )
+        if self.settings["time_unit"] == "min" and channels.dt is None:
+            raise ValueError("--minutes needs the sample time. Fit a log with a time column, or with --dt.")
+        return replace(self, tune=self.tune | {"pairs": pairs})
+
 
 def run_tune(
     model: IntervalPredictor, wishes: Wishes, report: Path | None, say: Callable[[str], None]
 ) -> None:
+    wishes = wishes.matched_to(model.channels_)
     say("Tuning.")
     tuning = model.tune(**wishes.tune)
-    settings = tuning.settings(**wishes.settings)
-    say("\n".join(["", tuning.heading, "", repr(settings), "", repr(tuning.margins), *tuning.remarks]))
+    # A PID may have no series form. That is an error, but the work is first given in the standard form.
+    refusal = None
+    try:
+        settings = tuning.settings(**wishes.settings)
+    except ValueError as error:
+        refusal, settings = error, tuning.settings(**wishes.settings | {"form": "standard"})
+    remarks = map(with_options, tuning.remarks)
+    say("\n".join(["", tuning.heading, "", repr(settings), "", repr(tuning.margins), *remarks]))
     save_report(model, report, say, tuning=tuning, settings=settings)
+    if refusal is not None:
+        raise ValueError(f"{refusal} The settings above are in the standard form.")
+
+
+def _in_full(name: str, names: Names) -> str:
+    """As for --inputs, a name may lack its unit. Positions are not taken: the model has its own."""
+    found = None if name.lstrip("-").isdecimal() else find_column(names, name)
+    return name if found is None else names[found]
 
 
 def _numbers(text: str, option: str) -> list[float]:

@@ -3,6 +3,7 @@ import os
 import re
 from pathlib import Path
 
+import control
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -289,9 +290,29 @@ def test_tune_prints_the_librarys_settings_from_a_log_or_its_model():
         ("rig.model --dt 4", "tuned as it is"),
         ("rig.model --pairs level", "OUTPUT=INPUT"),
         ("rig.model --at 0", "Give --pairs OUTPUT=INPUT"),
+        ("a.csv --inputs 1 --outputs 3,4", "Give --pairs OUTPUT=INPUT"),
+        ("a.csv --inputs 1 --outputs 3 --pairs level=pump", "'level', which is no output"),
+        ("a.csv --inputs 1 --outputs 3 --pv-span 20,120 --output-span 1", "2 numbers for 1 loop"),
+        ("a.csv --inputs 1 --outputs 3 --at 1,2", "--at takes one number for each"),
+        ("untimed.csv --inputs 0 --outputs 2 --minutes", "--minutes needs the sample time"),
     ],
 )
 def test_tune_refuses_bad_input_in_one_line(options, message):
     result = run(f"tune {options}")
     assert result.exit_code == 1
     assert re.fullmatch(f"Error: .*{message}.*\n", result.stderr)
+    assert "Fitting" not in result.stdout
+
+
+def test_tune_takes_pairs_without_units_and_keeps_its_work_if_there_is_no_series_form():
+    plant = control.c2d(control.tf(1, [100, 10, 1]), 1)
+    u = np.random.default_rng(0).choice([-1.0, 0, 1], 30).repeat(10)
+    y = control.forced_response(plant, U=u).outputs + np.random.default_rng(1).normal(0, 1e-3, len(u))
+    log = ivnn_sysid.Record(u, y, 1.0, input_names=["valve [%]"], output_names=["flow [l/s]"])
+    ivnn_sysid.IntervalPredictor(plant).fit(log).save("ringing.model")
+    result = run("tune ringing.model --pairs flow=valve --kind PID --form series --at 0")
+    assert "in standard form" in result.stdout
+    assert "valve falls as flow rises" in result.stdout
+    assert "noise_gain" not in result.stdout
+    assert result.exit_code == 1
+    assert "no series form" in result.stderr
