@@ -156,7 +156,7 @@ def trade_off(tuning: Tuning) -> str:
     axis = figure.subplots()
     axis.plot(*load_errors(tuning), "o-", color=BAND_COLOR, label=f"the best {tuning.kind} for each limit")
     axis.plot(tuning.ms, 1, "o", color=MISS_COLOR, markersize=9, label="these settings")
-    axis.set(xlabel="limit on the sensitivity peak, ms", ylabel="error after a load step, relative")
+    axis.set(xlabel="limit on the sensitivity peak, Ms", ylabel="error after a load step, relative")
     axis.set_ylim(bottom=0)
     axis.grid(alpha=0.25)
     axis.legend(frameon=False)

@@ -11,6 +11,7 @@ from ..data.blocks import NO_BLOCK
 from ..data.files import written_whole
 from ..data.record import counted
 from ..data.signals import Signals
+from ..design.controller import positions_of
 from ..design.plant import UncertainPlant
 from ..design.ranges import Range
 from ..design.tuning.result import Tuning
@@ -69,6 +70,10 @@ def write_report(
         raise ValueError("A report rests on held-out predictions, and cv=None makes none. Fit with cv=5.")
     if not isinstance(tuning, Tuning | None) or not isinstance(settings, Settings | None):
         raise TypeError("tuning must come from tune, and settings from its settings method.")
+    if tuning is None and settings is not None:
+        raise ValueError("settings need the tuning that they came from, as tuning=.")
+    if tuning is not None:
+        positions_of(tuning, *Signals.all_of(model.channels_))  # refuses another plant's
     pages = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )

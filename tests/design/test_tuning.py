@@ -180,6 +180,28 @@ def test_the_plotted_steps_are_the_loops(tuning):
         time, median = axis.lines[0].get_data()
         step = control.step_response(system, np.arange(0, time[-1] + 0.5, 0.5))
         assert median == pytest.approx(np.interp(time, step.time, np.ravel(step.outputs)), abs=0.003)
+    time, valve = axes[1, 0].lines[0].get_data()
+    assert valve[time <= 0] == pytest.approx([0, 0, tuning.kp], rel=0.1)  # it jumps from rest
+
+
+def test_the_series_form_exists_from_the_ratio_that_its_refusal_names(tuning):
+    def with_ratio(ratio):
+        """Of Ti to Td."""
+        return replace(tuning, pid=replace(tuning.pid, ki=tuning.pid.kp**2 / tuning.pid.kd / ratio))
+
+    with pytest.raises(ValueError, match=r"Ti is 4\.01 times Td") as refusal:
+        with_ratio(4.01).settings("series")
+    needed = float(str(refusal.value).split(" are needed")[0].split()[-1])
+    with_ratio(needed + 0.01).settings("series")
+    with pytest.raises(ValueError, match="no series form"):
+        with_ratio(needed - 0.01).settings("series")
+
+
+def test_the_report_refuses_what_is_not_this_models_tuning(model, tuning, tmp_path):
+    with pytest.raises(ValueError, match="need the tuning"):
+        write_report(model, tmp_path / "page", settings=tuning.settings())
+    with pytest.raises(ValueError, match="The tuning has the loops"):
+        write_report(model, tmp_path / "page", tuning=replace(tuning, inputs=tuning.outputs))
 
 
 def test_a_tuning_runs_with_its_derivative_on_the_measurement_and_takes_a_load(model, tuning):

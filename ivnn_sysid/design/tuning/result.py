@@ -19,6 +19,7 @@ from .settings import Settings, settings_of
 from .step_responses import StepTransform
 
 SETTLED = 0.02  # of a response's largest value
+AT_REST = 0.03  # the time drawn before a step, over the time after it
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,17 +133,18 @@ class Tuning:
         if ax is None:
             import matplotlib.pyplot as plt
 
-            ax = plt.subplots(*shape, sharex=True, figsize=(10, 0.8 + 2.1 * shape[0]), layout="constrained")[
-                1
-            ]
+            size = 10, 0.8 + 2.1 * shape[0]
+            _, ax = plt.subplots(*shape, sharex=True, figsize=size, layout="constrained")
         axes = np.asarray(ax, dtype=object)
         if axes.size != shape[0] * shape[1]:
             raise ValueError(f"ax must hold {shape[0]} by 2 axes, but it holds {axes.size}.")
         axes = axes.reshape(shape)
         time, band = self._step_bands()
+        # The rest before the step, without which the input's first jump would not show.
+        time = np.r_[-AT_REST * time[-1], 0, time]
         for (row, step), axis in np.ndenumerate(axes):
             loop, signal = divmod(row, 2)
-            lower, center, upper = (edge[:, signal, step, loop] for edge in band)
+            lower, center, upper = (np.r_[0, 0, edge[:, signal, step, loop]] for edge in band)
             label = f"{100 * self.goal.coverage:g}% band"
             axis.fill_between(time, lower, upper, color=BAND_COLOR, alpha=0.25, linewidth=0, label=label)
             axis.plot(time, center, color=BAND_COLOR, linewidth=1.1, label="median")

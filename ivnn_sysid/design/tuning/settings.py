@@ -8,6 +8,7 @@ import numpy as np
 
 from ...data.arrays import Floats
 from ...data.signals import Signals
+from ...data.units import split_unit
 from .pid import PID
 
 FORMS = ("standard", "parallel", "series")
@@ -37,12 +38,10 @@ class LoopSettings:
 
     @property
     def explanation(self) -> str:
+        output, input_ = (split_unit(name)[0] or name for name in (self.output, self.input))
         if self.action == "reverse":
-            return (
-                f"Reverse action: {self.input} falls as {self.output} rises, "
-                f"so e = set point − {self.output}."
-            )
-        return f"Direct action: {self.input} rises as {self.output} rises, so e = {self.output} − set point."
+            return f"Reverse action: {input_} falls as {output} rises, so e = set point − {output}."
+        return f"Direct action: {input_} rises as {output} rises, so e = {output} − set point."
 
     def rows(self) -> list[tuple[str, str, str]]:
         """Each symbol, its number with the unit, and what it means."""
@@ -100,7 +99,7 @@ def settings_of(
     """`pid` counts time in samples, and has one loop for each of the `outputs` and `inputs` in turn."""
     if form not in FORMS:
         raise ValueError(f"form must be one of {', '.join(map(repr, FORMS))}, not {form!r}.")
-    if time_unit not in SECONDS_IN:
+    if time_unit not in list(SECONDS_IN):
         raise ValueError(f"time_unit must be one of {', '.join(map(repr, SECONDS_IN))}, not {time_unit!r}.")
     if dt is None and time_unit != "s":
         raise ValueError(
@@ -108,9 +107,8 @@ def settings_of(
         )
     if (pv_span is None) != (output_span is None):
         raise ValueError(
-            "A gain in percent of span needs both spans: the transmitter's "
-            "as pv_span=, and the actuator's as "
-            "output_span=, which is 100 for a signal in percent."
+            "A gain in percent of span needs both spans: the transmitter's as pv_span=, and the "
+            "actuator's as output_span=, which is 100 for a signal in percent."
         )
     time = time_unit if dt else "sample"
     pid = pid.in_units_of(SECONDS_IN[time_unit] / (dt or 1.0))
@@ -175,10 +173,12 @@ def _series(kp: float, ki: float, kd: float, filter_time: float) -> tuple[float,
     """Kc, Ti and Td, from the factors of C(s) s (1 + Tf s) = a s² + b s + ki = Kc (s + 1 / Ti) (1 + Td s)."""
     a, b = kd + kp * filter_time, kp + ki * filter_time
     if b**2 < 4 * a * ki:
+        # In the standard form's times, the zeros are real from Ti = (√Td + √(Td + Tf))² on.
+        least_ratio = (1 + np.sqrt(1 + filter_time * kp / kd)) ** 2
         raise ValueError(
-            "This PID has no series form: its zeros are complex, since Ti "
-            f"is only {kp**2 / (ki * kd):.2g} times "
-            "Td, where about 4 are needed. Use the standard or the parallel form, or tune a PI."
+            f"This PID has no series form: its zeros are complex, since Ti is {kp**2 / (ki * kd):.3g} "
+            f"times Td, and with its filter {least_ratio:.3g} are needed. Use the standard or the parallel "
+            "form, or tune a PI."
         )
     gain = (b + np.sqrt(b**2 - 4 * a * ki)) / 2
     return gain, gain / ki if ki else np.inf, a / gain
