@@ -50,6 +50,7 @@ nav:
       - docs/command-line.md
       - docs/guarantees.md
   - From a band to a controller:
+      - docs/tuning.md
       - docs/control-design.md
       - docs/export.md
       - docs/online.md
