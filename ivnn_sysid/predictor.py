@@ -393,7 +393,14 @@ class IntervalPredictor(DynamicEstimator):
         return plant
 
     def tune(
-        self, kind: str = "PI", *, at: Any = None, ms: float = 1.6, noise_gain: Any = None, pairs: Any = None
+        self,
+        kind: str = "PI",
+        *,
+        at: Any = None,
+        ms: float = 1.6,
+        noise_gain: Any = None,
+        pairs: Any = None,
+        series: bool = False,
     ) -> Tuning:
         """One PI, PID or PD controller for several operating points, as a `Tuning`.
 
@@ -418,7 +425,7 @@ class IntervalPredictor(DynamicEstimator):
           Ti = ... min   integral time, for each repeat
         """
         self._require_fitted()
-        request = Request.of(kind, ms, noise_gain)
+        request = Request.of(kind, ms, noise_gain, series)
         with workers(None):
             tuning = tune_over_range(self.band_model_, self.channels_, self._rate(None), request, at, pairs)
         for note in tuning.notes:

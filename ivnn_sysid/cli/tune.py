@@ -39,6 +39,7 @@ class Wishes:
             "ms": ms,
             "noise_gain": _sizes(noise_gain, "--noise-gain"),
             "pairs": _pairs(pairs),
+            "series": form == "series",
             "at": [_numbers(point, "--at") for point in at] if at else None,
         }
         settings = {
@@ -86,17 +87,10 @@ def run_tune(
     wishes = wishes.matched_to(model.channels_)
     say("Tuning.")
     tuning = model.tune(**wishes.tune)
-    # A PID may have no series form. That is an error, but the work is first given in the standard form.
-    refusal = None
-    try:
-        settings = tuning.settings(**wishes.settings)
-    except ValueError as error:
-        refusal, settings = error, tuning.settings(**wishes.settings | {"form": "standard"})
+    settings = tuning.settings(**wishes.settings)
     remarks = map(with_options, tuning.remarks)
     say("\n".join(["", tuning.heading, "", repr(settings), "", repr(tuning.margins), *remarks]))
     save_report(model, report, say, tuning=tuning, settings=settings)
-    if refusal is not None:
-        raise ValueError(f"{refusal} The settings above are in the standard form.")
 
 
 def _in_full(name: str, names: Names) -> str:

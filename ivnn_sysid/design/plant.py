@@ -186,7 +186,15 @@ class UncertainPlant:
         ranges = self._model.forecaster.ensemble.extent[self._channels[0]]
         return margins_of([self._draw(n, random_state)], linear, self.coverage, ranges, self.dt)
 
-    def tune(self, kind: str = "PI", *, ms: float = 1.6, noise_gain: Any = None, pairs: Any = None) -> Tuning:
+    def tune(
+        self,
+        kind: str = "PI",
+        *,
+        ms: float = 1.6,
+        noise_gain: Any = None,
+        pairs: Any = None,
+        series: bool = False,
+    ) -> Tuning:
         """The controller that rejects a load best, within a limit on the plausible plants' sensitivity.
 
         Parameters
@@ -201,6 +209,8 @@ class UncertainPlant:
             time at least. ``np.inf`` lifts both limits.
         pairs : mapping, optional
             Each controlled output's input, by name. By default they are paired by their relative gains.
+        series : bool
+            Search only among controllers that have a series (interacting) form: those with real zeros.
 
         Raises
         ------
@@ -215,7 +225,7 @@ class UncertainPlant:
         >>> tuning.settings().action, bool(tuning.margins.sensitivity.center < 1.6)
         ('reverse', True)
         """
-        request = Request.of(kind, ms, noise_gain)
+        request = Request.of(kind, ms, noise_gain, series)
         rig, point = for_tuning(self)
         with workers(None):
             tuning = tune(rig, [point], request, pairs)

@@ -304,15 +304,14 @@ def test_tune_refuses_bad_input_in_one_line(options, message):
     assert "Fitting" not in result.stdout
 
 
-def test_tune_takes_pairs_without_units_and_keeps_its_work_if_there_is_no_series_form():
+def test_tune_takes_pairs_without_units_and_finds_a_pid_that_has_a_series_form():
     plant = control.c2d(control.tf(1, [100, 10, 1]), 1)
     u = np.random.default_rng(0).choice([-1.0, 0, 1], 30).repeat(10)
     y = control.forced_response(plant, U=u).outputs + np.random.default_rng(1).normal(0, 1e-3, len(u))
     log = ivnn_sysid.Record(u, y, 1.0, input_names=["valve [%]"], output_names=["flow [l/s]"])
     ivnn_sysid.IntervalPredictor(plant).fit(log).save("ringing.model")
     result = run("tune ringing.model --pairs flow=valve --kind PID --form series --at 0")
-    assert "in standard form" in result.stdout
+    assert "in series form" in result.stdout
     assert "valve falls as flow rises" in result.stdout
     assert "noise_gain" not in result.stdout
-    assert result.exit_code == 1
-    assert "no series form" in result.stderr
+    assert result.exit_code == 0

@@ -164,7 +164,7 @@ def test_the_printed_equation_and_numbers_are_the_controller(tuning, kind, form)
 def test_settings_name_their_units_and_refuse_a_series_form_that_does_not_exist(tuning):
     assert "% per °C" in repr(tuning.settings())
     assert "%/%, per min" in repr(tuning.settings("parallel", pv_span=1, output_span=1, time_unit="min"))
-    with pytest.raises(ValueError, match="no series form"):
+    with pytest.raises(ValueError, match=r"no series form.*series=True"):
         replace(tuning, pid=replace(tuning.pid, ki=5 * tuning.pid.ki)).settings("series")
 
 
@@ -341,6 +341,15 @@ def test_the_next_test_gains_what_a_second_step_does_not():
     assert max(0.75 * best, repeated) < after < 1.05 * best
 
 
+def test_a_pid_for_an_interacting_controller_has_real_zeros(plant, tuning):
+    found = plant.tune("PID", series=True)
+    assert np.iscomplex(tuning.controller.zeros()).all()
+    assert np.isreal(found.controller.zeros()).all()
+    assert found.settings("series")["N"] < 10.01
+    assert 1.59 < peak(LAGS, found.controller) < 1.602
+    assert 0.6 * tuning.ki < found.ki < tuning.ki
+
+
 def test_the_report_has_the_settings_and_names_stay_text(model, tuning, tmp_path):
     write_report(model, tmp_path / "page", tuning=tuning, settings=tuning.settings(time_unit="min"))
     page = (tmp_path / "page").read_text(encoding="utf-8")
@@ -354,6 +363,7 @@ def test_the_report_has_the_settings_and_names_stay_text(model, tuning, tmp_path
     [
         (lambda m, p, t: p.tune(ms=1), "ms must be above 1"),
         (lambda m, p, t: m.tune(ms=np.nan), "ms must be above 1"),
+        (lambda m, p, t: p.tune(series="no"), "series must be True or False"),
         (lambda m, p, t: p.tune("P"), "kind must be one of"),
         (lambda m, p, t: p.tune(noise_gain=0), "noise_gain must be a positive"),
         (lambda m, p, t: p.tune(pairs={"T": "valve"}), "'T', which is no output"),

@@ -112,7 +112,8 @@ class Tuning:
         ----------
         form : {"standard", "parallel", "series"}
             The standard form is also called ideal or ISA, the parallel one independent, and the series one
-            interacting. A PID whose zeros are complex has no series form, and is refused.
+            interacting. A PID whose zeros are complex has no series form, and is refused. Tuning with
+            ``series=True`` prevents that.
         pv_span, output_span : number, sequence or mapping, optional
             The widths of the transmitter's and of the actuator's range, in the log's units. With both, the
             gain is in percent of span, and comes as a proportional band too.

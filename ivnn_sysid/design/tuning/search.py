@@ -29,10 +29,13 @@ from .step_responses import StepTransform
 Kind = Literal["PI", "PID", "PD"]
 
 LOWEST_FREQUENCY = 1e-6  # in radians a sample
+SERIES_MARGIN = 1.002  # on the least Ti with real zeros, so that rounding leaves them real
 SHORTEST_FILTER = 0.5  # samples: under Tustin's rule a shorter one would ring
 # The grid of first controllers: crossover frequencies ω, and the products ω Ti and ω Td.
 CROSSOVERS = np.geomspace(1e-5, 2, 37)
 INTEGRAL_TIMES, DERIVATIVE_TIMES = (0.1, 0.5, 1.5, 4, 12, 50), (0.05, 0.3, 1)
+# Td / Tf on that grid. The series form's Td is up to 2.4 times the standard form's.
+FIRST_FILTER_RATIO, FIRST_FILTER_RATIO_FOR_SERIES = 10, 4
 LONGEST_STEP = 0.4  # in the logarithm of each gain
 MOST_ROUNDS = 30
 CONVERGED = 1e-3  # in the logarithms of the cost and of the peak
@@ -47,7 +50,8 @@ SETTLING = 60  # radians at the crossover frequency, within which a loop's respo
 class Goal:
     """Peaks of at most `ms` on the share `coverage` of each group of plants.
 
-    `noise_gain` bounds each loop's, and `filter_ratio` bounds Td / Tf.
+    `noise_gain` bounds each loop's, and `filter_ratio` bounds Td / Tf. With `series`, the controller must
+    have a series form, and the Td is that form's.
     """
 
     kind: Kind
@@ -55,6 +59,7 @@ class Goal:
     coverage: float
     noise_gain: Floats
     filter_ratio: float
+    series: bool
 
 
 @dataclass(frozen=True)
@@ -223,7 +228,7 @@ def _step(
 
     def room(unknowns: Floats) -> Floats:
         pid = coordinates.pid(unknowns[:-1])
-        return np.r_[unknowns[-1] / PENALTY - over_limit(pid), _room_for_noise(pid, goal)]
+        return np.r_[unknowns[-1] / PENALTY - over_limit(pid), _room_in_controller(pid, goal)]
 
     found = minimize(
         lambda unknowns: cost(coordinates.pid(unknowns[:-1])) + unknowns[-1],
@@ -233,18 +238,45 @@ def _step(
         constraints={"type": "ineq", "fun": room},
         options={"ftol": 1e-5, "maxiter": 30, "eps": 1e-6},
     )
-    return _Step(found.x[:-1], float(found.x[-1]) / PENALTY - CONVERGED)
+    reached = found.x[:-1]
+    if goal.series:  # SLSQP may stop short of meeting its constraints
+        reached = coordinates.of(_with_real_zeros(coordinates.pid(reached)))
+    return _Step(reached, float(found.x[-1]) / PENALTY - CONVERGED)
 
 
-def _room_for_noise(pid: PID, goal: Goal) -> Floats:
-    """Entries that are at least 0 if the noise gain and the filter are as the `goal` allows."""
+def _room_in_controller(pid: PID, goal: Goal) -> Floats:
+    """Entries that are at least 0 if the noise gain, the filter and the zeros are as the `goal` allows."""
     room = [1 - pid.noise_gain / goal.noise_gain]
     if "D" in goal.kind:
+        derivative_time = _series_derivative_time(pid) if goal.series else pid.kd / pid.kp
         room += [
-            1 - pid.kd / pid.kp / pid.filter_time / goal.filter_ratio,
+            1 - derivative_time / pid.filter_time / goal.filter_ratio,
             1 - SHORTEST_FILTER / pid.filter_time,
         ]
+    if goal.series:
+        room.append(1 - pid.ki / _most_integral_gain(pid))
     return np.concatenate(room)
+
+
+def _most_integral_gain(pid: PID) -> Floats:
+    """The ki, with its sign, up to which the zeros are real: Ti = kp / ki ≥ (√Td + √(Td + Tf))²."""
+    derivative_time = pid.kd / pid.kp
+    least_integral_time = (np.sqrt(derivative_time) + np.sqrt(derivative_time + pid.filter_time)) ** 2
+    return pid.kp / (SERIES_MARGIN * least_integral_time)
+
+
+def _with_real_zeros(pid: PID) -> PID:
+    """With its integral gain lowered, if need be, until the series form exists."""
+    most = _most_integral_gain(pid)
+    return replace(pid, ki=np.where(pid.ki / most > 1, most, pid.ki))
+
+
+def _series_derivative_time(pid: PID) -> Floats:
+    """The shorter time constant of the zeros, which are those of (Td + Tf) s² + (1 + Tf / Ti) s + 1 / Ti."""
+    pid = _with_real_zeros(pid)
+    reset_rate = pid.ki / pid.kp
+    a, b = pid.kd / pid.kp + pid.filter_time, 1 + pid.filter_time * reset_rate
+    return 2 * a / (b + np.sqrt(b**2 - 4 * a * reset_rate))
 
 
 def _cost(population: Population, kind: Kind, near: PID) -> Callable[[PID], float]:
@@ -333,9 +365,14 @@ def _grid(typical: Population, goal: Goal) -> Iterator[PID]:
     ones = np.ones(len(signs))
     integral_times = INTEGRAL_TIMES if "I" in goal.kind else (np.inf,)
     derivative_times = DERIVATIVE_TIMES if "D" in goal.kind else (0.0,)
+    filter_ratio = min(
+        goal.filter_ratio, FIRST_FILTER_RATIO_FOR_SERIES if goal.series else FIRST_FILTER_RATIO
+    )
     for omega, Ti, Td in product(CROSSOVERS, integral_times, derivative_times):
-        filter_time = max(Td / omega / min(goal.filter_ratio, 10), SHORTEST_FILTER) if Td else 0.0
+        filter_time = max(Td / omega / filter_ratio, SHORTEST_FILTER) if Td else 0.0
         shape = PID(ones, ones * omega / Ti, ones * Td / omega, ones * filter_time)
+        if goal.series:
+            shape = _with_real_zeros(shape)
         gain = gains[np.searchsorted(typical.omega, omega)] * np.abs(
             shape.frequency_response(np.array([omega]))[0]
         )

@@ -177,8 +177,8 @@ def _series(kp: float, ki: float, kd: float, filter_time: float) -> tuple[float,
         least_ratio = (1 + np.sqrt(1 + filter_time * kp / kd)) ** 2
         raise ValueError(
             f"This PID has no series form: its zeros are complex, since Ti is {kp**2 / (ki * kd):.3g} "
-            f"times Td, and with its filter {least_ratio:.3g} are needed. Use the standard or the parallel "
-            "form, or tune a PI."
+            f"times Td, and with its filter {least_ratio:.3g} are needed. Tune with series=True, or use the "
+            "standard or the parallel form."
         )
     gain = (b + np.sqrt(b**2 - 4 * a * ki)) / 2
     return gain, gain / ki if ki else np.inf, a / gain

@@ -57,9 +57,10 @@ class Request:
     kind: Kind
     ms: float
     noise_gain: Any
+    series: bool = False
 
     @classmethod
-    def of(cls, kind: Any, ms: Any, noise_gain: Any) -> "Request":
+    def of(cls, kind: Any, ms: Any, noise_gain: Any, series: Any = False) -> "Request":
         if not isinstance(kind, str) or kind.upper() not in get_args(Kind):
             raise ValueError(f"kind must be one of {', '.join(map(repr, get_args(Kind)))}, not {kind!r}.")
         if not isinstance(ms, Real) or not 1 < float(ms) < np.inf:
@@ -67,12 +68,15 @@ class Request:
                 f"ms must be above 1, since no real loop has a lower sensitivity peak, and not {ms!r}. Usual "
                 "limits are 1.2 for a calm loop to 2 for a quick one."
             )
-        return cls(cast(Kind, kind.upper()), float(ms), noise_gain)
+        if not isinstance(series, bool | np.bool_):
+            raise ValueError(f"series must be True or False, not {series!r}.")
+        return cls(cast(Kind, kind.upper()), float(ms), noise_gain, bool(series))
 
     def goal(self, rig: Rig, rows: Ints, columns: Ints) -> Goal:
+        series = self.series and "D" in self.kind  # a PI is the same in both forms
         if self.noise_gain is None:
             limits = ACTUATOR_NOISE * rig.input_ranges[columns] / rig.noise[rows]
-            return Goal(self.kind, self.ms, rig.coverage, limits, FILTER_RATIO)
+            return Goal(self.kind, self.ms, rig.coverage, limits, FILTER_RATIO, series)
         try:
             limits = np.broadcast_to(np.array(self.noise_gain, dtype=float), len(rows))
         except (TypeError, ValueError):
@@ -82,7 +86,7 @@ class Request:
                 f"noise_gain must be a positive number, or one for each of the {len(rows)} loop(s), not "
                 f"{self.noise_gain!r}."
             )
-        return Goal(self.kind, self.ms, rig.coverage, limits, np.inf)
+        return Goal(self.kind, self.ms, rig.coverage, limits, np.inf, series)
 
 
 def choose_pairs(rig: Rig, plants: Plants, pairs: Any) -> tuple[Ints, Ints, list[str]]:
