@@ -29,7 +29,7 @@ from .ranges import Range, range_of
 from .reduction import continuous_image, reduced
 from .refutation import missed_gain
 from .responses import BodeBand, StepBand
-from .tuning.pairing import relative_gains
+from .tuning.pairing import RelativeGains, relative_gains
 from .tuning.result import Tuning
 from .tuning.tuner import Point, Request, Rig, tune
 from .weight import covering_weight, has_left_inverse, relative_errors
@@ -233,12 +233,13 @@ class UncertainPlant:
             warnings.warn(note, stacklevel=2)
         return tuning
 
-    def rga(self) -> Range:
-        """The steady relative gain array, as a `Range` of arrays shaped (outputs, inputs).
+    def rga(self) -> RelativeGains:
+        """The steady relative gain array, with `lower`, `center` and `upper` shaped (outputs, inputs).
 
         Pair each output with the input whose entry is positive and nearest to 1.
         """
-        return range_of(relative_gains(self._plants), self.coverage)
+        lower, center, upper = range_of(relative_gains(self._plants), self.coverage)
+        return RelativeGains(lower, center, upper, self.outputs, self.inputs, self.coverage)
 
     def weight(self, order: int = 2, *, scales: Any = None) -> Any:
         """A stable, continuous transfer function W above the relative error: `w3` of `control.mixsyn`.

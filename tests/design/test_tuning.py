@@ -287,6 +287,9 @@ def test_several_loops_are_paired_and_judged_together(truth, relative_gain, inpu
     plant = model.linearize([0, 0])
     found, rga = plant.tune(), plant.rga()
     assert rga.lower[0, 0] < relative_gain < rga.upper[0, 0] < rga.lower[0, 0] + 0.2
+    _, header, first, second = (line.split() for line in str(rga).splitlines())
+    assert (header, first[0], second[0]) == (["a", "b"], "x", "y")
+    assert float(first[1]) == pytest.approx(rga.center[0, 0], abs=0.01)
     assert found.pairs == dict(zip("xy", inputs, strict=True))
     assert "relative gains" in repr(found)
     assert 1.5 < peak(truth, found.controller, found.population.scales) < 1.6

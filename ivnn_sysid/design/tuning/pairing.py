@@ -1,6 +1,7 @@
 """Which input controls which output."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,42 @@ from ...data.arrays import Floats, Ints
 from ...data.record import counted
 from ...data.signals import Signals
 from ..plausible import Plants
-from ..ranges import range_of
+from ..ranges import Range, range_of
 from .search import LOWEST_FREQUENCY
 
 WRONG_SIGN = 100  # the cost of a relative gain that is surely negative, beside the logarithms of the others
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RelativeGains:
+    """The steady relative gain array, from `UncertainPlant.rga`. ``print`` it.
+
+    Attributes
+    ----------
+    lower, center, upper : ndarray of shape (outputs, inputs)
+        The median, between the edges that hold the share `coverage` of the plausible plants.
+    """
+
+    lower: Floats
+    center: Floats
+    upper: Floats
+    outputs: Signals
+    inputs: Signals
+    coverage: float
+
+    def __iter__(self) -> Iterator[Floats]:
+        return iter((self.lower, self.center, self.upper))
+
+    def __repr__(self) -> str:
+        table = [["", *self.inputs.names]]
+        for name, *edges in zip(self.outputs.names, self.lower, self.center, self.upper, strict=True):
+            table.append([name, *(str(Range(*entry)) for entry in zip(*edges, strict=True))])
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = [f"Steady relative gains. Medians, with {100 * self.coverage:g}% ranges:"]
+        for row in table:
+            cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+            lines.append(f"  {'   '.join(cells)}".rstrip())
+        return "\n".join(lines)
 
 
 def relative_gains(plants: Plants) -> Floats:
