@@ -452,9 +452,12 @@ class IntervalPredictor(DynamicEstimator):
         """
         self._require_fitted()
         with workers(None):
-            return design_test(
+            test = design_test(
                 self.band_model_, self.channels_, self._rate(None), amplitude, duration, at, pairs
             )
+        for note in test.notes:
+            warnings.warn(note, stacklevel=2)
+        return test
 
     def closed_loop(
         self,

@@ -13,7 +13,8 @@ from ..data.channels import Channels
 from ..data.query import Query
 from ..data.signals import Signals, by_name, read_point
 from ..uncertainty.band_model import BandModel
-from .operating_point import middle_point, outputs_to_start_from
+from ..uncertainty.support import MARGIN
+from .operating_point import middle_point, outputs_to_start_from, place_in_data
 from .plant import UncertainPlant, for_tuning
 from .responses import PLAIN
 from .sensitivity import sensitivity
@@ -27,6 +28,7 @@ CANDIDATES = 12  # typical lengths of a move, from one sample to a quarter of th
 VARIETY = (
     2.5  # the factor by which moves are longer or shorter than the typical one: one period shows no model
 )
+WORTH_RUNNING = 1.1  # the least factor on the integral gain that repays a test
 CELLS = 80  # bands of frequency in which a test's power is counted
 
 
@@ -43,6 +45,8 @@ class NextTest:
     gain_now, gain_after : float
         The integral gain that `tune` gives a PI now, and should give after this test, over what the typical
         plant would bear if it were known. 0 means that no PI can be certified. The second is an estimate.
+    notes : tuple of str
+        What `next_test` warned of.
     """
 
     X: Floats
@@ -51,6 +55,12 @@ class NextTest:
     gain_after: float
     inputs: Signals
     outputs: Signals
+    notes: tuple[str, ...]
+
+    @property
+    def worth_running(self) -> bool:
+        """Whether the test should raise the integral gain by more than a tenth."""
+        return self.gain_after > WORTH_RUNNING * self.gain_now
 
     def __repr__(self) -> str:
         step, unit = (self.band.dt, "s") if self.band.dt else (1.0, "samples")
@@ -77,7 +87,11 @@ class NextTest:
             "bear. With this test added to the log, it "
             f"should get about {self.gain_after:.0%} of that."
         )
-        return "\n".join(lines)
+        if WORTH_RUNNING * self.gain_now >= 1:
+            lines.append("So this test is not worth running: the log already shows enough for a PI.")
+        elif not self.worth_running:
+            lines.append("So this test is not worth running. Try a larger amplitude or a longer duration.")
+        return "\n".join([*lines, *self.notes])
 
     def plot(self) -> Any:
         """Draw the predicted response above the inputs that move. Returns the axes."""
@@ -152,7 +166,23 @@ def design_test(
     band = _response(model, channels, X, plant.y0, coverage)
     all_outputs, all_inputs = Signals.all_of(channels)
     gains = share_of_ideal(population), share_of_ideal(doubt.plants_after(moves))
-    return NextTest(X[:, 0] if channels.n_inputs == 1 else X, band, *gains, all_inputs, all_outputs)
+    notes = _beyond_the_log(X, model.data.U, channels.moving, all_inputs)
+    return NextTest(X[:, 0] if channels.n_inputs == 1 else X, band, *gains, all_inputs, all_outputs, notes)
+
+
+def _beyond_the_log(X: Floats, logged: Floats, columns: Ints, inputs: Signals) -> tuple[str, ...]:
+    """A warning for each of these `columns` in which the test leaves the `logged` range."""
+    notes = []
+    for column in columns:
+        low, high = logged[:, column].min(), logged[:, column].max()
+        least, most = X[:, column].min(), X[:, column].max()
+        if max(low - least, most - high) > MARGIN * (high - low):
+            notes.append(
+                f"The test takes {inputs.names[column]} from {least:.4g} to {most:.4g}, beyond its logged "
+                f"range of {low:.4g} to {high:.4g}. The predicted response is extrapolated there. Check that "
+                "the plant allows it, or change amplitude or at."
+            )
+    return tuple(notes)
 
 
 def _doublets(rows: int, hold: float, rng: np.random.Generator) -> Floats:
@@ -242,9 +272,9 @@ def _response(model: BandModel, channels: Channels, X: Floats, y0: Floats, cover
     edges = model.answer(Query(U, Y, [slice(0, len(U))], rest, None), coverage)[0][rest:]
     center, lower, upper = map(channels.shaped, (edges.center, edges.lower, edges.upper))
     warmup = np.zeros(len(X), dtype=bool)
-    return Band(
-        center, lower, upper, edges.extrapolated, warmup, coverage, channels.output_names, channels.dt
-    )
+    # As for an operating point, an input between logged levels is not outside the data.
+    outside, _ = place_in_data(model, X, edges.center)
+    return Band(center, lower, upper, outside, warmup, coverage, channels.output_names, channels.dt)
 
 
 def _read_amplitudes(given: Any, channels: Channels) -> Floats:

@@ -353,6 +353,17 @@ def test_a_pid_for_an_interacting_controller_has_real_zeros(plant, tuning):
     assert 0.6 * tuning.ki < found.ki < tuning.ki
 
 
+def test_the_next_test_says_if_it_is_needless_or_leaves_the_log(model):
+    with pytest.warns(UserWarning, match="valve from .* beyond its logged range of -1 to 1"):
+        test = model.next_test(amplitude=1.5, duration=50)
+    at_rest = test.X == test.X[0]  # between the two logged levels
+    assert np.array_equal(test.band.extrapolated, ~at_rest)
+    assert not test.worth_running
+    assert "already shows enough" in repr(test)
+    assert "larger amplitude" in repr(replace(test, gain_now=0.5, gain_after=0.51))
+    assert "not worth" not in repr(replace(test, gain_now=0.5, gain_after=0.8))
+
+
 def test_the_report_has_the_settings_and_names_stay_text(model, tuning, tmp_path):
     write_report(model, tmp_path / "page", tuning=tuning, settings=tuning.settings(time_unit="min"))
     page = (tmp_path / "page").read_text(encoding="utf-8")
