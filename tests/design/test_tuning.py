@@ -141,7 +141,8 @@ def test_the_noise_in_the_log_limits_the_gain():
     plant = known(sampled(1 / (20 * s + 1), 0.5), noise=0.05).linearize(0.0)
     by_default, asked = plant.tune(), plant.tune("PD", noise_gain=3)
     assert by_default.kp * 0.05 == pytest.approx(0.05 * 2, rel=0.1)  # 5% of the input's range
-    assert "limits the gain" in repr(by_default)
+    assert by_default.remarks[0].startswith("The noise of")
+    assert asked.remarks[0].startswith("Your noise_gain=3 limits the gain")
     assert (asked.ki, asked.kp + asked.kd / asked.filter_time) == (0, pytest.approx(3, rel=0.001))
 
 
@@ -362,6 +363,13 @@ def test_the_next_test_says_if_it_is_needless_or_leaves_the_log(model):
     assert "already shows enough" in repr(test)
     assert "larger amplitude" in repr(replace(test, gain_now=0.5, gain_after=0.51))
     assert "not worth" not in repr(replace(test, gain_now=0.5, gain_after=0.8))
+
+
+def test_points_that_tune_chose_between_the_logged_levels_get_a_remark_and_no_warning(model):
+    found = model.tune()
+    assert not found.notes
+    (remark,) = (remark for remark in found.remarks if "interpolated" in remark)
+    assert remark.startswith("At valve")
 
 
 def test_the_report_has_the_settings_and_names_stay_text(model, tuning, tmp_path):

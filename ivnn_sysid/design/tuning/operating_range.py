@@ -8,10 +8,11 @@ import numpy as np
 
 from ...data.arrays import Floats, Ints
 from ...data.channels import Channels
+from ...data.record import counted
 from ...data.signals import read_point
 from ...systems.stability import steady_states
 from ...uncertainty.band_model import BandModel
-from ..operating_point import middle_point, outputs_to_start_from
+from ..operating_point import BETWEEN_LEVELS, middle_point, outputs_to_start_from
 from ..plant import UncertainPlant, for_tuning
 from .result import Tuning
 from .tuner import Request, choose_pairs, tune
@@ -59,7 +60,16 @@ def tune_over_range(
         raise ValueError("The plants in at= must have the same channels and sample time.")
     tuning = tune(rigs[0], list(points), request, pairs)
     notes += [note for plant in plants for note in plant.notes]
-    return replace(tuning, notes=tuple(dict.fromkeys([*tuning.notes, *notes])))
+    remarks = list(tuning.remarks)
+    between = [
+        point.name for point, plant in zip(points, plants, strict=True) if BETWEEN_LEVELS in plant.notes
+    ]
+    if between and at is None:
+        # Points that are spread evenly fall between the levels of any stepped log, so this is no warning.
+        notes = [note for note in notes if note != BETWEEN_LEVELS]
+        others = f" and at {counted(len(between) - 1, 'other point')}" if len(between) > 1 else ""
+        remarks.append(f"At {between[0]}{others}, the plant is interpolated between the logged levels.")
+    return replace(tuning, notes=tuple(dict.fromkeys([*tuning.notes, *notes])), remarks=tuple(remarks))
 
 
 def _listed(at: Any) -> list[Any]:

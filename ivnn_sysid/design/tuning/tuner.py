@@ -124,7 +124,7 @@ def tune(rig: Rig, points: list[Point], request: Request, pairs: Any) -> Tuning:
         notes += doubts_about_pairs(relative_gains(points[0].plants), rig.outputs[rows], rig.coverage)
     noisy = design.pid.noise_gain > 0.99 * request.goal(rig, rows, columns).noise_gain
     for k in np.flatnonzero(noisy):
-        remarks.append(_remark_on_noise(rig, rows[k], columns[k], design.pid.noise_gain[k]))
+        remarks.append(_remark_on_noise(rig, request, rows[k], columns[k], design.pid.noise_gain[k]))
     remarks += _what_would_do_better(points, population, goal, design)
     where = f"at {points[0].name}" if len(points) == 1 else f"over {len(points)} operating points"
     return Tuning(
@@ -170,12 +170,13 @@ def _period(omega: float, dt: float | None) -> str:
     return f"{2 * np.pi / omega * (dt or 1.0):.3g} {'s' if dt else 'samples'}"
 
 
-def _remark_on_noise(rig: Rig, row: int, column: int, noise_gain: float) -> str:
+def _remark_on_noise(rig: Rig, request: Request, row: int, column: int, noise_gain: float) -> str:
     deviation = f"{noise_gain * rig.noise[row]:.2g} {rig.inputs.units[column]}".rstrip()
-    return (
-        f"The noise of {rig.outputs.names[row]} limits the gain. At noise_gain={noise_gain:.3g}, it moves "
-        f"{rig.inputs.names[column]} by a standard deviation of {deviation}."
-    )
+    noise = f"The noise of {rig.outputs.names[row]}"
+    effect = f"moves {rig.inputs.names[column]} by a standard deviation of {deviation}"
+    if request.noise_gain is None:
+        return f"{noise} limits the gain. At noise_gain={noise_gain:.3g}, it {effect}."
+    return f"Your noise_gain={noise_gain:.3g} limits the gain. {noise} then {effect}."
 
 
 def _keeps(design: Design | None, goal: Goal) -> bool:
