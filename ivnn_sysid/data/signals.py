@@ -65,11 +65,14 @@ def by_name(given: Any, names: Names, what: str) -> dict[int, float]:
     return {names.index(name): value for name, value in given.items()}
 
 
-def read_point(channels: Channels, u0: Any, y0: Any) -> tuple[Floats, Floats | None]:
-    """One value for each input and output. An input that never moved may be left out."""
+def read_point(channels: Channels, u0: Any, y0: Any, name: str = "u0") -> tuple[Floats, Floats | None]:
+    """One value for each input and output. An input that never moved may be left out.
+
+    Errors call `u0` by this `name`.
+    """
     if not channels.n_inputs:
         raise ValueError("A series with no input has no plant to linearise.")
-    u = channels.inputs(_row(u0, channels.input_labels, channels.resting, "u0"), "u0")[0]
+    u = channels.inputs(_row(u0, channels.input_labels, channels.resting, name), name)[0]
     if y0 is None:
         return u, None
     y = channels.outputs(_row(y0, channels.output_labels, np.full(channels.n_outputs, np.nan), "y0"), "y0")[0]

@@ -32,6 +32,7 @@ from .tuning.result import Tuning
 
 NEAREST = 0.05  # the share of the log, nearest to the first set point, whose inputs are the first guess
 SETTLED = 0.002
+MISSED = 0.01  # of an output's logged range: so far from its set point, it has not reached it
 SHORTEST_RUN_IN, LONGEST_RUN_IN = 30, 20_000
 
 
@@ -132,7 +133,18 @@ def close_loop(
         Y, U = (runs[:, run_in:] for runs in loop.run(plants, times, R, loads, disturbances))
     outside, between = place_in_data(model, usual_U[run_in:], usual_Y[run_in:])
     diverged = float(np.isnan(Y[:, -1, 0]).mean())
+    first_outputs = usual_Y[run_in]
+    first_inputs = (usual_U - loads)[run_in, driven]
+    at_limit = np.any(np.abs(first_inputs - scenario.limits) < loop.tolerance, axis=0)
+    misses = np.abs(first_outputs - R[0]) / ensemble.extent
+    worst = controlled[np.argmax(misses[controlled])]
     notes = []
+    if at_limit.any() and misses[worst] > MISSED:
+        limited = inputs[np.flatnonzero(at_limit)].valued(first_inputs[at_limit])
+        notes.append(
+            f"The first set point is out of reach within input_limits. The loop starts at the limit {limited}, "
+            f"with {outputs.names[worst]} near {first_outputs[worst]:.4g} instead of {R[0, worst]:.4g}."
+        )
     if diverged:
         notes.append(f"The loop diverged in {diverged:.1%} of the runs.")
     if between.any():

@@ -124,7 +124,7 @@ def design_test(
     if not channels.n_inputs:
         raise ValueError("A series with no input cannot be tested.")
     amplitudes, rows = _read_amplitudes(amplitude, channels), _read_duration(duration, model, channels.dt)
-    u0 = middle_point(model) if at is None else read_point(channels, at, None)[0]
+    u0 = middle_point(model) if at is None else read_point(channels, at, None, "at")[0]
     plant = UncertainPlant.at(model, channels, u0, outputs_to_start_from(model), coverage)
     if model.forecaster.stability.growth * rows > 1:
         raise ValueError(

@@ -223,6 +223,7 @@ def test_a_tuning_does_not_wind_up_at_its_limits(model, tuning):
         model.closed_loop(each, r, input_limits=(None, 0.5), n=5, random_state=0)
         for each in (tuning, tuning.controller)
     )
+    assert not any("out of reach" in note for note in real.notes + plain.notes)
     assert real.input_runs.max() == plain.input_runs.max() == 0.5
     assert real.outputs.center[215] == pytest.approx(0.5, abs=0.03)
     assert plain.outputs.center[215] == pytest.approx(1.0, abs=0.01)
@@ -372,6 +373,12 @@ def test_points_that_tune_chose_between_the_logged_levels_get_a_remark_and_no_wa
     assert remark.startswith("At valve")
 
 
+@pytest.mark.filterwarnings("ignore:The log holds an input")
+def test_a_first_set_point_that_the_limits_put_out_of_reach_is_noted(model, tuning):
+    with pytest.warns(UserWarning, match=r"out of reach.*valve = 0\.5.* near 1\.2\d* instead of 1\.5"):
+        model.closed_loop(tuning, np.full(5, 1.5), load=0.101, input_limits=(None, 0.5), n=3, random_state=0)
+
+
 def test_the_report_has_the_settings_and_names_stay_text(model, tuning, tmp_path):
     write_report(model, tmp_path / "page", tuning=tuning, settings=tuning.settings(time_unit="min"))
     page = (tmp_path / "page").read_text(encoding="utf-8")
@@ -390,6 +397,8 @@ def test_the_report_has_the_settings_and_names_stay_text(model, tuning, tmp_path
         (lambda m, p, t: p.tune(noise_gain=0), "noise_gain must be a positive"),
         (lambda m, p, t: p.tune(pairs={"T": "valve"}), "'T', which is no output"),
         (lambda m, p, t: p.tune(pairs=["valve"]), "each output's input"),
+        (lambda m, p, t: m.tune(at=[[1, 2]]), "^at has 2 values"),
+        (lambda m, p, t: m.next_test(amplitude=1, at=[1, 2]), "^at has 2 values"),
         (lambda m, p, t: m.tune(at=[]), "from 1 to"),
         (lambda m, p, t: t.settings("ideal"), "form must be one of"),
         (lambda m, p, t: t.settings(time_unit="minutes"), "time_unit must be one of"),

@@ -34,7 +34,9 @@ def tune_over_range(
     notes = []
     if at is not None:
         plants = [
-            point if isinstance(point, UncertainPlant) else plant_at(read_point(channels, point, None)[0])
+            point
+            if isinstance(point, UncertainPlant)
+            else plant_at(read_point(channels, point, None, "at")[0])
             for point in _listed(at)
         ]
     else:
