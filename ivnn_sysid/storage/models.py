@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..data.experiments import Experiments
 from ..data.files import written_whole
 from . import format_1, format_2
-from .archive import RefusedError, read_archive, require, write_archive
+from .archive import VERSION, RefusedError, read_archive, require, write_archive
 from .building import build
 from .encoding import Decoder, Encoder, HoldsCodeError
 from .kinds import fitted_fields, kind_of
@@ -125,15 +125,18 @@ def _refusing(failure: str) -> Iterator[None]:
 
 def _read(path: str | os.PathLike[str], model: Any) -> tuple[Any, tuple[Probe, ...], bool, int]:
     manifest, arrays = read_archive(path)
-    builder = {1: format_1.convert, 2: format_2.convert}.get(manifest["version"], build)
-    decoder = Decoder(manifest["objects"], arrays, model, builder)
+    version = manifest["version"]
+    builders = {1: format_1.convert, 2: format_2.convert, VERSION: build}
+    if version not in builders:
+        raise RefusedError(f"it has format {version}, for which this release has no converter.")
+    decoder = Decoder(manifest["objects"], arrays, model, builders[version])
     estimator = decoder.decode(manifest["root"])
     probes = decoder.decode(manifest["probes"])
     kind = kind_of(estimator)
     require(kind and fitted_fields(kind) and all(isinstance(p, Probe) for p in probes), "it holds no model")
     check_is_fitted(estimator)
     check_is_fitted(_dynamic_part(estimator))
-    return estimator, probes, decoder.took_system, manifest["version"]
+    return estimator, probes, decoder.took_system, version
 
 
 def _dynamic_part(estimator: Any) -> Any:

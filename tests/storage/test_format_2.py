@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from ivnn_sysid.storage import models
 from ivnn_sysid.storage.archive import read_archive
 
 ex = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("examples.py"))))
@@ -36,6 +37,15 @@ def test_the_results_are_near_the_old_ones(old):
     width = np.mean(before[2] - before[1])
     assert np.abs(now[0] - before[0]).mean() < 0.1 * width
     assert 0.6 < np.mean(now[2] - now[1]) / width < 1.3
+
+
+def test_a_format_with_no_converter_is_refused(monkeypatch):
+    manifest, arrays = read_archive(ex.FORMAT_2 / f"{NAMES[0]}.ivnn")
+    current = models.VERSION
+    monkeypatch.setattr(models, "VERSION", current + 1)
+    monkeypatch.setattr(models, "read_archive", lambda path: (manifest | {"version": current}, arrays))
+    with pytest.raises(ValueError, match="has no converter"):
+        models.load("any.ivnn")
 
 
 def contents(path, kind):
