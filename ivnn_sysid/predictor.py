@@ -89,8 +89,8 @@ class IntervalPredictor(DynamicEstimator):
     effort : {"quick", "normal", "thorough"}
         How much work goes into identifying a model.
     feedback : "auto" or bool
-        Whether a controller set the inputs. "auto" finds out from the log. ``True`` always fits the plant
-        with a noise model, and ``False`` never does.
+        Whether a controller set the inputs. "auto" finds out from the log. ``True`` fits the plant with a
+        noise model, and ``False`` never does. Even with ``True``, a loop at a constant set point is refused.
     random_state : int, optional
         The same value gives the same result, whatever `n_jobs` is.
     n_jobs : int, optional

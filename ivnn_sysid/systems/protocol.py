@@ -28,7 +28,10 @@ class Dynamics(Protocol):
 
 
 class System(Dynamics, Protocol):
-    """A fitted model, which can also start from measurements. `start.with_start` makes one of `Dynamics`."""
+    """A fitted model, which can also start from measurements.
+
+    `start_prior.with_start` makes one of `Dynamics`.
+    """
 
     @property
     def memory(self) -> int:
