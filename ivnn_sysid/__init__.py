@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .design.plant import UncertainPlant
     from .design.ranges import Range
     from .design.responses import BodeBand, StepBand
+    from .design.tuning.pairing import RelativeGains
     from .design.tuning.result import Tuning
     from .design.tuning.settings import Settings
     from .estimators.gaussian_narx import GaussianProcessNARX
@@ -47,6 +48,7 @@ __all__ = [
     "Range",
     "Record",
     "RegressorNARX",
+    "RelativeGains",
     "Settings",
     "StateSpaceModel",
     "StepBand",
@@ -79,6 +81,7 @@ _HOMES = {
     "NeuralNARX": "estimators.neural_narx",
     "NextTest": "design.experiment",
     "Range": "design.ranges",
+    "RelativeGains": "design.tuning.pairing",
     "Record": "data",
     "RegressorNARX": "estimators.regressor_narx",
     "Settings": "design.tuning.settings",

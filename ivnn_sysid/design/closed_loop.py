@@ -142,8 +142,9 @@ def close_loop(
     if at_limit.any() and misses[worst] > MISSED:
         limited = inputs[np.flatnonzero(at_limit)].valued(first_inputs[at_limit])
         notes.append(
-            f"The first set point is out of reach within input_limits. The loop starts at the limit {limited}, "
-            f"with {outputs.names[worst]} near {first_outputs[worst]:.4g} instead of {R[0, worst]:.4g}."
+            f"The first set point is out of reach within input_limits. The loop starts at the limit "
+            f"{limited}, with {outputs.names[worst]} near {first_outputs[worst]:.4g} "
+            f"instead of {R[0, worst]:.4g}."
         )
     if diverged:
         notes.append(f"The loop diverged in {diverged:.1%} of the runs.")

@@ -358,7 +358,7 @@ def test_a_pid_for_an_interacting_controller_has_real_zeros(plant, tuning):
 def test_the_next_test_says_if_it_is_needless_or_leaves_the_log(model):
     with pytest.warns(UserWarning, match="valve from .* beyond its logged range of -1 to 1"):
         test = model.next_test(amplitude=1.5, duration=50)
-    at_rest = test.X == test.X[0]  # between the two logged levels
+    at_rest = np.isclose(test.X, test.X[0])  # between the two logged levels
     assert np.array_equal(test.band.extrapolated, ~at_rest)
     assert not test.worth_running
     assert "already shows enough" in repr(test)
