@@ -15,10 +15,17 @@ FEWEST_AT_ONCE, MOST_AT_ONCE = 100, 10_000  # rows with no measurement that are 
 
 @dataclass(slots=True)
 class Belief:
-    """The state before the next sample. Several series with the same gaps share one covariance."""
+    """The state at the last row, whose measurement may still be taken in; or the prior of the first row.
+
+    Several series with the same gaps share one covariance.
+    """
 
     means: Floats  # (states, series)
     covariance: Floats
+    is_prior: bool = False
+
+    def copy(self) -> "Belief":
+        return Belief(self.means.copy(), self.covariance.copy(), self.is_prior)
 
 
 @dataclass(frozen=True)
@@ -43,11 +50,16 @@ class StateSpace:
         return rows.copy(), columns.copy(), self.A[rows, columns]
 
     @cached_property
+    def _early_by_age(self) -> Floats:
+        """The share of Q_early in the step up to each row. A run that begins with a step gets all of it."""
+        return np.r_[1.0, self.early]
+
+    @cached_property
     def _leads(self) -> dict[int, tuple[Floats, float, Floats]]:
         return {}
 
     def prior(self, series: int) -> Belief:
-        return Belief(np.zeros((len(self.C), series)), self.initial.copy())
+        return Belief(np.zeros((len(self.C), series)), self.initial.copy(), is_prior=True)
 
     def filter(
         self, belief: Belief, Y: Floats, measured: Flags, ages: Ints, lead: int = 1, restart: bool = False
@@ -58,7 +70,7 @@ class StateSpace:
         `ages` is each row's t. With `restart`, the filter goes back to the prior wherever that is 0.
         """
         if FEWEST_AT_ONCE <= len(ages) <= MOST_AT_ONCE and lead == 1 and not restart and not measured.any():
-            early = int(np.searchsorted(ages, len(self.early)))
+            early = max(int(np.searchsorted(ages, len(self.early), "right")), 1)
             if early < len(ages):
                 first = self.filter(belief, Y[:early], measured[:early], ages[:early])
                 later = self._predict(belief, len(ages) - early)
@@ -67,10 +79,22 @@ class StateSpace:
             if len(self._leads) > 64:
                 self._leads.clear()
             self._leads[lead] = _ahead(self.A, self.C, self.Q, self.Q_early, lead)
+        is_prior = belief.is_prior
+        belief.is_prior = is_prior and not len(ages)
         return _filter(
-            *self._entries, self.C, self.Q, self.R, self.initial, self.Q_early, self.early,
-            *self._leads[lead], belief.means, belief.covariance, Y, measured, ages, restart,
+            *self._entries, self.C, self.Q, self.R, self.initial, self.Q_early, self._early_by_age,
+            *self._leads[lead], belief.means, belief.covariance, is_prior, Y, measured, ages, restart,
         )  # fmt: skip
+
+    def take_in(self, belief: Belief, y: Floats) -> None:
+        """The measurement `y` (series,) of the last row, which `filter` was not given."""
+        _take_in(self.C, self.R, belief.means, belief.covariance, y)
+
+    def next_covariance(self, belief: Belief, age: int) -> Floats:
+        """That of the state at the next row, which has this `age`."""
+        later = belief.copy()
+        self.filter(later, np.zeros((1, later.means.shape[1])), np.zeros(1, dtype=bool), np.array([age]))
+        return later.covariance
 
     def spectrum(self, omega: Floats) -> Floats:
         """Φ(ω) = H Q H* + R, with H = C (exp(iω) I − A)⁻¹. Its mean over the circle is the output's
@@ -93,18 +117,18 @@ class StateSpace:
         return {}
 
     def _predict(self, belief: Belief, rows: int) -> tuple[Floats, Floats]:
-        """`filter` with no measurement, in closed form: row t is C A^t times the state."""
+        """`filter` with no measurement, in closed form: row t is C A^(t + 1) times the state."""
         with np.errstate(all="ignore"):
             if rows not in self._predictors:
                 gains = self.C[None]
                 power = self.A
-                while len(gains) < rows:
-                    gains = np.vstack([gains, _flushed(gains @ power)])[:rows]
+                while len(gains) <= rows:
+                    gains = np.vstack([gains, _flushed(gains @ power)])[: rows + 1]
                     power = _flushed(power @ power)
-                added = np.r_[0, np.cumsum(np.einsum("ti,ti->t", gains @ self.Q, gains))[:-1]]
+                added = np.cumsum(np.einsum("ti,ti->t", gains @ self.Q, gains))[:-1]
                 if len(self._predictors) > 8:
                     self._predictors.clear()
-                self._predictors[rows] = gains, added + self.R, self.strided(rows)
+                self._predictors[rows] = gains[1:], added + self.R, self.strided(rows)
             gains, added, whole = self._predictors[rows]
             means = belief.means
             P = belief.covariance
@@ -182,18 +206,46 @@ def _project(P: Floats, direction: Floats, cross_covariance: Floats) -> float:
     return max(variance, 0.0)
 
 
+@inlined
+def _measure(
+    C: Floats, cross_covariance: Floats, variance: float, means: Floats, P: Floats, y: Floats
+) -> None:
+    """x += P C' (y − C x) / s and P −= P C' C P / s, for the `cross_covariance` P C' and the `variance` s."""
+    n, series = means.shape
+    for k in range(series):
+        innovation = y[k]
+        for i in range(n):
+            innovation -= C[i] * means[i, k]
+        surprise = select(abs(innovation) < 1e150, innovation, 0.0) / variance
+        for i in range(n):
+            means[i, k] += cross_covariance[i] * surprise
+    precision = 1 / variance
+    for i in range(n):
+        weight = cross_covariance[i] * precision
+        for j in range(n):
+            P[i, j] -= weight * cross_covariance[j]
+
+
+@also_on_symbols
+@compiled
+def _take_in(C: Floats, R: float, means: Floats, P: Floats, y: Floats) -> None:
+    cross_covariance = np.empty(len(C))
+    variance = _project(P, C, cross_covariance) + R
+    _measure(C, cross_covariance, variance, means, P, y)
+
+
 @also_on_symbols
 @compiled
 def _filter(
     rows: Ints, columns: Ints, values: Floats, C: Floats, Q: Floats, R: float, initial: Floats,
-    Q_early: Floats, early: Floats, gain: Floats, added: float, added_early: Floats, means: Floats,
-    P: Floats, Y: Floats, measured: Flags, ages: Ints, restart: bool,
+    Q_early: Floats, early_by_age: Floats, gain: Floats, added: float, added_early: Floats, means: Floats,
+    P: Floats, is_prior: bool, Y: Floats, measured: Flags, ages: Ints, restart: bool,
 ) -> tuple[Floats, Floats]:  # fmt: skip
     n, series = means.shape
     length = len(ages)
     predicted = np.zeros((length, series))
     variances = np.empty(length)
-    cross_covariance, innovations = np.empty(n), np.empty(series)
+    cross_covariance = np.empty(n)
     moved = np.empty((n, series))
     half = np.empty((n, n))
     turned = np.empty((n, n))
@@ -204,40 +256,28 @@ def _filter(
                     means[i, k] = 0.0
                 for j in range(n):
                     P[i, j] = initial[i, j]
+        elif t > 0 or not is_prior:  # x = A x and P = A P A' + Q
+            _multiply(rows, columns, values, means, moved)
+            _multiply(rows, columns, values, P, half)
+            for i in range(n):
+                for j in range(n):
+                    turned[i, j] = half[j, i]
+            _multiply(rows, columns, values, turned, half)
+            share = entry(early_by_age, ages[t])
+            for i in range(n):
+                for k in range(series):
+                    means[i, k] = flushed(moved[i, k])
+                for j in range(i + 1):
+                    P[i, j] = P[j, i] = flushed(half[i, j] + Q[i, j] + share * Q_early[i, j])
         for i in range(n):
             for k in range(series):
                 predicted[t, k] += gain[i] * means[i, k]
         variance = _project(P, gain, cross_covariance) + R
         variances[t] = variance + added
-        for step in range(min(len(early), len(added_early))):
-            variances[t] += entry(early, ages[t] + step) * added_early[step]
-        if measured[t]:  # x += P C' (y − C x) / s and P −= P C' C P / s, with s = C P C' + R
+        for step in range(min(len(early_by_age), len(added_early))):
+            variances[t] += entry(early_by_age, ages[t] + 1 + step) * added_early[step]
+        if measured[t]:
             if len(added_early):
                 variance = _project(P, C, cross_covariance) + R
-            for k in range(series):
-                innovations[k] = Y[t, k]
-            for i in range(n):
-                for k in range(series):
-                    innovations[k] -= C[i] * means[i, k]
-            for k in range(series):
-                innovations[k] = select(abs(innovations[k]) < 1e150, innovations[k], 0.0)
-            for i in range(n):
-                weight = cross_covariance[i] / variance
-                for k in range(series):
-                    means[i, k] += weight * innovations[k]
-                for j in range(n):
-                    P[i, j] -= weight * cross_covariance[j]
-        # x = A x and P = A P A' + Q
-        _multiply(rows, columns, values, means, moved)
-        _multiply(rows, columns, values, P, half)
-        for i in range(n):
-            for j in range(n):
-                turned[i, j] = half[j, i]
-        _multiply(rows, columns, values, turned, half)
-        share = entry(early, ages[t])
-        for i in range(n):
-            for k in range(series):
-                means[i, k] = flushed(moved[i, k])
-            for j in range(i + 1):
-                P[i, j] = P[j, i] = flushed(half[i, j] + Q[i, j] + share * Q_early[i, j])
+            _measure(C, cross_covariance, variance, means, P, Y[t])
     return predicted, variances

@@ -9,8 +9,6 @@ from ..data.arrays import Floats
 from ..numerics.branch_free import also_on_symbols, select
 from ..numerics.compiling import compiled
 
-AS_MEAN_DISTANCE = 4 / 3  # for a normal scatter, the mean distance over its power mean of order 1/4
-
 
 @also_on_symbols
 @compiled
@@ -78,7 +76,7 @@ def typical_distances(
 ) -> Floats:
     """For the members' distances d from the `center`, their `probabilities` π, and the `resolution` r:
 
-        spread = 4/3 · max((Σ π (d² + r²)^(1/8))⁴ − r, 0)
+        spread = max((Σ π (d² + r²)^(1/8))⁴ − r, 0)
 
     A heuristic. This power mean heeds many members that disagree more than a few that run away, and one that
     crosses the others makes no cusp. One that diverges counts as two ranges (`extent`) away, or twice as far
@@ -95,5 +93,5 @@ def typical_distances(
                 difference = outputs[t, first + k, o] - center[t, o]
                 square = select(abs(difference) < farthest, difference, farthest) ** 2 + resolution[o] ** 2
                 total += probabilities[k, o] * np.sqrt(np.sqrt(np.sqrt(square)))
-            spread[t, o] = AS_MEAN_DISTANCE * max((total**2) ** 2 - resolution[o], 0.0)
+            spread[t, o] = max((total**2) ** 2 - resolution[o], 0.0)
     return spread

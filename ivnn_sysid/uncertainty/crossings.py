@@ -11,7 +11,7 @@ from scipy import optimize, special
 
 from ..data.arrays import Floats
 from ..data.query import Query
-from ..numerics.kalman import Belief, StateSpace
+from ..numerics.kalman import StateSpace
 from .error_process import ErrorProcess
 from .forecaster import Forecaster
 
@@ -60,8 +60,7 @@ def _correlations(process: ErrorProcess, given: int, rows: int) -> Floats:
     model.filter(belief, Y[:given], measured[:given], ages[:given])
 
     def variances_in_run(seen_as: StateSpace) -> Floats:
-        start = Belief(belief.means.copy(), belief.covariance.copy())
-        return seen_as.filter(start, Y[given:], measured[given:], ages[given:])[1]
+        return seen_as.filter(belief.copy(), Y[given:], measured[given:], ages[given:])[1]
 
     # e[t+1] − e[t] = (C A − C) x[t] + C w[t] + v[t+1] − v[t]
     change_noise = 2 * model.R + float(model.C @ model.Q @ model.C)

@@ -20,7 +20,7 @@ from .transient import Transient
 
 LOW_ORDER, HIGHEST_ORDER = 2, 12  # of the autoregression
 LARGEST_PARTIAL = 1 - 1e-6  # partial correlation
-SPACING = 4.0  # the ratio between the time constants of the slow lags
+SLOW_LAGS, QUICKEST_LAG = 3, 8.0  # their number, and the shortest time constant
 LOG_DEVIATION = 6.0  # the prior's standard deviation of each log variance
 LOG_STEP_DEVIATION = 2.0  # the same, of the difference between the log variances of neighbouring lags
 PARTIAL_PRECISION = 0.5  # of the prior on each unbounded partial correlation
@@ -32,8 +32,8 @@ ITERATIONS = 20
 DIFFERENCE_STEP = 1e-4  # in a parameter, for the derivatives
 # The first parameters: the log variances of the white noise, the autoregression, the disturbances, the lags.
 WHITE, AUTOREGRESSION, DISTURBANCES, FIRST_LAG = range(4)
-# The last three states: the slowest lag, and the offsets of the output and of the disturbances.
-SLOWEST, OUTPUT_MEAN, DISTURBANCE_MEAN = -3, -2, -1
+# The last two states: the slowest lag, which also holds the output's offset, and the disturbances' offset.
+SLOWEST, DISTURBANCE_MEAN = -2, -1
 
 
 @dataclass(frozen=True)
@@ -139,28 +139,42 @@ class Parametrisation:
     def n_variances(self) -> int:
         return FIRST_LAG + len(self.time_constants)
 
-    def model(self, parameters: Floats, mean_variance: float | None = None) -> StateSpace:
-        """The process of a later run; or for the fit, that of the record with this `mean_variance`."""
-        variances = np.exp(parameters[: self.n_variances])
-        white = variances[WHITE]
-        disturbances = variances[DISTURBANCES]
-        slow = variances[FIRST_LAG:].copy()
-        offset_pole = 1.0
-        if mean_variance is None:
-            slow[-1] += max(self.drift - slow.sum(), 0)
-            mean_variance = self._variance_of_mean(white, slow)
-            if self.settles:
-                offset_pole = np.exp(-1 / self.rows)
+    def for_record(self, parameters: Floats, mean_variance: float) -> StateSpace:
+        """The process to fit. The record's own mean is an unknown constant, with this `mean_variance`."""
+        slow = np.exp(parameters[FIRST_LAG : self.n_variances])
+        constant = _Part(np.eye(1), np.ones(1), Q=np.zeros((1, 1)), initial=np.full((1, 1), mean_variance))
+        return self._model(parameters, _in_parallel(constant, self._slow_lags(slow)), offset_pole=1.0)
 
+    def for_later_run(self, parameters: Floats) -> StateSpace:
+        """The slowest lag also stands for the mean that the fit has absorbed."""
+        lags = self._slow_lags(self._with_drift(parameters))
+        mean_variance = self.variance_of_mean(parameters)
+        lags.initial[-1, -1] += mean_variance
+        lags.Q[-1, -1] += mean_variance * (1 - lags.A[-1, -1] ** 2)
+        return self._model(parameters, lags, offset_pole=np.exp(-1 / self.rows) if self.settles else 1.0)
+
+    def variance_of_mean(self, parameters: Floats) -> float:
+        """Over n rows: σ² / n for the white noise, and σ² min(2τ / n, 1) for a lag of time constant τ."""
+        shares = np.minimum(2 * self.time_constants / self.rows, 1)
+        return float(self._with_drift(parameters) @ shares + np.exp(parameters[WHITE]) / self.rows)
+
+    def _with_drift(self, parameters: Floats) -> Floats:
+        """The slow lags' variances in a later run."""
+        slow = np.exp(parameters[FIRST_LAG : self.n_variances])
+        slow[-1] += max(self.drift - slow.sum(), 0)
+        return slow
+
+    def _model(self, parameters: Floats, lags: _Part, offset_pole: float) -> StateSpace:
+        white, fast, disturbances = np.exp(parameters[[WHITE, AUTOREGRESSION, DISTURBANCES]])
         modes = self.transient
-        fast = variances[AUTOREGRESSION]
         lattice, shock = _autoregression(LARGEST_PARTIAL * np.tanh(parameters[self.n_variances :]))
         identity = np.eye(len(lattice))
+        of_mean = np.full((1, 1), 1 / self.rows)  # of disturbances with a variance of 1
         A, C, Q, initial = _in_parallel(
             _Part(modes.A, modes.C, Q=disturbances * modes.drive @ modes.drive.T, initial=modes.initial),
             _Part(lattice, identity[0], Q=fast * shock, initial=fast * identity),
-            self._slow_lags(slow),
-            self._offsets(mean_variance, offset_pole),
+            lags,
+            _Part(offset_pole * np.eye(1), np.zeros(1), Q=(1 - offset_pole**2) * of_mean, initial=of_mean),
         )
 
         if self.persistence > 1:  # A fit also absorbs the trend of a random walk, so the offset drives it.
@@ -172,10 +186,6 @@ class Parametrisation:
             Q_early[:n, :n] = modes.scatter
         return StateSpace(A, C, Q, white + self.floor, initial, Q_early, modes.unknown)
 
-    def _variance_of_mean(self, white: float, slow: Floats) -> float:
-        """Over n rows: σ² / n for the white noise, and σ² min(2τ / n, 1) for a lag of time constant τ."""
-        return float(slow @ np.minimum(2 * self.time_constants / self.rows, 1)) + white / self.rows
-
     def _slow_lags(self, slow: Floats) -> _Part:
         """The last one's time constant and variance both grow by `persistence`, which keeps its step size."""
         factors = np.r_[np.ones(len(slow) - 1), self.persistence]
@@ -183,11 +193,6 @@ class Parametrisation:
         poles = np.exp(-1 / (self.time_constants * factors))
         Q = np.diag(variances * (1 - poles**2))
         return _Part(np.diag(poles), np.ones(len(poles)), Q, initial=np.diag(variances))
-
-    def _offsets(self, mean_variance: float, pole: float) -> _Part:
-        """The mean of the output's error, and that of disturbances with a variance of 1."""
-        variances = np.diag([mean_variance, 1 / self.rows])
-        return _Part(pole * np.eye(2), np.array([1.0, 0.0]), Q=(1 - pole**2) * variances, initial=variances)
 
 
 def _in_parallel(*parts: _Part) -> _Part:
@@ -279,19 +284,19 @@ def fit_error_process(
     )
     centred = replace(series, errors=series.errors - mean)
     views = centred.views(most_rows, far_ahead=biased and settles)
-    model = parametrisation.model(_best_parameters(parametrisation, views, variance))
+    parameters = _best_parameters(parametrisation, views, variance)
+    model = parametrisation.for_later_run(parameters)
     if not settles:  # A random walk has no mean to come back to.
         return ErrorProcess(0.0, model)
     # The mean is shrunk, and is zero within two of its standard errors.
-    mean_variance = model.initial[OUTPUT_MEAN, OUTPUT_MEAN]
+    mean_variance = parametrisation.variance_of_mean(parameters)
     return ErrorProcess(mean * max(1 - 4 * mean_variance / (mean**2 + 1e-300), 0.0), model)
 
 
 def _slow_time_constants(longest: int, time: float) -> tuple[Floats, float]:
     """Those of the slow lags, up to the `longest` experiment; and how many times slower the plant is."""
-    slowest = max(longest, 2 * SPACING)
-    count = max(round(np.log(slowest) / np.log(SPACING)), 2)
-    time_constants = np.geomspace(SPACING, slowest, count)
+    slowest = max(longest, 2 * QUICKEST_LAG)
+    time_constants = np.geomspace(QUICKEST_LAG, slowest, SLOW_LAGS)
     persistence = float(np.clip(time / slowest, 1, MOST_PERSISTENCE))
     if persistence > 1:  # Lags in between would fit the record as well, and stop growing too soon.
         time_constants = time_constants[[0, -1]]
@@ -348,7 +353,7 @@ def _most_probable(
     def innovations(parameters: Floats) -> Floats:
         """e and s, as two rows."""
         # The mean is taken as unknown, so that having removed it does not hide the slowest lags.
-        model = parametrisation.model(parameters, mean_variance=10 * variance)
+        model = parametrisation.for_record(parameters, mean_variance=10 * variance)
         model = replace(model, early=np.zeros(0))
         return np.hstack([view.innovations(model) for view in views])
 

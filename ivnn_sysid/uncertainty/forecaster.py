@@ -12,7 +12,7 @@ import numpy as np
 from ..data.arrays import Flags, Floats
 from ..data.experiments import fill_gaps
 from ..network.shallow import Network
-from ..numerics.branch_free import also_on_symbols, flushed
+from ..numerics.branch_free import also_on_symbols, flushed, select
 from ..numerics.compiling import compiled
 from ..numerics.kalman import Belief
 from ..systems.ensemble import Ensemble
@@ -48,15 +48,16 @@ class State:
     systems: Floats  # (1, states): those of all the ensemble's systems
     history: Floats  # of the window
     extrapolation: Floats  # (outputs,): the error that inputs outside the data may have built up
-    beliefs: list[Belief]  # one for each output, with a series for each system
+    beliefs: list[Belief]  # of each output's error
+    known_spread: Floats  # (outputs,): the members' spread at the last measurement
     age: int  # the rows since the first known input
     lead: Floats  # (outputs,): 1 right after a measurement
     free: bool  # nothing has been measured since the warm-up
 
     def copy(self) -> "State":
-        beliefs = [Belief(belief.means.copy(), belief.covariance.copy()) for belief in self.beliefs]
+        beliefs = [belief.copy() for belief in self.beliefs]
         arrays = self.systems.copy(), self.history.copy(), self.extrapolation.copy()
-        return State(*arrays, beliefs, self.age, self.lead.copy(), self.free)
+        return State(*arrays, beliefs, self.known_spread.copy(), self.age, self.lead.copy(), self.free)
 
 
 @dataclass(slots=True)
@@ -65,6 +66,7 @@ class Simulation:
 
     outputs: Floats  # (time, systems, outputs), with any correction network
     center: Floats  # (time, outputs), without it
+    corrected: Floats  # the same, with it
     windows: Floats
     outside: Flags  # (time,): whether the inputs lie outside the training data
     gap_factor: Floats  # (time,): multiplies the band's width, for inputs in a gap between the data
@@ -83,10 +85,11 @@ class Forecast:
     """A simulation with the errors that measurements predict added to it."""
 
     simulation: Simulation
-    outputs: Floats  # (time, systems, outputs)
-    middle: Floats  # (time, outputs): their centre
+    middle: Floats  # (time, outputs)
     center: Floats  # what the user gets: in a free run, perhaps the model's own simulation
     variance: Floats  # of the error process
+    whole_spread: Floats  # of the members' free runs
+    spread: Floats  # the part of that which the measurements have not corrected
     lead: Floats
     free: bool
 
@@ -146,14 +149,25 @@ class Forecaster:
         """For each output, a difference between members that is negligible beside its one-step error."""
         return RESOLUTION * np.sqrt(self.variances(self.warmup, 1))
 
-    def spread(self, outputs: Floats, middle: Floats) -> Floats:
-        return self.ensemble.spread(outputs, middle, self.resolution)
+    @cached_property
+    def far_variances(self) -> Floats:
+        """Of each error process, in a free run as long as the record."""
+        return self.variances(self.warmup, int(min(len(self.ensemble.blocks), 20 * self.longest_run)))
+
+    @cached_property
+    def means(self) -> Floats:
+        """Of each output's error."""
+        return np.array([process.mean for process in self.processes])
+
+    def spread(self, run: Simulation) -> Floats:
+        return self.ensemble.spread(run.outputs, run.corrected, self.resolution)
 
     def conditions(self, forecast: Forecast) -> Conditions:
         run = forecast.simulation
         middle = np.ascontiguousarray(forecast.middle)
-        spread = self.spread(forecast.outputs, middle)
-        return Conditions(run.windows, middle, spread, forecast.variance, run.gap_factor, run.extrapolation)
+        return Conditions(
+            run.windows, middle, forecast.spread, forecast.variance, run.gap_factor, run.extrapolation
+        )
 
     def begin(self, U: Floats, Y: Floats, free: bool) -> State:
         """The state after a warm-up that has a measurement. `free` says that a free run follows."""
@@ -162,11 +176,13 @@ class Forecaster:
         (outputs,), systems = start(np.ascontiguousarray(U[None]), np.ascontiguousarray(Y[None]))
         filled = fill_gaps(Y, self.ensemble.middle)
         state = self._state_at(systems, U[0], filled[0], free)
-        simulation = self._simulation(state, U, outputs, filled)
+        simulation = self._simulation(state, U, outputs, self.ensemble.center(outputs), filled)
         # A start that copies the measurements gives NaN for the rows before those. The filter skips them.
-        first_rows = np.argmax(~np.isnan(self.ensemble.center(outputs)), axis=0)
+        first_rows = np.argmax(~np.isnan(simulation.corrected), axis=0)
+        errors = Y - self.means - simulation.corrected
         for output, first in enumerate(first_rows):
-            self._filter(state, output, simulation.outputs[first:], Y[first:], lead=1, age=first)
+            self._filter(state, output, errors[first:], lead=1, age=first)
+        _last_measured(self.spread(simulation), errors, state.known_spread)
         state.age = len(Y)
         _count_leads(np.ascontiguousarray(Y), state.lead)
         return state
@@ -182,18 +198,18 @@ class Forecaster:
         state = self._state_at(systems, u, self.ensemble.center(outputs)[0, 0], free=True)
         _, effects = self.support.judge(u[None], u[None])
         state.extrapolation[:] = self._long_run_errors(effects)[0]
-        for belief, process in zip(state.beliefs, self.processes, strict=True):
-            belief.covariance += process.model.Q_early  # the real plant need not be at rest
+        for belief in state.beliefs:
+            belief.is_prior = False  # Its first step adds Q_early, since the real plant need not be at rest.
         return state
 
     def _long_run_errors(self, effects: Floats) -> Floats:
         return effects[:, len(self.processes) : GAP_COLUMN]
 
     def _state_at(self, systems: Floats, u: Floats, y: Floats, free: bool) -> State:
-        beliefs = [process.model.prior(len(self.ensemble.systems)) for process in self.processes]
+        beliefs = [process.model.prior(1) for process in self.processes]
         history = np.tile(np.concatenate([u, y]), (self.window.lags, 1))
-        extrapolation = np.zeros(len(y))
-        return State(systems, history, extrapolation, beliefs, age=0, lead=np.ones(len(y)), free=free)
+        extrapolation, spread = np.zeros((2, len(y)))
+        return State(systems, history, extrapolation, beliefs, spread, age=0, lead=np.ones(len(y)), free=free)
 
     def advance(
         self, state: State, U: Floats, Y: Floats | None = None, lead: int = 1, row: int = 0
@@ -213,14 +229,18 @@ class Forecaster:
         (outputs,), state.systems = self.ensemble.run(state.systems, np.ascontiguousarray(U[None]))
         center = self.ensemble.center(outputs)
         self.ensemble.refuse_divergence(center, row, self.stability.unstable)
-        return self._simulation(state, U, outputs, center)
+        return self._simulation(state, U, outputs, center, center)
 
-    def _simulation(self, state: State, U: Floats, outputs: Floats, center: Floats) -> Simulation:
-        """Add the windows, any correction and the errors of extrapolation to the ensemble's run."""
-        U, center = np.ascontiguousarray(U), np.ascontiguousarray(center)
-        windows = self.window.slide(state.history, U, center)
-        if self.correction is not None:
-            outputs = outputs + self.correction(windows)[:, None]
+    def _simulation(
+        self, state: State, U: Floats, outputs: Floats, center: Floats, levels: Floats
+    ) -> Simulation:
+        """Add the windows, any correction and the errors of extrapolation to the ensemble's run.
+
+        The windows hold the `levels` of the outputs: the centre, or in a warm-up the measurements.
+        """
+        U = np.ascontiguousarray(U)
+        windows = self.window.slide(state.history, U, np.ascontiguousarray(levels))
+        outputs, corrected = self._corrected(outputs, center, windows)
         # An input with no direct effect widens the band one sample late, but is flagged at once.
         acting = windows.take(self.window.newest[: U.shape[1]], axis=1)
         acting_depth, effects = self.support.judge(acting, acting)
@@ -228,46 +248,89 @@ class Forecaster:
         return Simulation(
             outputs=outputs,
             center=center,
+            corrected=corrected,
             windows=windows,
             outside=present_depth + acting_depth > 0,
             gap_factor=1 + effects[:, GAP_COLUMN],
             extrapolation=_built_up(effects, state.extrapolation, self.time),
         )
 
+    def _corrected(self, outputs: Floats, center: Floats, windows: Floats) -> tuple[Floats, Floats]:
+        if self.correction is None:
+            return outputs, center
+        correction = self.correction(windows)
+        return outputs + correction[:, None], center + correction
+
     def correct(self, state: State, simulation: Simulation, Y: Floats | None, lead: int = 1) -> Forecast:
         """The second half of `advance`: add the errors that the Kalman filters predict."""
         ahead = simulation[lead - 1 :] if lead > 1 else simulation
         if Y is None:
-            Y = np.full(ahead.center.shape, np.nan)
-        outputs = ahead.outputs.copy()
-        variance = np.empty_like(ahead.center)
+            Y = errors = np.full(ahead.center.shape, np.nan)
+        else:
+            errors = Y - self.means - simulation.corrected[: len(Y)]
+        middle = ahead.corrected + self.means
+        variance = np.empty_like(middle)
         for output in range(len(self.processes)):
-            errors, variance[:, output] = self._filter(state, output, simulation.outputs, Y, lead, state.age)
-            outputs[..., output] += errors
-        middle = self.ensemble.center(outputs)
+            predicted, variance[:, output] = self._filter(state, output, errors, lead, state.age)
+            middle[:, output] += predicted[:, 0]
+        spread = self.spread(simulation)
+        known_spread = _last_measured(spread, errors, state.known_spread)
+        spread = spread[lead - 1 :]
         free = state.free
         leads, unmeasured = _count_leads(np.ascontiguousarray(Y), state.lead)
         state.age += len(Y)
         state.free = unmeasured and free
-        center = self._center(ahead, middle, free)
-        return Forecast(ahead, outputs, middle, center, variance, leads + (lead - 1), free)
+        return Forecast(
+            simulation=ahead,
+            middle=middle,
+            center=self._center(ahead, middle, free),
+            variance=variance,
+            whole_spread=spread,
+            spread=self._uncorrected(spread, known_spread, variance),
+            lead=leads + (lead - 1),
+            free=free,
+        )
+
+    def _uncorrected(self, spread: Floats, known_spread: Floats, variance: Floats) -> Floats:
+        """|s − ρ s₀|, for the members' spread s now and s₀ at the last measurement. A heuristic.
+
+        A measurement shows the error that the members disagreed about. The share ρ = √(1 − v / v_far) of it
+        still holds, as it would in a first-order process of variance v. If the plant does not settle, all does.
+        """
+        if self.stability.settles:
+            known_spread = known_spread * np.sqrt(np.maximum(1 - variance / self.far_variances, 0.0))
+        return np.asanyarray(np.abs(spread - known_spread))
+
+    def take_in(self, state: State, y: Floats, corrected: Floats, spread: Floats) -> None:
+        """Measurements `y` of the last row, which `advance` was not given. A missing one is NaN.
+
+        `corrected` and `spread` are that row's, from the simulation.
+        """
+        errors = y - self.means - corrected
+        measured = ~np.isnan(errors)
+        for o, (process, belief) in enumerate(zip(self.processes, state.beliefs, strict=True)):
+            after = belief.copy()
+            process.model.take_in(after, errors[[o]])
+            belief.means[:] = after.means
+            belief.covariance[:] = np.where(measured[o], after.covariance, belief.covariance)
+        _last_measured(spread[None], errors[None], state.known_spread)
+        state.lead[:] = np.where(measured, 1.0, state.lead)
+        state.free = state.free * (1 - measured.max())
 
     def _center(self, simulation: Simulation, middle: Floats, free: bool) -> Floats:
         if self.free_run == "middle":
             return middle
-        own = self.ensemble.center(simulation.outputs) if self.corrects_center else simulation.center
-        return np.where(free, own, middle)
+        return np.where(free, simulation.corrected if self.corrects_center else simulation.center, middle)
 
     def _filter(
-        self, state: State, output: int, outputs: Floats, Y: Floats, lead: int, age: int
+        self, state: State, output: int, errors: Floats, lead: int, age: int
     ) -> tuple[Floats, Floats]:
-        """For one output, each system's predicted error (time, systems), and the variance (time,)."""
-        process = self.processes[output]
-        y = Y[:, output]
-        errors = (y - process.mean)[:, None] - outputs[: len(y), :, output]
-        ages = age + np.arange(len(y))
-        predicted, variance = process.model.filter(state.beliefs[output], errors, ~np.isnan(y), ages, lead)
-        return predicted + process.mean, variance
+        """For one output, the predicted error (time, 1), and its variance (time,)."""
+        own = errors[:, [output]]
+        ages = age + np.arange(len(own))
+        return self.processes[output].model.filter(
+            state.beliefs[output], own, ~np.isnan(own[:, 0]), ages, lead
+        )
 
     def at_rest(self, U: Floats, lead: int) -> Forecast:
         """For each row of `U`, a free run at those inputs after `lead` samples, with its start forgotten."""
@@ -276,23 +339,23 @@ class Forecaster:
         center = self.ensemble.center(outputs)
         self.ensemble.refuse_divergence(center, first_row=0)
         windows = np.hstack([np.tile(U, self.window.lags + 1), np.tile(center, self.window.lags)])
-        if self.correction is not None:
-            outputs = outputs + self.correction(windows)[:, None]
+        outputs, corrected = self._corrected(outputs, center, windows)
         depth, effects = self.support.judge(U, U)
         simulation = Simulation(
             outputs=outputs,
             center=center,
+            corrected=corrected,
             windows=windows,
             outside=depth > 0,
             gap_factor=1 + effects[:, GAP_COLUMN],
             extrapolation=self._long_run_errors(effects).copy(),
         )
         variance = np.tile(self.variances(measured=0, lead=lead), (len(U), 1))
-        corrected = outputs + [process.mean for process in self.processes]
-        middle = self.ensemble.center(corrected)
+        middle = corrected + self.means
+        spread = self.spread(simulation)
         center = self._center(simulation, middle, free=True)
         leads = np.full(center.shape, float(lead))
-        return Forecast(simulation, corrected, middle, center, variance, leads, free=True)
+        return Forecast(simulation, middle, center, variance, spread, spread, leads, free=True)
 
     def variances(self, measured: int, lead: int) -> Floats:
         """The variance of each error process, `lead` samples after so many measurements."""
@@ -334,3 +397,15 @@ def _count_leads(Y: Floats, lead: Floats) -> tuple[Floats, bool]:
             lead[o] = lead[o] + 1 if np.isnan(Y[t, o]) else 1.0
             unmeasured &= np.isnan(Y[t, o])
     return leads, unmeasured
+
+
+@also_on_symbols
+@compiled
+def _last_measured(values: Floats, errors: Floats, held: Floats) -> Floats:
+    """For each row of `errors`, the `values` at the last row before it that has one. `held` advances."""
+    last = np.empty(errors.shape)
+    for t in range(len(errors)):
+        for o in range(len(held)):
+            last[t, o] = held[o]
+            held[o] = select(np.isnan(errors[t, o]), held[o], values[t, o])
+    return last

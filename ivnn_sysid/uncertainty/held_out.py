@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..data.arrays import Floats, Ints
-from ..data.blocks import LATER_BLOCK
+from ..data.blocks import LATER_BLOCK, NO_BLOCK
 from ..data.experiments import Experiments
 from ..network.shallow import Network
 from ..numerics.kalman import Belief
@@ -20,7 +20,8 @@ from .support import Support
 from .transient import Transient
 from .window import Window
 
-LONGEST_WINDOW = 20
+LONGEST_WINDOW = 20  # for a correction network
+WIDTH_WINDOW = 4  # the width alone gains nothing from a longer one
 GAP_WIDENING = 1.2  # in a gap a model has data on both sides, so the band only widens: by 67% at most
 UNKNOWN_SLOPE = 0.18  # the share of a signal's effect that a model may get wrong outside the data
 
@@ -162,33 +163,32 @@ class HeldOut:
                 hidden[o] = opposed * min(np.sqrt(plant_variance / error_variance), 1)
         return hidden
 
+    @cached_property
+    def _fold_runs(self) -> Floats:
+        """(rows, folds + 1, outputs): the free run that has not seen each block, and the centre."""
+        ensemble = self.forecaster.ensemble
+        # A fold that has a correction but no copy of the model takes the centre's run.
+        columns = np.minimum(np.arange(self._n_folds + 1), ensemble.folds)
+        return np.asarray(ensemble.unseen(self.joined("outputs"))[:, columns] + self._correction_changes)
+
     def series(self) -> list[Series]:
         """For each output, the errors of every fold's free run, to which its error process is fitted."""
-        ensemble = self.forecaster.ensemble
         ages = np.concatenate([np.arange(span.stop - span.start) for span in self.spans])
-        runs = ensemble.unseen(self.joined("outputs"))
-        if self.corrections:
-            # A fold that has a correction but no copy of the model takes the centre's run.
-            columns = np.minimum(np.arange(self._n_folds + 1), ensemble.folds)
-            runs = runs[:, columns] + self._correction_changes
-        errors = self.data.Y[self.rows, None] - runs
+        errors = self.data.Y[self.rows, None] - self._fold_runs
         errors[self.blocks < 0] = np.nan
-        return [Series(errors[..., o].copy(), self._row_folds, ages) for o in range(ensemble.n_outputs)]
+        return [Series(errors[..., o].copy(), self._row_folds, ages) for o in range(errors.shape[2])]
 
     def at_lead(self, lead: int) -> Errors:
         """Each row's error, from the measurements up to `lead` rows before it, or else from its warm-up."""
-        forecaster = self.forecaster
         forecasts = self._forecasts(lead)
-        outputs = np.concatenate([forecast.outputs for forecast in forecasts])
         middle = np.concatenate([forecast.middle for forecast in forecasts])
-        predicted = forecaster.ensemble.held_out(outputs, self.rows)
+        predicted = middle + self._in_own_fold(self._unpredicted_departures(lead))
+        predicted[self.blocks == NO_BLOCK] = np.nan
         errors = self.data.Y[self.rows] - predicted
-        if self.corrections:
-            errors -= self._in_own_fold(self._unpredicted_changes(lead))
 
         # A member that overfits a row's noise departs from the others by that very error, which no spread
         # could foretell on new data. So each row takes the spread of the row before it.
-        spread = forecaster.spread(outputs, middle)
+        spread = np.concatenate([forecast.spread for forecast in forecasts])
         has_row_before = np.diff(self.rows, prepend=-2) == 1
         conditions = Conditions(
             windows=self.joined("windows"),
@@ -212,15 +212,15 @@ class HeldOut:
                 forecasts.append(correct(start.copy(), simulation, Y[: len(Y) - lead + 1], lead))
         return forecasts
 
-    def _unpredicted_changes(self, lead: int) -> Floats:
-        """The `_correction_changes`, less what the Kalman filter predicts of them at this `lead`.
+    def _unpredicted_departures(self, lead: int) -> Floats:
+        """Each fold's run less the centre's, and less what the Kalman filter predicts of them at this `lead`.
 
         The filter is linear, so they can be filtered apart from the rest of the errors.
         """
-        changes = self._correction_changes.copy()
+        departures = self._fold_runs - self._fold_runs[:, -1:]
         first = 0
         for start, span in zip(self.starts, self.spans, strict=True):
-            run = changes[first : first + span.stop - span.start]
+            run = departures[first : first + span.stop - span.start]
             first += len(run)
             rows = len(run) - lead + 1
             if rows <= 0:
@@ -231,7 +231,7 @@ class HeldOut:
                 measured = ~np.isnan(self.data.Y[span, o][:rows])
                 predicted, _ = process.model.filter(from_zero, run[:rows, :, o].copy(), measured, ages, lead)
                 run[lead - 1 :, :, o] -= predicted
-        return changes
+        return departures
 
 
 def fit_forecaster(
@@ -245,7 +245,7 @@ def fit_forecaster(
     if growth:  # Samples more than three e-folds back have no bearing on an unstable plant's state.
         warmup = min(warmup, max(int(3 / growth), 2 * ensemble.memory + 2))
     response = Response.of(ensemble, data, warmup, growth)
-    lags = lags or int(np.clip(response.time, 2, LONGEST_WINDOW))
+    lags = lags or int(np.clip(response.time, 2, WIDTH_WINDOW if correction_seed is None else LONGEST_WINDOW))
     forecaster = Forecaster(
         ensemble=ensemble,
         processes=(ErrorProcess.white(),) * ensemble.n_outputs,  # until the errors are known

@@ -15,7 +15,7 @@ from .width import NORMAL_95, distances
 
 MAX_VALUES = 10**9
 VALUES_AT_ONCE = 2**18
-FARTHEST_MEMBER = 3.0  # spreads from the centre; one that has diverged is no plausible plant
+FARTHEST_MEMBER = 4.0  # spreads from the centre; one that has diverged is no plausible plant
 LARGEST_SHARE = 0.7  # the most of a row's standard deviation that the members may make
 
 
@@ -83,8 +83,9 @@ def sampled_pieces(
     mixing = square_root(width_model.correlation)
     rows_at_once = max(VALUES_AT_ONCE // (n * p), 16)
     error_states = [
-        rng.standard_normal((n, len(belief.covariance))) @ square_root(belief.covariance)
-        for belief in state.beliefs
+        rng.standard_normal((n, len(belief.covariance)))
+        @ square_root(process.model.next_covariance(belief, state.age))
+        for process, belief in zip(forecaster.processes, state.beliefs, strict=True)
     ]
     for first in range(0, len(U), rows_at_once):
         rows = slice(first, min(first + rows_at_once, len(U)))
@@ -121,9 +122,10 @@ def _member_scores(
     if not ensemble.members:
         return np.zeros(1), np.zeros(1)
     probabilities = ensemble.probabilities
-    members = forecast.outputs[:, -len(ensemble.members) :]
-    center = ensemble.scatter_center(forecast.outputs, forecast.middle)[:, None]
-    farthest = FARTHEST_MEMBER * model.forecaster.spread(forecast.outputs, forecast.middle)[:, None]
+    run = forecast.simulation
+    members = run.outputs[:, -len(ensemble.members) :]
+    center = ensemble.scatter_center(run.outputs, run.corrected)[:, None]
+    farthest = FARTHEST_MEMBER * forecast.spread[:, None]
     departures = np.clip(np.nan_to_num(members - center), -farthest, farthest)
     departures -= np.sum(probabilities * departures, axis=1, keepdims=True)
     size = np.sqrt(np.sum(probabilities * departures**2, axis=1))

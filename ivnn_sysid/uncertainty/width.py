@@ -182,10 +182,8 @@ def _long_lead(held: HeldOut) -> int:
 
 def _process_variances(held: HeldOut, variance: Floats, known: Flags) -> Floats:
     """v₁ and v_L, the medians of `variance` on the `known` rows, and v at a lead as long as the record."""
-    forecaster = held.forecaster
     medians = np.array([np.median(column[rows]) for column, rows in zip(variance.T, known.T, strict=True)])
-    far_lead = int(min(len(held.data), 20 * forecaster.longest_run))
-    far = forecaster.variances(forecaster.warmup, far_lead)
+    far = held.forecaster.far_variances
     return np.maximum.accumulate(np.vstack([medians.reshape(2, len(far)), far]))
 
 
