@@ -19,7 +19,7 @@ from .data.experiments import Experiments
 from .data.limits import read_limits, require_within
 from .data.record import Record
 from .data.signals import read_point
-from .design.alarm import Alarm
+from .design.alarm import Alarm, in_samples
 from .design.closed_loop import ClosedLoop, close_loop
 from .design.experiment import NextTest, design_test
 from .design.plant import UncertainPlant
@@ -29,7 +29,7 @@ from .design.tuning.result import Tuning
 from .design.tuning.tuner import Request
 from .estimators.base import LEAST_SAMPLES, DynamicEstimator, draw_seed
 from .estimators.state_space import StateSpaceModel
-from .export.casadi_function import as_casadi
+from .export.casadi_function import as_casadi, in_one, step_and_measure
 from .export.control_system import BandSystem, CenterSystem, as_control
 from .export.distillation import distil
 from .identify.automatic import choose_model, require_few_channels
@@ -546,7 +546,9 @@ class IntervalPredictor(DynamicEstimator):
             return as_control(BandSystem(self.band_model_, channels, self._rate(coverage)), channels, dt)
         return as_control(CenterSystem(self._compact_center(), channels), channels, dt)
 
-    def to_casadi(self, *, bounds: bool = True, coverage: float | None = None) -> Any:
+    def to_casadi(
+        self, *, bounds: bool = True, coverage: float | None = None, false_alarm_every: Any = None
+    ) -> Any:
         """Export one sample's step as a `casadi.Function`. It needs the ``casadi`` extra.
 
         Parameters
@@ -557,6 +559,9 @@ class IntervalPredictor(DynamicEstimator):
             one's states, and gives ``(next_state, y)``. Inputs that never moved are left out of ``u``.
         coverage : float, optional
             Another rate than the predictor's.
+        false_alarm_every : float or timedelta, optional
+            As in `alarm`. With it, the step also takes this sample's measurements, with NaN for none, and
+            gives the flags ``outside``, ``extrapolated``, ``alarm`` and ``alarm_active`` after the band.
 
         Examples
         --------
@@ -568,6 +573,13 @@ class IntervalPredictor(DynamicEstimator):
         np.True_
         """
         self._require_fitted()
+        if false_alarm_every is not None:
+            if not bounds:
+                raise ValueError("The centre alone takes no measurements. Leave out bounds=False.")
+            every = in_samples(false_alarm_every, self.channels_.dt)
+            return in_one(
+                *step_and_measure(self.band_model_, self.channels_, self._rate(coverage), every, "step")
+            )
         center = None if bounds else self._compact_center()
         return as_casadi(self.band_model_, self.channels_, self._rate(coverage), center, "step")
 

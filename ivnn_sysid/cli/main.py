@@ -14,7 +14,7 @@ import typer
 from typer.core import TyperGroup
 
 from .destinations import check_destinations, check_image_format
-from .own_files import BAND, C_FILE, MODEL, PLOT, REPORT
+from .own_files import BAND, C_FILE, FMU_FILE, MODEL, PLOT, REPORT
 from .reading import Reading, missing_codes, with_options
 
 INTERRUPTED = 130  # what a shell reports after Ctrl-C
@@ -272,24 +272,35 @@ def predict(
 def export(
     model: Annotated[Path, typer.Argument(help="A file saved by fit.", exists=True, dir_okay=False)],
     source: Annotated[
-        Path, _option("FILE.c", "Where to save the C. Its header goes beside it.", "-o", "--out")
+        Path,
+        _option(
+            "FILE", "Where to save it: a .c file, whose header goes beside it, or an .fmu.", "-o", "--out"
+        ),
     ],
     start: Annotated[
         Path | None, _option("LOG", "Start where this log ends, not at rest.", exists=True, dir_okay=False)
     ] = None,
+    false_alarm_every: Annotated[
+        float, _option("SAMPLES", "The least mean time between the C's false alarms.")
+    ] = 100_000,
     force: Force = False,
 ) -> None:
-    """Write the model and its band as C, with no dependency and no allocation.
+    """Write the model and its band as C, with no dependency and no allocation, or as an FMI 2.0 unit.
 
-    The header says how to start and step it. This needs CasADi: pip install 'ivnn-sysid[casadi]'.
+    The C's header says how to start it, step it and give it measurements. The C needs the extra 'casadi',
+    and the FMU the extra 'fmu'.
     """
-    if source.suffix != ".c":
-        raise ValueError(f"Cannot save {source}: end its name with .c.")
+    destinations = {
+        ".c": [(source, C_FILE), (source.with_suffix(".h"), C_FILE)],
+        ".fmu": [(source, FMU_FILE)],
+    }
+    if source.suffix not in destinations:
+        raise ValueError(f"Cannot save {source}: end its name with .c or .fmu.")
     read = [model] if start is None else [model, start]
-    check_destinations([(source, C_FILE), (source.with_suffix(".h"), C_FILE)], read, force)
+    check_destinations(destinations[source.suffix], read, force)
     from .export import run_export
 
-    run_export(model, source, start, say=typer.echo)
+    run_export(model, source, start, false_alarm_every, say=typer.echo)
 
 
 @app.command()

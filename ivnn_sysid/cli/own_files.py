@@ -69,6 +69,16 @@ def _is_c(path: Path) -> bool:
     return _head(path).startswith(MARK)
 
 
+def _is_fmu(path: Path) -> bool:
+    from ..export.fmu import MARK
+
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return archive.comment == MARK.encode()
+
+
+FMU_FILE = FileKind("an FMU that export wrote", _is_fmu)
 C_FILE = FileKind("C that export wrote", _is_c)
 MODEL = FileKind("a model file", _is_model)
 BAND = FileKind("a band that predict wrote", _is_band)

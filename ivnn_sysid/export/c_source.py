@@ -3,16 +3,19 @@
 import re
 import unicodedata
 import zlib
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ..data.arrays import Floats, Names
 from ..data.signals import Signals
+from .recorded_measurements import UNSTABLE
 
 MARK = "/* Written by ivnn-sysid export. */"
 
 HEADER = """{mark}
 /*
- * A model's free run, with a band that holds {coverage:g}% of the measurements. It needs only the math
+ * A model's prediction, with a band that holds {coverage:g}% of the measurements. It needs only the math
  * library, allocates nothing, and keeps no state of its own. Do not compile it with -ffast-math.
  *
  *     static double state[{NAME}_STATES];
@@ -23,7 +26,7 @@ HEADER = """{mark}
  * A state from Python, model.stream(...).state, serves as well.
  *
  * {name}_step takes this sample's inputs u, gives this sample's outputs, and advances the state. The inputs
- * are held until the next sample. It takes in no measurement. It uses about {stack:,} kB of stack.
+ * are held until the next sample. With no measurements, that is a free run. It uses about {stack:,} kB of stack.
  *
  * If the run diverges, the outputs become huge, and then NaN. An input that is NaN or infinite makes them
  * NaN at once. They stay NaN until the state is set again.
@@ -56,11 +59,39 @@ extern "C" {{
 
 void {name}_start(double *state);
 void {name}_step(double *state, const double *u, double *y, double *y_lower, double *y_upper);
-
+{measuring}
 #ifdef __cplusplus
 }}
 #endif
 #endif
+"""
+
+MEASURE_HEADER = """
+/*
+ * After {name}_step, this takes in that sample's measurements, with NAN for none. The next band is then one
+ * step ahead. It returns the sum of the flags below. A false alarm comes at most once in {every:,.0f} samples.
+ */
+int {name}_measure(double *state, const double *measured);
+
+#define {NAME}_OUTSIDE 1      /* A measurement lies outside its band, as some must. */
+#define {NAME}_EXTRAPOLATED 2 /* The inputs or the outputs are unlike those of the training log. */
+#define {NAME}_ALARM 4        /* The plant has changed. This is set once, when the alarm is raised. */
+#define {NAME}_ALARM_ACTIVE 8 /* The last alarm still stands. */
+"""
+
+MEASURE_SOURCE = """
+int {name}_measure(double *state, const double *measured) {{
+  const double *arguments[{arguments}];
+  double *results[{results}], next[{states}], work[{work}], flags[4];
+  int i, sum = 0;
+  arguments[0] = state, arguments[1] = measured;
+  results[0] = next;
+  for (i = 0; i < 4; ++i) results[i + 1] = flags + i;
+  {function}(arguments, results, 0, work, 0);
+  for (i = 0; i < {states}; ++i) state[i] = next[i];
+  for (i = 0; i < 4; ++i) sum |= (flags[i] > 0) << i;
+  return sum;
+}}
 """
 
 SOURCE = """{mark}
@@ -93,7 +124,7 @@ void {name}_step(double *state, const double *u, double *y, double *y_lower, dou
   {function}(arguments, results, 0, work, 0);
   for (i = 0; i < {states}; ++i) state[i] = next[i];
 }}
-
+{measuring}
 #ifdef __cplusplus
 }}
 #endif
@@ -112,47 +143,86 @@ def identifier(stem: str) -> str:
     return name if usable else f"model_{name}".rstrip("_")
 
 
-def c_files(
-    function: Any, name: str, first: Floats, start: str, outputs: Signals, inputs: Signals, ranges: Floats,
-    dt: float | None, coverage: float,
-) -> tuple[str, str]:  # fmt: skip
-    """The source and the header. `start` says where the state `first` stands; `ranges` are (2, inputs)."""
-    import casadi
+@dataclass(frozen=True)
+class CModel:
+    """All that the C says. `step` and `measure` are CasADi functions, and an unstable plant has no `measure`.
 
-    generator = casadi.CodeGenerator(function.name(), {"avoid_stack": True})  # the stack holds only `work`
-    generator.add(function)
-    common = {"mark": MARK, "name": name, "states": len(first)}
-    source = SOURCE.format(
-        **common,
-        generated=generator.dump(),
-        first=_numbers(first, "\n  "),
-        function=function.name(),
-        arguments=function.sz_arg(),
-        results=function.sz_res(),
-        work=function.sz_w() + 1,
-    )
-    # With a guard by name alone, a second model of that name would silently get the first one's sizes.
-    guard = f"IVNN_{name.upper()}_{zlib.crc32(source.encode()):08X}_H"
-    lows, highs = ranges
-    stack_bytes = 8 * (len(first) + function.sz_w())
-    header = HEADER.format(
-        **common,
-        guard=guard,
-        NAME=name.upper(),
-        coverage=100 * coverage,
-        start=start,
-        dt=float(dt or 0),
-        stack=1 + stack_bytes // 1000,
-        m=len(inputs),
-        input_names=_strings(inputs.names),
-        input_units=_strings(inputs.units),
-        lows=_numbers(lows, " "),
-        highs=_numbers(highs, " "),
-        p=len(outputs),
-        output_names=_strings(outputs.names),
-        output_units=_strings(outputs.units),
-    )
-    return source, header
+    `start` says where the state `first` stands. `ranges` are (2, inputs). `every` is the false alarms'
+    period.
+    """
+
+    name: str
+    step: Any
+    measure: Any
+    every: float
+    first: Floats
+    start: str
+    outputs: Signals
+    inputs: Signals
+    ranges: Floats
+    dt: float | None
+    coverage: float
+
+    @property
+    def _functions(self) -> list[Any]:
+        return [self.step] if self.measure is None else [self.step, self.measure]
+
+    def _call(self, function: Any) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "states": len(self.first),
+            "function": function.name(),
+            "arguments": function.sz_arg(),
+            "results": function.sz_res(),
+            "work": function.sz_w() + 1,
+        }
+
+    @cached_property
+    def source(self) -> str:
+        import casadi
+
+        generator = casadi.CodeGenerator(
+            self.step.name(), {"avoid_stack": True}
+        )  # the stack holds only `work`
+        for function in self._functions:
+            generator.add(function)
+        return SOURCE.format(
+            **self._call(self.step),
+            mark=MARK,
+            generated=generator.dump(),
+            first=_numbers(self.first, "\n  "),
+            measuring="" if self.measure is None else MEASURE_SOURCE.format(**self._call(self.measure)),
+        )
+
+    @property
+    def header(self) -> str:
+        names = {"name": self.name, "NAME": self.name.upper()}
+        if self.measure is None:
+            measuring = f"\n/* There is no {self.name}_measure.\n * {UNSTABLE} */\n"
+        else:
+            measuring = MEASURE_HEADER.format(**names, every=self.every)
+        lows, highs = self.ranges
+        stack_bytes = 8 * (len(self.first) + max(function.sz_w() for function in self._functions))
+        return HEADER.format(
+            **names,
+            mark=MARK,
+            states=len(self.first),
+            # With a guard by name alone, a second model of that name would silently get the first one's sizes.
+            guard=f"IVNN_{self.name.upper()}_{zlib.crc32(self.source.encode()):08X}_H",
+            coverage=100 * self.coverage,
+            start=self.start,
+            dt=float(self.dt or 0),
+            stack=1 + stack_bytes // 1000,
+            m=len(self.inputs),
+            input_names=_strings(self.inputs.names),
+            input_units=_strings(self.inputs.units),
+            lows=_numbers(lows, " "),
+            highs=_numbers(highs, " "),
+            p=len(self.outputs),
+            output_names=_strings(self.outputs.names),
+            output_units=_strings(self.outputs.units),
+            measuring=measuring,
+        )
 
 
 def _numbers(values: Floats, space: str) -> str:

@@ -1,5 +1,7 @@
 """A fitted predictor as a CasADi function."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,8 +15,10 @@ from ..numerics.symbols import UnrecordableError, record
 from ..systems.ensemble import RefittedModel
 from ..systems.protocol import Dynamics, step_of
 from ..uncertainty.band_model import BandModel
+from ..uncertainty.change_detection import Detector
 from ..uncertainty.runs import start_free_run
 from .recorded_band import all_finite, band_program, with_resting
+from .recorded_measurements import FLAGS, UNSTABLE, measurement_program, step_program
 from .recording_verdicts import with_verdict, with_verdicts
 from .self_check import require_agreement
 
@@ -25,42 +29,82 @@ CASADI_NAMES = {
 }  # fmt: skip
 
 
-@interruptible()  # CasADi drops an error that is raised while it converts an argument
+BAND = ("y", "y_lower", "y_upper")
+
+
+@contextmanager
+def _exporting() -> Iterator[None]:
+    if find_spec("casadi") is None:
+        raise ImportError("This export needs CasADi: pip install 'ivnn-sysid[casadi]'.")
+    try:
+        with interruptible():  # CasADi drops an error that is raised while it converts an argument
+            yield
+    except UnrecordableError as error:
+        raise ValueError(
+            f"The model cannot be exported to CasADi: {str(error).strip()}. "
+            "The built-in models can, and so can linear "
+            "and polynomial ones of other libraries. to_control() takes any."
+        ) from None
+
+
+@_exporting()
 def as_casadi(
     model: BandModel, channels: Channels, coverage: float, center: Dynamics | None, name: str
 ) -> Any:
-    """The band, or if one is given, the compact `center`."""
-    if find_spec("casadi") is None:
-        raise ImportError("This export needs CasADi: pip install 'ivnn-sysid[casadi]'.")
+    """The band of a free run, or if one is given, the compact `center`."""
+    if center is None:
+        program = band_program(with_verdicts(model), channels, model.free_run(coverage))
+    else:
+        program = _center_program(model, channels, with_verdict(center, model.data))
+    results = dict.fromkeys(BAND if center is None else BAND[:1], channels.n_outputs)
+    return _function(name, program, "u", len(channels.moving), results)
+
+
+@_exporting()
+def step_and_measure(
+    model: BandModel, channels: Channels, coverage: float, every: float, name: str
+) -> tuple[Any, Any]:
+    """A step, and the measurement that may follow it, with a false alarm at most once in `every` rows."""
+    if model.forecaster.stability.unstable:
+        raise ValueError(UNSTABLE)
+    detector = Detector.of(with_verdicts(model), every)
+    p = channels.n_outputs
+    step = _function(
+        name, step_program(detector, channels, coverage), "u", len(channels.moving), dict.fromkeys(BAND, p)
+    )
+    measure = _function(
+        f"{name}_measured", measurement_program(detector), "measured", p, dict.fromkeys(FLAGS, 1)
+    )
+    return step, measure
+
+
+@_exporting()
+def in_one(step: Any, measure: Any) -> Any:
+    """(state, u, measured) → (next_state, the band, the flags)."""
     import casadi
 
-    m = len(channels.moving)
-    p = channels.n_outputs
-    try:
-        program = _program(model, channels, coverage, center)
-    except UnrecordableError as error:
-        raise ValueError(
-            f"The model cannot be exported to CasADi: {error}. The built-in models can, and so can linear "
-            "and polynomial ones of other libraries. to_control() takes any."
-        ) from None
-    state = casadi.SX.sym("state", program.n_inputs - m)
-    u = casadi.SX.sym("u", m)
+    state, u = step.sx_in()
+    measured = measure.sx_in(1)
+    stepped, *band = step(state, u)
+    after, *flags = measure(stepped, measured)
+    names = ["state", "u", "measured"], ["next_state", *BAND, *FLAGS]
+    return casadi.Function(step.name(), [state, u, measured], [after, *band, *flags], *names)
+
+
+def _function(name: str, program: Program, argument: str, size: int, results: dict[str, int]) -> Any:
+    """(state, the `argument` of this `size`) → (next_state, the `results` of these sizes)."""
+    import casadi
+
+    state = casadi.SX.sym("state", program.n_inputs - size)
+    given = casadi.SX.sym(argument, size)
 
     def in_casadi(operation: str, *operands: Any) -> Any:
         return getattr(casadi, CASADI_NAMES.get(operation, operation))(*operands)
 
-    results = program.replay(casadi.vertsplit(casadi.vertcat(state, u)), in_casadi)
-    column = casadi.densify(casadi.vertcat(casadi.SX(0, 1), *results))
-    names = ["next_state", "y", "y_lower", "y_upper"] if center is None else ["next_state", "y"]
-    ends = [state.numel() + p * k for k in range(len(names))]
-    outputs = casadi.vertsplit(column, [0, *ends])
-    return casadi.Function(name, [state, u], outputs, ["state", "u"], names)
-
-
-def _program(model: BandModel, channels: Channels, coverage: float, center: Dynamics | None) -> Program:
-    if center is None:
-        return band_program(with_verdicts(model), channels, model.free_run(coverage))
-    return _center_program(model, channels, with_verdict(center, model.data))
+    values = program.replay(casadi.vertsplit(casadi.vertcat(state, given)), in_casadi)
+    column = casadi.densify(casadi.vertcat(casadi.SX(0, 1), *values))
+    outputs = casadi.vertsplit(column, np.cumsum([0, state.numel(), *results.values()]).tolist())
+    return casadi.Function(name, [state, given], outputs, ["state", argument], ["next_state", *results])
 
 
 def _center_program(model: BandModel, channels: Channels, center: Dynamics) -> Program:

@@ -3,6 +3,7 @@
 It is the predictor's own code, run on symbols.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,14 @@ from ..data.channels import Channels
 from ..numerics.program import Program
 from ..numerics.symbols import UnrecordableError, record, symbols
 from ..uncertainty.band_model import BandModel, Setting
+from ..uncertainty.forecaster import Forecast, State
 from ..uncertainty.runs import start_free_run
+from ..uncertainty.steering import Edges
 from .self_check import require_agreement
 from .state_layout import StateLayout, is_marked
+
+# From the state before a step, and what the step gave, to the state after it and the band.
+Finish = Callable[[Any, State, int, Forecast, Edges], tuple[Any, Any]]
 
 
 def advance_band(
@@ -26,7 +32,9 @@ def advance_band(
     return edges.stacked, layout.pack(state, given)
 
 
-def band_program(model: BandModel, channels: Channels, setting: Setting) -> Program:
+def band_program(
+    model: BandModel, channels: Channels, setting: Setting, finish: Finish | None = None
+) -> Program:
     """From (the state, the inputs that moved) to (the next state, the centre, and the two edges).
 
     The state's marker is 1 while the run is sound. After an input or a result that is not finite it stays 0,
@@ -41,9 +49,12 @@ def band_program(model: BandModel, channels: Channels, setting: Setting) -> Prog
         state, given = layout.unpack(x)
         forecast = forecaster.advance(state, with_resting(channels, moving)[None])
         sound = is_marked(x) & all_finite([*moving, *forecast.middle.flat, *forecast.variance.flat])
-        band = symbols(model.band(forecast, setting).stacked.ravel())
-        after_marker = layout.pack(state, given)[1:]
-        return np.concatenate([symbols([sound]), after_marker, np.where(sound, band, np.nan)])
+        edges = model.band(forecast, setting)
+        if finish is None:
+            after, band = layout.pack(state, given), edges.stacked
+        else:
+            after, band = finish(x, state, given, forecast, edges)
+        return np.concatenate([symbols([sound]), after[1:], np.where(sound, symbols(band.ravel()), np.nan)])
 
     def advance(x: Floats, U: Floats) -> tuple[Floats, Floats]:
         try:

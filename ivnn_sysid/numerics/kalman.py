@@ -103,6 +103,17 @@ class StateSpace:
         H = np.linalg.solve(resolvents, self.C)
         return np.asarray(np.einsum("fi,ij,fj->f", H, self.Q, H.conj()).real + self.R)
 
+    def autocovariances(self, rows: int, lags: int) -> Floats:
+        """Of the output at the first so many `lags`, after so many `rows` with no measurement."""
+        later = self.strided(rows)
+        cross_covariance = (later.A @ self.initial @ later.A.T + later.Q) @ self.C
+        covariances = np.empty(lags)
+        for lag in range(lags):
+            covariances[lag] = self.C @ cross_covariance
+            cross_covariance = self.A @ cross_covariance
+        covariances[0] += self.R
+        return covariances
+
     def strided(self, stride: int) -> "StateSpace":
         """The same, seen at every `stride`-th sample."""
         A, Q = self.A, self.Q

@@ -295,7 +295,8 @@ class Forecaster:
         """|s − ρ s₀|, for the members' spread s now and s₀ at the last measurement. A heuristic.
 
         A measurement shows the error that the members disagreed about. The share ρ = √(1 − v / v_far) of it
-        still holds, as it would in a first-order process of variance v. If the plant does not settle, all does.
+        still holds, as it would in a first-order process of variance v. If the plant does not settle, all
+        does.
         """
         if self.stability.settles:
             known_spread = known_spread * np.sqrt(np.maximum(1 - variance / self.far_variances, 0.0))
