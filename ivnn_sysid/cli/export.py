@@ -9,16 +9,16 @@ from ..data.arrays import Floats
 from ..data.experiments import group_edges
 from ..data.files import written_whole
 from ..data.signals import Signals
+from ..design.alarm import in_samples
 from ..export.c_source import CModel, identifier
 from ..export.casadi_function import as_casadi, step_and_measure
+from ..export.fmu import Unit, require_fmpy, write_fmu
+from ..export.state_layout import StateLayout
 from ..predictor import IntervalPredictor
 from .predict import load_predictor, read_for
 from .reading import Reading
 
 SETTLING_TIMES = 100  # response times, in which even a slow tail comes to rest
-from ..design.alarm import in_samples
-from ..export.fmu import Unit, require_fmpy, write_fmu
-from ..export.state_layout import StateLayout
 
 
 def run_export(
@@ -82,7 +82,8 @@ def _start(model: IntervalPredictor, log: Path | None) -> tuple[Floats, str]:
         )
     steps = int(8 * forecaster.time) + forecaster.ensemble.memory
     inputs = ", ".join(f"{value:g}" for value in data.usual_inputs[model.channels_.moving])
-    return model.stream(data.usual_inputs[None]).state, (
+    at_rest = StateLayout(forecaster, data).at_rest(forecaster, data.usual_inputs)
+    return at_rest, (
         f"sets the state to rest at the inputs {{{inputs}}}.\n"
         f" * To rest at others, then step it {steps} times with those."
     )

@@ -92,7 +92,7 @@ class _Monitor:
         self.run = Run(detector.model.forecaster)
         self.watch = Watch.at_start(p)
         self.raised = np.zeros(p, dtype=bool)
-        self.recent = np.empty((0, 2, p))  # the free run's errors, and its centre
+        self.recent = np.full((RECENT_ROWS, 2, p), np.nan)  # the free run's errors, and its centre
 
     def take_in(self, U: Floats, Y: Floats) -> Flags:
         """The rows at which a new alarm is raised."""

@@ -26,7 +26,8 @@ HEADER = """{mark}
  * A state from Python, model.stream(...).state, serves as well.
  *
  * {name}_step takes this sample's inputs u, gives this sample's outputs, and advances the state. The inputs
- * are held until the next sample. With no measurements, that is a free run. It uses about {stack:,} kB of stack.
+ * are held until the next sample. With no measurements, that is a free run.
+ * It uses about {stack:,} kB of stack.
  *
  * If the run diverges, the outputs become huge, and then NaN. An input that is NaN or infinite makes them
  * NaN at once. They stay NaN until the state is set again.
@@ -69,7 +70,8 @@ void {name}_step(double *state, const double *u, double *y, double *y_lower, dou
 MEASURE_HEADER = """
 /*
  * After {name}_step, this takes in that sample's measurements, with NAN for none. The next band is then one
- * step ahead. It returns the sum of the flags below. A false alarm comes at most once in {every:,.0f} samples.
+ * step ahead. It returns the sum of the flags below.
+ * A false alarm comes at most once in {every:,.0f} samples.
  */
 int {name}_measure(double *state, const double *measured);
 
@@ -207,7 +209,7 @@ class CModel:
             **names,
             mark=MARK,
             states=len(self.first),
-            # With a guard by name alone, a second model of that name would silently get the first one's sizes.
+            # With a guard by name alone, another model of that name would silently get the first one's sizes.
             guard=f"IVNN_{self.name.upper()}_{zlib.crc32(self.source.encode()):08X}_H",
             coverage=100 * self.coverage,
             start=self.start,

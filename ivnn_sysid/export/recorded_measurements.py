@@ -37,8 +37,8 @@ def step_program(detector: Detector, channels: Channels, coverage: float) -> Pro
             upper=upper,
             corrected=forecast.simulation.corrected[0],
             spread=forecast.whole_spread[0],
-            extrapolated=rolling.extrapolated,
-            expected=np.concatenate(detector.expectation(forecast)),
+            extrapolated=symbols(rolling.extrapolated),
+            expected=np.concatenate(list(detector.expectation(forecast))),
         )
         _, watch = layout.measuring(x)
         return layout.pack(state, given, (sample, watch)), band

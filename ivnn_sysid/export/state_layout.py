@@ -11,7 +11,7 @@ from ..data.experiments import Experiments
 from ..numerics.kalman import Belief
 from ..numerics.symbols import is_symbolic
 from ..systems.recursion import Mixture
-from ..uncertainty.change_detection import Expectation, Watch
+from ..uncertainty.change_detection import START_TIMES, Expectation, Watch
 from ..uncertainty.forecaster import Forecaster, State
 
 # The first entries of the vector. Each output's lead follows them.
@@ -153,6 +153,14 @@ class StateLayout:
             age = max(int(age), 0)
             free = bool(free > 0)
         return State(systems, history, extrapolation, beliefs, spread, age, counts[FIRST_LEAD:], free), given
+
+    def at_rest(self, forecaster: Forecaster, u: Floats) -> Floats:
+        """The state at rest under the inputs `u`. The real plant may be elsewhere, so the alarm waits
+        longer."""
+        state = forecaster.begin_at_rest(u)
+        sample, watch = self.measuring(np.zeros(self.size))
+        watch.seen[:] = -START_TIMES * forecaster.time
+        return self.pack(state, 0, (sample, watch))
 
     def measuring(self, x: Floats) -> tuple[LastSample, Watch]:
         """The last part of `x`, as a copy."""

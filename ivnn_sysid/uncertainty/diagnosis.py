@@ -28,6 +28,7 @@ def diagnose(process: StateSpace, errors: Floats, center: Floats) -> Change:
     known = ~np.isnan(errors)
     if known.sum() < FEWEST_ROWS:
         return "unknown"
+    errors, center, known = (values[np.argmax(known) :] for values in (errors, center, known))
     ages = np.arange(len(errors))
     # A jump is where the errors change most. A drift has no one onset, and any near its start serves.
     jump = 1 + np.argmax(np.abs(np.diff(errors[known])))

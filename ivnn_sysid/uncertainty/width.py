@@ -135,9 +135,17 @@ class WidthModel:
     def widths(self, windows: Floats) -> Floats:
         """The widths of the network's bounds. Only its biases are intervals, and no rounding is needed."""
         network = self.network
-        sums = (windows - self.offset) @ network.W1.lower.T
-        upper, lower = tanh(np.array([sums + network.b1.upper, sums + network.b1.lower], order="C"))
-        return np.asarray((upper - lower) @ network.W2.lower.T + (network.b2.upper - network.b2.lower))
+        to_units, biases, from_units = self._both_bounds
+        sums = (windows - self.offset) @ to_units
+        sums += biases
+        return np.asarray(tanh(sums) @ from_units + (network.b2.upper - network.b2.lower))
+
+    @cached_property
+    def _both_bounds(self) -> tuple[Floats, Floats, Floats]:
+        """The layers of one plain network: each unit's upper bound, less its lower one."""
+        network = self.network
+        W1, W2 = network.W1.lower.T, network.W2.lower.T
+        return np.hstack([W1, W1]), np.r_[network.b1.upper, network.b1.lower], np.vstack([W2, -W2])
 
     def terms(self, given: Conditions) -> tuple[Floats, Flags]:
         """The `_terms` (3, time, outputs) for `distances`, and the rows whose middle is beyond the data."""

@@ -137,6 +137,13 @@ def test_an_unstable_plant_gets_the_gain_that_it_needs(unstable_log):
         plant.tune(ms=1.8, noise_gain=0.5)
 
 
+def test_a_pd_on_a_long_dead_time_stays_below_a_loop_gain_of_one():
+    truth = sampled(1 / (s + 1), 0.5, delay=10)
+    found = known(truth).linearize(0.0).tune("PD")
+    assert found.kp < 1
+    assert 1.58 < peak(truth, found.controller) < 1.602
+
+
 def test_the_noise_in_the_log_limits_the_gain():
     plant = known(sampled(1 / (20 * s + 1), 0.5), noise=0.05).linearize(0.0)
     by_default, asked = plant.tune(), plant.tune("PD", noise_gain=3)

@@ -14,6 +14,7 @@ from ivnn_sysid import IntervalPredictor, Record
 from ivnn_sysid.cli import app
 
 DT = 0.1
+AT_REST = 1e-4  # the predictor stops its search for the steady state a little sooner
 INPUT, OUTPUT = 'valve <"&>', "T.1 °"
 U = np.random.default_rng(0).uniform(0, 1, 30).repeat(10)
 
@@ -34,10 +35,6 @@ def exported(tmp_path_factory):
     assert "a binary for" in export(folder, "my plant.fmu")
     band = model.predict_interval(U)
     return folder / "my plant.fmu", np.c_[band.center, band.lower, band.upper]
-
-
-def instance(path):
-    return fmpy.instantiate_fmu(fmpy.extract(path, path.with_suffix("")), fmpy.read_model_description(path))
 
 
 def begin(unit, time=0.0):
@@ -65,25 +62,26 @@ def test_a_master_of_any_step_gets_the_predictors_band(exported, per_sample):
     run = fmpy.simulate_fmu(path, stop_time=25, output_interval=DT / per_sample, input=held)
     samples = np.floor(run["time"] / DT + 1e-6).astype(int)
     found = np.column_stack([run[OUTPUT + end] for end in ("", "_lower", "_upper")])
-    np.testing.assert_allclose(found, wanted[samples], atol=1e-6)
+    np.testing.assert_allclose(found, wanted[samples], atol=AT_REST)
 
 
-def test_instances_are_apart_and_can_be_reset_and_rolled_back(exported):
+def test_instances_are_apart_and_can_be_reset_and_rolled_back(exported, tmp_path):
     path, wanted = exported
-    unit, other = instance(path), instance(path)
+    folder, description = fmpy.extract(path, tmp_path), fmpy.read_model_description(path)
+    unit, other = (fmpy.instantiate_fmu(folder, description) for _ in range(2))
     begin(other)
     for start in (0.0, 7.03):
         begin(unit, start)
         for k in range(30):
             unit.setReal([0], [U[k]])
-            assert unit.getReal([1, 2, 3]) == pytest.approx(wanted[k], abs=1e-6)
+            assert unit.getReal([1, 2, 3]) == pytest.approx(wanted[k], abs=AT_REST)
             saved = unit.getFMUState()
             unit.doStep(start + k * DT, 5.0)
             unit.setFMUState(saved)
             unit.freeFMUState(saved)
             unit.doStep(start + k * DT, DT)
         unit.reset()
-    assert other.getReal([1, 2, 3]) == pytest.approx(wanted[0], abs=1e-6)
+    assert other.getReal([1, 2, 3]) == pytest.approx(wanted[0], abs=AT_REST)
     with pytest.raises(FMICallException):
         other.setReal([0], [np.nan])
 

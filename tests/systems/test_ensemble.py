@@ -66,14 +66,14 @@ def test_a_kept_model_gets_the_optimism_of_its_copies_and_not_their_bias():
     ensemble = ensemble_of([[1.0]], KeptModel, nominal="kept", optimism=np.array([0.5]))
     outputs = np.array([[[10.0], [1.0], [0.0], [0.0]]])
     assert ensemble.held_out(outputs, np.array([1])) == 10.5
-    assert ensemble.spread(outputs, ensemble.center(outputs), SHARP) == pytest.approx(4 / 3 / 3**4)
+    assert ensemble.spread(outputs, ensemble.center(outputs), SHARP) == pytest.approx(1 / 3**4)
 
 
 @pytest.mark.parametrize("far", [1e200, np.nan])
 def test_copies_that_all_run_away_from_a_kept_model_count_as_two_ranges_off(far):
     ensemble = ensemble_of([[1.0]], KeptModel, nominal="kept", optimism=np.array([0.5]))
     outputs = np.array([[[1.0], [far], [far], [-far]]])
-    assert ensemble.spread(outputs, ensemble.center(outputs), SHARP) == pytest.approx(4 / 3 * 100)
+    assert ensemble.spread(outputs, ensemble.center(outputs), SHARP) == pytest.approx(100)
 
 
 def resonance():

@@ -377,5 +377,7 @@ def _grid(typical: Population, goal: Goal) -> Iterator[PID]:
             shape.frequency_response(np.array([omega]))[0]
         )
         size = np.minimum(1 / gain, goal.noise_gain / shape.noise_gain)
-        for factor in (signs * size, -signs * size):
+        # With no integral action, a plant that is mostly dead time bears no crossover at all.
+        sizes = [size, size / 5] if goal.kind == "PD" else [size]
+        for factor in (sign * signs * each for each in sizes for sign in (1, -1)):
             yield PID(factor * shape.kp, factor * shape.ki, factor * shape.kd, shape.filter_time)
