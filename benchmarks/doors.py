@@ -67,6 +67,8 @@ def time_all(rows, folder):
         "step and bode": lambda: (plant.step(), plant.bode()),
         "margins": lambda: plant.margins(pi),
         "weight": plant.weight,
+        "tune": plant.tune,
+        "model.tune": lambda: model.tune(pairs={"T": "heat"}),
         "closed_loop, 500 steps": lambda: model.closed_loop(pi, np.repeat([30, 31], 250), hold={"flow": 0.5}),
         "alarm.scan": lambda: alarm.scan(record),
     }.items():
@@ -95,12 +97,15 @@ def time_all(rows, folder):
         )
     run = timed("CasADi", "export", model.to_casadi).mapaccum(len(looped))
     timed("CasADi", "run", lambda: run(state, X[looped].T), scaled=True)
+    timed("CasADi", "export with measurements", lambda: model.to_casadi(false_alarm_every=10_000))
     for feature, arguments in {
         "fit": (log, "--inputs", "heat,flow", "--outputs", "T", "-o", saved),
         "predict": (saved, log, "-o", folder / "band.csv"),
         "export": (saved, "-o", folder / "model.c"),
+        "export an FMU": (saved, "-o", folder / "model.fmu"),
+        "tune": (saved, "--pairs", "T=heat"),
     }.items():
-        timed("command line", feature, lambda f=feature, a=arguments: command(f, *a))
+        timed("command line", feature, lambda f=feature, a=arguments: command(f.split()[0], *a))
     return times
 
 

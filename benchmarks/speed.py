@@ -46,8 +46,8 @@ def long_record(samples):
     return u, inner + 0.2 * inner**2 + 0.02 * rng.normal(size=samples)
 
 
-def prediction(default, train, test):
-    polynomial = FROLS(
+def peer_polynomial(train):
+    return FROLS(
         xlag=2,
         ylag=2,
         n_terms=8,
@@ -55,6 +55,10 @@ def prediction(default, train, test):
         basis_function=Polynomial(2),
         estimator=LeastSquares(),
     ).fit(X=train.X, y=train.y[:, None])
+
+
+def prediction(default, train, test):
+    polynomial = peer_polynomial(train)
     wrapped, given = IntervalPredictor(polynomial).fit(train), test.y[:50]
     for X in (test.X, np.tile(test.X, (20, 1))):
         for name, model in (("round a sysidentpy polynomial", wrapped), ("default model", default)):

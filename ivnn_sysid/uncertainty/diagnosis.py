@@ -28,7 +28,8 @@ def diagnose(process: StateSpace, errors: Floats, center: Floats) -> Change:
     known = ~np.isnan(errors)
     if known.sum() < FEWEST_ROWS:
         return "unknown"
-    errors, center, known = (values[np.argmax(known) :] for values in (errors, center, known))
+    first = np.argmax(known)
+    errors, center, known = errors[first:], center[first:], known[first:]
     ages = np.arange(len(errors))
     # A jump is where the errors change most. A drift has no one onset, and any near its start serves.
     jump = 1 + np.argmax(np.abs(np.diff(errors[known])))

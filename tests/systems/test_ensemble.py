@@ -32,16 +32,16 @@ def test_the_centre_weighs_medians_and_each_row_is_judged_by_members_that_have_n
     distances, shares = np.abs(by_kind - center[:, None, None]), weights**0.5 / np.sum(weights**0.5)
     assert ensemble.center(outputs)[:, 0] == pytest.approx(center)
     assert ensemble.spread(outputs, center[:, None], SHARP)[:, 0] == pytest.approx(
-        4 / 3 * (np.mean(distances**0.25, axis=2) @ shares) ** 4
+        (np.mean(distances**0.25, axis=2) @ shares) ** 4
     )
     expected = [np.nan, *(by_kind[1 + b, :, b] @ weights for b in range(3)), center[4]]
     np.testing.assert_allclose(ensemble.held_out(outputs, np.arange(5))[:, 0], expected)
 
 
-def test_the_spread_of_a_normal_scatter_is_its_mean_distance():
+def test_the_spread_of_a_normal_scatter_is_its_power_mean():
     outputs = norm.ppf((np.arange(3000) + 0.5) / 3000)[None, :, None]
     spread = ensemble_of(np.ones((1000, 1))).spread(outputs, np.zeros((1, 1)), SHARP)
-    assert spread == pytest.approx(np.sqrt(2 / np.pi), rel=0.02)
+    assert spread == pytest.approx(norm.expect(lambda x: abs(x) ** 0.25) ** 4, rel=0.002)
 
 
 def test_a_light_kind_that_runs_away_leaves_the_centre_and_counts_for_less():
@@ -50,15 +50,13 @@ def test_a_light_kind_that_runs_away_leaves_the_centre_and_counts_for_less():
     center = ensemble.center(outputs)
     assert center[0, 0] == pytest.approx((0.15 * 0.01 + 0.35 * 0.02) / 0.5)
     assert ensemble.held_out(outputs, np.array([1])) == pytest.approx(center)
-    assert 1 < ensemble.spread(outputs, center, SHARP)[0, 0] < 2  # their mean distance is 23
+    assert 0.75 < ensemble.spread(outputs, center, SHARP)[0, 0] < 1.5  # their mean distance is 23
 
 
 def test_a_diverged_member_leaves_the_centre_and_widens_the_spread():
     ensemble, outputs = ensemble_of([[1.0]]), np.array([[[1.0], [3.0], [np.nan]]])
     assert ensemble.center(outputs) == 2
-    assert ensemble.spread(outputs, np.full((1, 1), 2.0), SHARP) == pytest.approx(
-        4 / 3 * ((2 + 100**0.25) / 3) ** 4
-    )
+    assert ensemble.spread(outputs, np.full((1, 1), 2.0), SHARP) == pytest.approx(((2 + 100**0.25) / 3) ** 4)
     assert ensemble.held_out(outputs, np.array([3])) == 100
 
 
