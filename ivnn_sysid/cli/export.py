@@ -15,6 +15,7 @@ from ..export.casadi_function import as_casadi, step_and_measure
 from ..export.fmu import Unit, require_fmpy, write_fmu
 from ..export.state_layout import StateLayout
 from ..predictor import IntervalPredictor
+from ..uncertainty.runs import start_free_run
 from .predict import load_predictor, read_for
 from .reading import Reading
 
@@ -28,7 +29,7 @@ def run_export(
         require_fmpy()
     model = load_predictor(saved)
     every = in_samples(false_alarm_every, model.channels_.dt)
-    first, start = _start(model, log)
+    first, start = _start(model, log, rested=0 if out.suffix == ".fmu" else 1)
     name = identifier(out.stem)
     band_model, channels = model.band_model_, model.channels_
     # CasADi refuses some bare names, such as "null", and starts each symbol that it generates with this one.
@@ -69,8 +70,8 @@ def _unit(in_c: CModel, model: IntervalPredictor, log: Path | None) -> Unit:
     )
 
 
-def _start(model: IntervalPredictor, log: Path | None) -> tuple[Floats, str]:
-    """The first state, and where it stands."""
+def _start(model: IntervalPredictor, log: Path | None, rested: int) -> tuple[Floats, str]:
+    """The first state, and where it stands. With no `log`, so many rows at rest lie behind it."""
     forecaster, data = model.forecaster_, model.band_model_.data
     if log is not None:
         record = read_for(log, model.channels_, Reading())
@@ -82,7 +83,8 @@ def _start(model: IntervalPredictor, log: Path | None) -> tuple[Floats, str]:
         )
     steps = int(8 * forecaster.time) + forecaster.ensemble.memory
     inputs = ", ".join(f"{value:g}" for value in data.usual_inputs[model.channels_.moving])
-    at_rest = StateLayout(forecaster, data).at_rest(forecaster, data.usual_inputs)
+    state = start_free_run(forecaster, data.usual_inputs[None], np.full((rested, data.Y.shape[1]), np.nan))
+    at_rest = StateLayout(forecaster, data).pack_assumed(state, rested, forecaster.time)
     return at_rest, (
         f"sets the state to rest at the inputs {{{inputs}}}.\n"
         f" * To rest at others, then step it {steps} times with those."

@@ -57,7 +57,7 @@ class _PastInputs(NamedTuple):
                         found.append((cell, member.source[c], -row, member.offset[c], member.scale[c]))
                     cell += 1
             first += system.n_states
-        cells, source, lag, offset, scale = np.reshape(found, (-1, 5)).T
+        cells, source, lag, offset, scale = np.reshape(found, (len(found), 5)).T
         place = np.unique(lag * n_inputs + source, return_inverse=True)[1]
         return cls(cells.astype(np.int64), place, offset, scale)
 
@@ -154,13 +154,12 @@ class StateLayout:
             free = bool(free > 0)
         return State(systems, history, extrapolation, beliefs, spread, age, counts[FIRST_LEAD:], free), given
 
-    def at_rest(self, forecaster: Forecaster, u: Floats) -> Floats:
-        """The state at rest under the inputs `u`. The real plant may be elsewhere, so the alarm waits
-        longer."""
-        state = forecaster.begin_at_rest(u)
+    def pack_assumed(self, state: State, given: int, time: float) -> Floats:
+        """A start at which the real plant need not be. So the alarm waits longer, for this response
+        `time`."""
         sample, watch = self.measuring(np.zeros(self.size))
-        watch.seen[:] = -START_TIMES * forecaster.time
-        return self.pack(state, 0, (sample, watch))
+        watch.seen[:] = -START_TIMES * time
+        return self.pack(state, given, (sample, watch))
 
     def measuring(self, x: Floats) -> tuple[LastSample, Watch]:
         """The last part of `x`, as a copy."""

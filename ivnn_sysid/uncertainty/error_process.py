@@ -20,7 +20,7 @@ from .transient import Transient
 
 LOW_ORDER, HIGHEST_ORDER = 2, 12  # of the autoregression
 LARGEST_PARTIAL = 1 - 1e-6  # partial correlation
-SLOW_LAGS, QUICKEST_LAG = 3, 8.0  # their number, and the shortest time constant
+SPACING = 4.0  # the ratio between the time constants of the slow lags
 LOG_DEVIATION = 6.0  # the prior's standard deviation of each log variance
 LOG_STEP_DEVIATION = 2.0  # the same, of the difference between the log variances of neighbouring lags
 PARTIAL_PRECISION = 0.5  # of the prior on each unbounded partial correlation
@@ -295,8 +295,9 @@ def fit_error_process(
 
 def _slow_time_constants(longest: int, time: float) -> tuple[Floats, float]:
     """Those of the slow lags, up to the `longest` experiment; and how many times slower the plant is."""
-    slowest = max(longest, 2 * QUICKEST_LAG)
-    time_constants = np.geomspace(QUICKEST_LAG, slowest, SLOW_LAGS)
+    slowest = max(longest, 2 * SPACING)
+    count = max(round(np.log(slowest) / np.log(SPACING)), 2)
+    time_constants = np.geomspace(SPACING, slowest, count)
     persistence = float(np.clip(time / slowest, 1, MOST_PERSISTENCE))
     if persistence > 1:  # Lags in between would fit the record as well, and stop growing too soon.
         time_constants = time_constants[[0, -1]]

@@ -152,7 +152,7 @@ class Forecaster:
     @cached_property
     def far_variances(self) -> Floats:
         """Of each error process, in a free run as long as the record."""
-        return self.variances(self.warmup, int(min(len(self.ensemble.blocks), 20 * self.longest_run)))
+        return self.variances(self.warmup, int(np.clip(len(self.ensemble.blocks), 1, 20 * self.longest_run)))
 
     @cached_property
     def means(self) -> Floats:

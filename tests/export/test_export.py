@@ -163,7 +163,9 @@ def test_optimal_control_keeps_the_upper_edge_under_a_limit(lag_predictor, lag_p
 
 def test_the_lead_time_adds_no_pole_at_one(lag_predictor):
     system, state = lag_predictor.to_control(), lag_predictor.stream(np.zeros(30), np.full(30, 10.0)).state
-    assert np.abs(control.linearize(system, state, [0.0]).poles()).max() < 0.999
+    *others, held = np.sort(np.abs(control.linearize(system, state, [0.0]).poles()))
+    assert held == pytest.approx(1)  # the spread at the last measurement, which no input moves
+    assert max(others) < 0.999
 
 
 @pytest.mark.parametrize("first", [0, 5000])

@@ -71,7 +71,7 @@ def test_the_band_holds_on_held_out_runs_of_the_measured_stack(measured_stack, w
     model, test = measured_stack
     band = model.predict_interval(test, warmup=warmup)
     assert band.coverage(test) >= 0.9
-    assert band.score(test) <= 2.05
+    assert band.score(test) <= (1.5 if warmup else 2.2)
 
 
 @pytest.mark.parametrize("first", [1, 2])

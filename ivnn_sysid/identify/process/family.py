@@ -15,7 +15,7 @@ from ...systems.protocol import run_held
 from ...systems.recursion import Mixture, Recursion
 from ..linear_search import DeadTimes
 from ..problem import Problem
-from ..settling import DRIFTS, SEEN_TO_SETTLE
+from ..settling import PLAINLY_SETTLES, SEEN_TO_SETTLE
 from .likelihood import Likelihood
 from .posterior import Draws, draw_posterior
 from .prior import CONSTANT, WEIGHTS_AN_INPUT, inputs_before
@@ -51,7 +51,7 @@ class ProcessModels:
     errors: Floats
     innovations: Floats
     relative_length: float  # of an experiment, in median dominant time constants; negative if unstable
-    may_integrate: bool  # a tenth of the draws are slower than half of an experiment
+    may_integrate: bool  # a tenth of the draws are slower than a quarter of an experiment
     drift: float  # the variance that slow disturbances may give the output in a later run
     dead_times: DeadTimes
     knows_gain: bool  # that of each input, to within a factor of two
@@ -95,7 +95,7 @@ class ProcessModels:
             errors=errors,
             innovations=innovations * whole.scale[-1],
             relative_length=relative_length,
-            may_integrate=bool(-np.log(np.quantile(shapes.pole, 0.9)) * length < DRIFTS),
+            may_integrate=bool(-np.log(np.quantile(shapes.pole, 0.9)) * length < PLAINLY_SETTLES),
             drift=drift,
             dead_times=_dead_times(draws),
             knows_gain=_knows_gain(draws),
