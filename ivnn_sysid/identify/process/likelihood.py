@@ -21,7 +21,7 @@ TINY = 1e-30  # added to what fades, since subnormal numbers are very slow
 LOG_EVERY = 16  # rows whose variances are multiplied, to share one logarithm
 
 # The rows of the filter's arguments: those that a model's inputs share, and those of each input.
-POLE, WHITE_LOAD, SLOW_LOAD, LOAD_POLE, START_LOAD, FIRST_SIZE = range(6)
+POLE, WHITE_LOAD, SLOW_LOAD, LOAD_POLE, START_LOAD, FIRST_SIZE, HELD_SIZE = range(7)
 DELAY, SECOND_POLE, THIRD_POLE, A1, A2, BEND, ZONE_LOW, ZONE_HIGH, NOISY, SLOW_POLE = range(10)
 # The states of an input's path: behind one lag, behind two, w[t], w[t − 1], and w's slow lag.
 ONCE, TWICE, W_NOW, W_BEFORE, W_SLOW = range(5)
@@ -112,9 +112,9 @@ class Likelihood:
         """The Gram matrices of the whitened [X y], Σ log s[t], and with `weights`, the innovations and s."""
         data = self.data
         count = len(shapes)
-        # In the order of POLE to FIRST_SIZE, and of DELAY to SLOW_POLE.
+        # In the order of POLE to HELD_SIZE, and of DELAY to SLOW_POLE.
         loads = shapes.white_load, shapes.slow_load, shapes.load_pole, shapes.start_load
-        shared = np.array([shapes.pole, *loads, shapes.first_size])
+        shared = np.array([shapes.pole, *loads, shapes.first_size, shapes.held_size])
         inputs = np.array(
             [
                 shapes.delay,
@@ -159,8 +159,10 @@ def _filter(
     """Each regressor and the output pass through the Kalman filter as a series of their own.
 
     The filter is linear, so the innovation for any weights is a weighted sum of theirs. Series j has the
-    predicted states `x[j]` and `load[j]`, and `drive[j]` enters its x. All share one covariance, in units of
-    σ²: [[pxx, pxl], [pxl, pll]]. The last axis of every array is the models', k.
+    predicted states `x[j]`, `load[j]` and `held[j]`, and `drive[j]` enters its x. All share one covariance,
+    in units of σ², whose entries are pxx, pxl, pxh and so on. The last axis of every array is the models', k.
+
+    `held` is what the slowest of the inputs' lags still holds from before the log. It fades with that lag.
     """
     m = U.shape[1]
     first_direct = WEIGHTS_AN_INPUT * m
@@ -172,6 +174,7 @@ def _filter(
     load_pole = shared[LOAD_POLE]
     start_load = shared[START_LOAD]
     first_size = shared[FIRST_SIZE]
+    held_size = shared[HELD_SIZE]
     delay = inputs[DELAY]
     second_pole = inputs[SECOND_POLE]
     third_pole = inputs[THIRD_POLE]
@@ -188,13 +191,18 @@ def _filter(
     innovations = np.ones((2, len(y) if len(weights) else 0, LANES))
     x = np.zeros((n, LANES))
     load = np.zeros((n, LANES))
+    held = np.zeros((n, LANES))
     errors = np.zeros((n, LANES))
     drive = np.zeros((n, LANES))
     pxx = np.zeros(LANES)
     pxl = np.zeros(LANES)
     pll = np.zeros(LANES)
+    pxh = np.zeros(LANES)
+    plh = np.zeros(LANES)
+    phh = np.zeros(LANES)
     precision = np.zeros(LANES)
-    # Unknown inputs from before the log are more load, which lasts through the dead time and then decays.
+    held_pole = np.zeros(LANES)
+    # What else is left of inputs from before the log is more load. It lasts through the dead time, and decays.
     start_variance = np.zeros(LANES)
     longest_delay = np.zeros(LANES)
     start_decay = np.zeros(LANES)
@@ -209,7 +217,9 @@ def _filter(
         drive[constant, k] = 1.0
         for i in range(m):
             longest_delay[k] = max(longest_delay[k], delay[i, k])
-            start_decay[k] = max(start_decay[k], second_pole[i, k] ** 2, a2[i, k])
+            quicker_pole = max(min(second_pole[i, k], held_pole[k]), third_pole[i, k])
+            start_decay[k] = max(start_decay[k], quicker_pole**2, a2[i, k])
+            held_pole[k] = max(held_pole[k], second_pole[i, k])
 
     for experiment in range(len(edges) - 1):
         first = edges[experiment]
@@ -218,11 +228,12 @@ def _filter(
         before = befores[experiment]
         for k in range(LANES):
             pxx[k] = first_size[k] ** 2
-            pxl[k] = 0.0
+            pxl[k] = pxh[k] = plh[k] = 0.0
+            phh[k] = held_size[k] ** 2
             pll[k] = slow_load[k] ** 2
             start_variance[k] = start_load[k] ** 2
             for j in range(n):
-                x[j, k] = load[j, k] = 0.0
+                x[j, k] = load[j, k] = held[j, k] = 0.0
             for i in range(m):
                 older[i, k] = _curved(before[i, k], bend[i, k], low[i, k], high[i, k])
                 for stage in range(PATH_STATES):
@@ -243,8 +254,11 @@ def _filter(
                     precision[k] = 1 / (pxx[k] + 1)
                     variance_product[k] *= pxx[k] + 1
                     pll[k] -= pxl[k] * pxl[k] * precision[k]
+                    plh[k] -= pxl[k] * pxh[k] * precision[k]
+                    phh[k] -= pxh[k] * pxh[k] * precision[k]
                     pxx[k] *= precision[k]  # With a noise of variance 1, these are also the filter's gains.
                     pxl[k] *= precision[k]
+                    pxh[k] *= precision[k]
                 for j in range(n):
                     if j == output:
                         measurement = y[t]
@@ -258,6 +272,7 @@ def _filter(
                         errors[j, k] = error
                         x[j, k] += pxx[k] * error
                         load[j, k] += pxl[k] * error
+                        held[j, k] += pxh[k] * error
                     for other in range(j + 1):
                         for k in range(LANES):
                             gram[j, other, k] += errors[j, k] * errors[other, k] * precision[k]
@@ -305,14 +320,22 @@ def _filter(
                 drive[square, k] = last_output * last_output
             for j in range(n):
                 for k in range(LANES):
-                    x[j, k] = pole[k] * x[j, k] + load[j, k] + drive[j, k] + TINY
+                    x[j, k] = pole[k] * x[j, k] + load[j, k] + held[j, k] + drive[j, k] + TINY
                     load[j, k] *= load_pole[k]
+                    held[j, k] = held_pole[k] * held[j, k] + TINY
             for k in range(LANES):
                 kept = 1.0 if t - first < longest_delay[k] else start_decay[k]
                 start_variance[k] = start_variance[k] * kept + TINY
-                p, r = pole[k], load_pole[k]
-                pxx[k] = p * p * pxx[k] + 2 * p * pxl[k] + pll[k] + white_load[k] ** 2 + start_variance[k]
-                pxl[k] = r * (p * pxl[k] + pll[k])
+                p, r, a = pole[k], load_pole[k], held_pole[k]
+                # The covariances of the next x with the present load, and with what is held.
+                with_load = p * pxl[k] + pll[k] + plh[k]
+                with_held = p * pxh[k] + plh[k] + phh[k]
+                pxx[k] = p * (p * pxx[k] + pxl[k] + pxh[k]) + with_load + with_held
+                pxx[k] += white_load[k] ** 2 + start_variance[k]
+                pxl[k] = r * with_load
+                pxh[k] = a * with_held
+                plh[k] = r * a * plh[k] + TINY
+                phh[k] = a * a * phh[k] + TINY
                 pll[k] = r * r * pll[k] + slow_load[k] ** 2 * (1 - r * r)
 
     for k in range(LANES):

@@ -40,6 +40,8 @@ SEARCHED = 0.4
 LATE_SHARE = 0.2  # the deviation of the share of the gain that a slow path carries
 MOST_CANCELLED = 3  # times the output's range: behind an integrator, a load's effect has no bound
 HIDDEN_LOAD = 0.1  # the least effect of a load on the output, in σ: the noise would hide less
+MOST_GAIN = 1e5  # a quick test signal takes a servo next to nothing of the way that it would go in the log
+MOST_HELD = 1e4  # in σ: the Kalman filter loses twice as many digits as this has
 FIRST_RANGE = 10  # halves of the output's range, within which a plant that was not at rest may start
 
 
@@ -57,6 +59,7 @@ class Shapes:
     disturbance: Floats  # what both loads do to the output, in halves of its range
     start_load: Floats  # more load at first, for inputs from before the log that may still act
     first_size: Floats  # of the first state; 0 if the plant was at rest, under the inputs `before`
+    held_size: Floats  # of the load that the inputs' lags hold at first; 0 at rest
     curve_size: Floats  # of q's prior, over that of the largest b₀
     delay: Floats  # the dead time past the first sample, which need not be whole
     lags: Floats  # (2, inputs, models): their poles
@@ -116,7 +119,9 @@ def shapes_at(points: Floats, problem: Problem, noise: float) -> Shapes:
     slow_time = _log_uniform(late / SLOW_PATH, 2 * dominant, np.minimum(20 * dominant, rows))
 
     # A plant is logged because its input moves it. Only one of several inputs may do next to nothing.
-    steady_gain = _log_uniform(gain, 0.5 if len(gain) == 1 else 0.003, 300)
+    steady_gain = _log_uniform(gain, 0.5 if len(gain) == 1 else 0.003, MOST_GAIN)
+
+    gain_size = steady_gain * shown_decay / noise
 
     # The low end of `bend` gives a parabola, and its high end a dead zone round the input's zero.
     off = _off(problem)[:, None]
@@ -135,12 +140,13 @@ def shapes_at(points: Floats, problem: Problem, noise: float) -> Shapes:
         disturbance=noise * effect,
         start_load=np.where(at_rest, 0.0, _log_uniform(start, 1e-4, 1e3)),
         first_size=np.where(at_rest, 0.0, FIRST_RANGE / noise),
+        held_size=np.where(at_rest, 0.0, np.minimum(gain_size.max(axis=0), MOST_HELD)),
         curve_size=np.where(has_output_curve, _log_uniform(curve / CURVED, 0.03, 0.3), 0.0),
         delay=_log_uniform(delay, 1, rows / 2) - 1,
         lags=np.exp(-1 / np.array([second_time, third_time])),
         resonance=np.array([-2 * radius * np.cos(omega * np.sqrt(1 - zeta**2)), radius**2]),
         slow_pole=np.where(has_slow_path, np.exp(-1 / slow_time), 0.0),
-        gain_size=steady_gain * shown_decay / noise,
+        gain_size=gain_size,
         steady_gain=steady_gain,
         lead=np.where(lead < SEARCHED, _log_uniform(lead / SEARCHED, 1, rows / 3), 0.0),
         bend=np.where(bend < parabola_share, 0.3 * (bend / parabola_share - 0.5), 0.0),
