@@ -288,5 +288,7 @@ def free_run_errors(system: System, data: Experiments) -> Floats:
             _, states = ensemble.start_early(U[:, :warmup], Y[:, :warmup])
             outputs, _ = system.run(states, U[:, warmup:])
             bounded = np.abs(outputs - ensemble.middle) < RUNAWAY * ensemble.extent
-            errors[span][warmup:] = (Y[:, warmup:] - np.where(bounded, outputs, np.inf))[0]
+            # A runaway keeps its side, or the median of several runs would jump there.
+            runaway = np.copysign(np.inf, outputs - ensemble.middle)
+            errors[span][warmup:] = (Y[:, warmup:] - np.where(bounded, outputs, runaway))[0]
     return errors
