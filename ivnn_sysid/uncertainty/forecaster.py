@@ -299,7 +299,8 @@ class Forecaster:
         does.
         """
         if self.stability.settles:
-            known_spread = known_spread * np.sqrt(np.maximum(1 - variance / self.far_variances, 0.0))
+            # The floor keeps the root's derivative finite, for a solver that is given an export.
+            known_spread = known_spread * np.sqrt(np.maximum(1 - variance / self.far_variances, 1e-8))
         return np.asanyarray(np.abs(spread - known_spread))
 
     def take_in(self, state: State, y: Floats, corrected: Floats, spread: Floats) -> None:
