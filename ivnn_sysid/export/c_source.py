@@ -101,6 +101,11 @@ SOURCE = """{mark}
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #endif
+#include <math.h>
+
+/* Most of a step goes into tanh, which the math library takes far longer over than exp. */
+static inline double quick_tanh(double x) {{ return fabs(x) < 0.01 ? tanh(x) : 1 - 2 / (exp(2 * x) + 1); }}
+
 {generated}
 #ifdef __GNUC__
 #pragma GCC diagnostic pop
@@ -191,7 +196,7 @@ class CModel:
         return SOURCE.format(
             **self._call(self.step),
             mark=MARK,
-            generated=generator.dump(),
+            generated=generator.dump().replace("=tanh(", "=quick_tanh("),
             first=_numbers(self.first, "\n  "),
             measuring="" if self.measure is None else MEASURE_SOURCE.format(**self._call(self.measure)),
         )

@@ -93,6 +93,18 @@ def test_the_edges_have_the_slopes_of_the_band(lag_predictor, lag_plant):
     assert slopes == pytest.approx(np.subtract(*np.transpose(nudged)) / 2e-6, abs=1e-5)
 
 
+def test_a_solver_that_takes_the_states_as_unknowns_gets_finite_derivatives(lag_predictor, lag_plant):
+    """From a start with one measurement to a long free run, in which the error's variance stops growing."""
+    u, y = lag_plant(3, 30)
+    step = lag_predictor.to_casadi()
+    state, planned = step.sx_in()
+    edges = casadi.vertcat(*step(state, planned)[1:])
+    slopes = casadi.Function("slopes", [state, planned], [casadi.jacobian(edges, state)])
+    first = lag_predictor.stream(u[:1], y[:1]).state
+    states = step.mapaccum(3000)(first, np.resize(u, 3000))[0]
+    assert np.isfinite(slopes(casadi.horzcat(first, states[:, ::50]), u[0]).full()).all()
+
+
 def test_the_compact_model_is_that_of_python_control(held_levels):
     u = held_levels(np.random.default_rng(0), 900, 20)
     y = lfilter([0] * 41 + [0.1], [1, -0.9], u) + 0.01 * np.random.default_rng(1).normal(size=900)

@@ -156,6 +156,19 @@ def test_a_short_log_allows_for_a_drift_that_its_fit_absorbs():
     assert width < 0.08  # the load alone needs 0.06
 
 
+def test_a_quick_test_signal_shows_that_a_slow_servo_integrates():
+    """The log begins in motion, and the servo goes next to nothing of the way that a step would take it."""
+    servo = control.c2d(control.tf(1 / 150, [150, 1, 0]) * control.tf(0.16, [1, 0.03, 0.16]), 1)
+    lead = control.tf([1, -0.96], [1, -0.6], 1) * 60
+    rng = np.random.default_rng(0)
+    added = 20 * (-1.0) ** np.arange(2000).repeat(rng.integers(2, 5, 2000))[:4000]
+    u = control.forced_response(control.feedback(1, lead * servo), U=added).outputs
+    y = control.forced_response(servo, U=u).outputs + 3e-4 * rng.normal(size=len(u))
+    bode = fit(u[500:], y[500:]).linearize(0.0, 0.0).bode([0.003])
+    truth = abs(servo(np.exp(0.003j)))
+    assert 0.5 * truth < bode.magnitude.lower.item() < truth < bode.magnitude.upper.item() < 2 * truth
+
+
 def test_margins_are_refused_for_a_model_that_lacks_a_resonance_of_the_log():
     rng, lag = np.random.default_rng(0), control.tf([0.05], [1, -0.95], 1)
     u = rng.normal(size=3000)

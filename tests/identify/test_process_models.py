@@ -19,7 +19,7 @@ from ivnn_sysid.numerics.monte_carlo import posterior_draws
 from ivnn_sysid.systems.recursion import Mixture
 
 ROWS, POLE, DELAY, LAGS, RESONANCE, BEND = 60, 0.9, 2.25, (0.6, 0.3), (-1.2, 0.7), 0.2
-WHITE, SLOW, COLOUR = 0.3, 0.2, 0.8
+WHITE, SLOW, COLOUR, HELD = 0.3, 0.2, 0.8, 4
 DIRECT = np.array([0])
 
 
@@ -28,7 +28,7 @@ def one(*values):
 
 
 SHAPES = Shapes(
-    *one(POLE, WHITE, SLOW, COLOUR, 0, 0, 100, 0.1), one(DELAY), one(*LAGS)[:, None],
+    *one(POLE, WHITE, SLOW, COLOUR, 0, 0, 100, HELD, 0.1), one(DELAY), one(*LAGS)[:, None],
     one(*RESONANCE)[:, None], one(0), one(5), one(1), one(2), one(BEND), one(0, 0)[:, None], one(0),
     np.zeros((1, 1, 1)),
 )  # fmt: skip
@@ -64,6 +64,7 @@ def test_the_filter_gives_the_normal_likelihood(data, shapes):
     u, y, t = data.U[:, 0], data.Y[:, 0], np.arange(ROWS)
     through = np.tril(POLE ** np.abs(t[:, None] - t - 1.0), -1)
     load = WHITE**2 * np.eye(ROWS) + SLOW**2 * COLOUR ** np.abs(t[:, None] - t)
+    load += HELD**2 * np.outer(LAGS[0] ** t, LAGS[0] ** t)
     noise = np.eye(ROWS) + through @ load @ through.T + 100**2 * np.outer(POLE**t, POLE**t)
     X = regressors(shapes, u, y) * weight_sizes(shapes, 1)
     hessian = X.T @ np.linalg.solve(noise, X) + np.eye(6)
@@ -82,7 +83,7 @@ def test_a_plant_at_rest_is_one_that_has_long_had_its_first_input(data):
     U, Y = np.vstack([np.full((400, 1), 0.5), data.U]), np.vstack([np.full((400, 1), np.nan), data.Y])
     shapes = replace(SHAPES, curve_size=np.zeros(1), before=np.full((1, 1, 1), 0.5))
     long = Likelihood(Experiments(U, Y, np.array([0, len(U)])), DIRECT).regression(shapes)
-    at_rest = Likelihood(data, DIRECT).regression(replace(shapes, first_size=np.zeros(1)))
+    at_rest = Likelihood(data, DIRECT).regression(replace(shapes, first_size=np.zeros(1), held_size=np.zeros(1)))
     assert at_rest.evidence == pytest.approx(long.evidence, rel=1e-6)
     np.testing.assert_allclose(at_rest.mean, long.mean, atol=1e-6)
 
