@@ -10,9 +10,9 @@ from ..problem import Problem
 from .likelihood import Likelihood
 from .prior import WEIGHTS_AN_INPUT, Shapes, dimensions, log_prior, rough_noise, shapes_at
 
-PARTICLES, MOVES = 96, 24  # with fewer, the particles stay in the mode that they found first
-SHORT_LOG = 4_000  # input values. On a longer log the moves are divided by the number of inputs,
-FEWEST_MOVES = 8  # down to this.
+PARTICLES, MOVES = 96, 40  # with fewer, the particles stay in the mode that they found first
+SHORT_LOG = 4_000  # input values
+LONG_LOG_MOVES, FEWEST_MOVES = 24, 8  # On a longer log the inputs share the first, down to the second.
 SIGNIFICANT = 4  # standard deviations of a weight from zero
 IDLE_DELAY = 10  # the longest dead time of an input with no significant effect
 
@@ -52,7 +52,7 @@ def draw_posterior(problem: Problem, direct: Ints, patience: float, rng: np.rand
         return likelihood.regression(shapes).evidence + log_prior(shapes)
 
     particles = round(PARTICLES * max(patience, 1))
-    moves = MOVES if data.U.size <= SHORT_LOG else max(MOVES // m, FEWEST_MOVES)
+    moves = MOVES if data.U.size <= SHORT_LOG else max(LONG_LOG_MOVES // m, FEWEST_MOVES)
     points = posterior_draws(log_posterior, dimensions(m), particles, moves, rng)
     points = rng.permutation(points)
     shapes = shapes_at(points, problem, noise)
