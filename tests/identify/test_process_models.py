@@ -83,7 +83,9 @@ def test_a_plant_at_rest_is_one_that_has_long_had_its_first_input(data):
     U, Y = np.vstack([np.full((400, 1), 0.5), data.U]), np.vstack([np.full((400, 1), np.nan), data.Y])
     shapes = replace(SHAPES, curve_size=np.zeros(1), before=np.full((1, 1, 1), 0.5))
     long = Likelihood(Experiments(U, Y, np.array([0, len(U)])), DIRECT).regression(shapes)
-    at_rest = Likelihood(data, DIRECT).regression(replace(shapes, first_size=np.zeros(1), held_size=np.zeros(1)))
+    at_rest = Likelihood(data, DIRECT).regression(
+        replace(shapes, first_size=np.zeros(1), held_size=np.zeros(1))
+    )
     assert at_rest.evidence == pytest.approx(long.evidence, rel=1e-6)
     np.testing.assert_allclose(at_rest.mean, long.mean, atol=1e-6)
 

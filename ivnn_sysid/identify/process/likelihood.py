@@ -202,7 +202,7 @@ def _filter(
     phh = np.zeros(LANES)
     precision = np.zeros(LANES)
     held_pole = np.zeros(LANES)
-    # What else is left of inputs from before the log is more load. It lasts through the dead time, and decays.
+    # What else is left of inputs from before the log is more load. It lasts for the dead time, and decays.
     start_variance = np.zeros(LANES)
     longest_delay = np.zeros(LANES)
     start_decay = np.zeros(LANES)
