@@ -91,7 +91,7 @@ class WidthModel:
             usual=scales.mean(axis=0, where=known),
             levels=Support.of(held.data.Y, slope * np.diag(extent), gaps=False),
             correlation=_correlation(np.nan_to_num(errors / scales)[:, long]),
-            excess_gain=_excess_gain(held, at_long_lead, errors[:, long]),
+            excess_gain=_excess_gain(held, calibration, at_long_lead, errors[:, long]),
         )
 
     @property
@@ -202,19 +202,21 @@ def _correlation(scaled: Floats) -> Floats:
     return np.asarray(products / np.sqrt(np.outer(squares, squares)))
 
 
-def _excess_gain(held: HeldOut, at_lead: Floats, errors: Floats) -> Floats:
+def _excess_gain(held: HeldOut, calibration: Calibration, at_lead: Floats, errors: Floats) -> Floats:
     """The band's variance past the long lead, for each unit that the error process adds there. A heuristic.
 
-    It is 1, except round a model that came fitted. There the process, which is fitted one step ahead, takes a
-    slow error that stays bounded for the start of a drift. So the held-out free run gives g: what its mean
-    square has beyond that of the `errors` at the lead, over what the process adds to its variance `at_lead`.
-    With n independent errors in that run,
+    The process alone gives g₀: the calibrated variance at that lead over its own, `at_lead`, and at least 1.
+    But it is fitted one step ahead, and takes a slow error that stays bounded for the start of a drift.
+    So for a model that came fitted, the held-out free run gives g₁: what its mean square has beyond that of
+    the `errors` at the lead, over what the process adds. With n independent errors in that run,
 
-        gain = (ν + n g) / (ν + n),    ν = PROCESS_WORTH
+        gain = (ν g₀ + n g₁) / (ν + n),    ν = PROCESS_WORTH
 
-    Round a model that does not settle it is never below 1: one path of a random walk may stay low by luck.
+    Round a model that does not settle it is never below g₀: one path of a random walk may stay low by luck.
     """
-    gain = np.ones(len(at_lead))
+    quantiles = calibration.quantiles(np.full(len(calibration.floor), NORMAL_95)).mean(axis=0)
+    deviation = _at_long_lead(quantiles * (calibration.floor + calibration.gain) / NORMAL_95)
+    gain = np.maximum(deviation**2 / at_lead, 1)
     if not isinstance(held.forecaster.ensemble, KeptModel):
         return gain
     longest = max(span.stop - span.start for span in held.spans)
@@ -225,8 +227,8 @@ def _excess_gain(held: HeldOut, at_lead: Floats, errors: Floats) -> Floats:
             run = free.error[known, o]
             run_gain = max(np.mean(run**2 - errors[known, o] ** 2) / added.mean(), 0)
             independent = len(run) / correlation_time(run - run.mean())
-            blend = (PROCESS_WORTH + independent * run_gain) / (PROCESS_WORTH + independent)
-            gain[o] = blend if held.forecaster.stability.settles else max(blend, 1)
+            blend = (PROCESS_WORTH * gain[o] + independent * run_gain) / (PROCESS_WORTH + independent)
+            gain[o] = blend if held.forecaster.stability.settles else max(blend, gain[o])
     return gain
 
 
