@@ -10,9 +10,10 @@ from ..problem import Problem
 from .likelihood import Likelihood
 from .prior import WEIGHTS_AN_INPUT, Shapes, dimensions, log_prior, rough_noise, shapes_at
 
-PARTICLES, MOVES = 96, 40  # with fewer, the particles stay in the mode that they found first
-SHORT_LOG = 4_000  # input values
-LONG_LOG_MOVES, FEWEST_MOVES = 24, 8  # On a longer log the inputs share the first, down to the second.
+PARTICLES = 96
+MOVES = 80  # with fewer, the particles may stay in the mode that they found first
+SHORT_LOG = 1_200  # input values. On a longer log the moves fall in proportion,
+LONG_LOG_MOVES, FEWEST_MOVES = 24, 8  # to each input's share of the first, but not below the second.
 SIGNIFICANT = 4  # standard deviations of a weight from zero
 IDLE_DELAY = 10  # the longest dead time of an input with no significant effect
 
@@ -40,7 +41,7 @@ class Draws:
 def draw_posterior(problem: Problem, direct: Ints, patience: float, rng: np.random.Generator) -> Draws:
     """The shapes by sequential Monte Carlo, and then each one's linear weights from their normal posterior.
 
-    More `patience` than the usual adds particles.
+    `patience` multiplies the moves, which find a narrow mode sooner than more particles do.
     """
     data = problem.data
     m = data.U.shape[1]
@@ -51,9 +52,9 @@ def draw_posterior(problem: Problem, direct: Ints, patience: float, rng: np.rand
         shapes = shapes_at(points, problem, noise)
         return likelihood.regression(shapes).evidence + log_prior(shapes)
 
-    particles = round(PARTICLES * max(patience, 1))
-    moves = MOVES if data.U.size <= SHORT_LOG else max(LONG_LOG_MOVES // m, FEWEST_MOVES)
-    points = posterior_draws(log_posterior, dimensions(m), particles, moves, rng)
+    affordable = round(patience * MOVES * min(SHORT_LOG / data.U.size, 1))
+    moves = max(affordable, LONG_LOG_MOVES // m, FEWEST_MOVES)
+    points = posterior_draws(log_posterior, dimensions(m), PARTICLES, moves, rng)
     points = rng.permutation(points)
     shapes = shapes_at(points, problem, noise)
     linear = likelihood.regression(shapes)
@@ -63,7 +64,7 @@ def draw_posterior(problem: Problem, direct: Ints, patience: float, rng: np.rand
     of_inputs = slice(0, WEIGHTS_AN_INPUT * m)
     deviations = np.linalg.norm(linear.root[:, of_inputs], axis=2) * linear.noise[:, None]
     by_weight = np.abs(linear.mean[:, of_inputs]) > SIGNIFICANT * deviations
-    significant = by_weight.reshape(particles, m, WEIGHTS_AN_INPUT).any(axis=2)
+    significant = by_weight.reshape(PARTICLES, m, WEIGHTS_AN_INPUT).any(axis=2)
     # Where an input shows no effect, its dead time is only the prior's, and would cost states for nothing.
     shapes = replace(shapes, delay=np.where(significant.T, shapes.delay, shapes.delay % IDLE_DELAY))
     return Draws(points, shapes, weights, linear.noise, significant)
