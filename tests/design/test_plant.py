@@ -46,7 +46,8 @@ def test_a_frequency_that_the_log_never_excited_has_a_wide_band():
     settled = slice(200, None)  # the start from rest is a step, which excites every frequency
     bode = quick(u[settled], measured(u, *DELAYED)[settled]).linearize(0).bode([0.023, 1.0])
     assert bode.magnitude.upper[0] < 1.05 * bode.magnitude.lower[0]
-    assert bode.magnitude.lower[1] < 0.2 / abs(np.exp(1j) - 0.9) < bode.magnitude.upper[1] / 1.5
+    assert bode.magnitude.lower[1] < 0.2 / abs(np.exp(1j) - 0.9) < bode.magnitude.upper[1]
+    assert bode.magnitude.upper[1] > 4 * bode.magnitude.lower[1]
     assert bode.phase.lower[1] < np.degrees(-2 - np.angle(np.exp(1j) - 0.9)) < bode.phase.upper[1]
     assert bode.phase.upper[1] - bode.phase.lower[1] > 100
 

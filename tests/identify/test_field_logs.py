@@ -103,7 +103,8 @@ def test_a_motors_dead_zone_is_not_taken_for_a_dead_time():
 
     rng, tests = np.random.default_rng(0), [np.arange(300) / 40, np.full(120, 7.0), np.arange(300) / -40]
     y = np.concatenate([speed(u) + rng.normal(0, 0.2, len(u)) for u in tests])
-    model = fit(np.concatenate(tests), y, groups=np.repeat(range(3), [300, 120, 300]))
+    groups = np.repeat(range(3), [300, 120, 300])
+    model = IntervalPredictor(random_state=0).fit(np.concatenate(tests), y, groups=groups)
     u = np.r_[np.zeros(25), rng.uniform(-7, 7, 12).repeat(50)]
     assert np.std(model.predict(u, y_init=np.zeros(20)) - speed(u)) < 0.5  # a dead time of 24 is off by 20
     low, high = gain_range(model.linearize(4.0))

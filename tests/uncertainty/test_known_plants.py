@@ -123,7 +123,9 @@ def test_the_band_widens_and_is_flagged_outside_the_trained_levels(lag_predictor
 @pytest.mark.usefixtures("measured_data")
 def test_the_measured_tanks():
     train, test = datasets.load_cascaded_tanks()
-    band = IntervalPredictor(random_state=0).fit(train).predict_interval(test.X, y_init=test.y[:50])
-    assert band.coverage(test.y) >= 0.90
-    assert band.score(test.y) <= 2.8  # 2.1 to 2.7, by the seed; the best peer has 2.87
-    assert metrics.rmse(test.y[50:], band.center[50:]) <= 0.6  # 0.25 to 0.60
+    # One fit's figures depend much on where its networks end, so several are averaged.
+    models = [IntervalPredictor(random_state=seed).fit(train) for seed in range(5)]
+    bands = [model.predict_interval(test.X, y_init=test.y[:50]) for model in models]
+    assert min(band.coverage(test.y) for band in bands) >= 0.90
+    assert np.mean([band.score(test.y) for band in bands]) <= 2.5  # the best peer has 2.87
+    assert np.mean([metrics.rmse(test.y[50:], band.center[50:]) for band in bands]) <= 0.5
