@@ -204,8 +204,8 @@ def tune(
         for_logs = inputs or outputs or reference or model or open_loop or effort != Effort.normal
         if len(sources) > 1 or for_logs or reading != Reading():
             raise ValueError(
-                "A saved model is tuned as it is. Give no log beside it, and "
-                "no option for reading or fitting one."
+                "A saved model is tuned as it is. Give no log beside it, and no option for reading or "
+                "fitting one."
             )
         fitted = load_predictor(sources[0])
     elif inputs is None or outputs is None:

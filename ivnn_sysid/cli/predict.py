@@ -164,8 +164,8 @@ def _findings(band: Band, record: Record, names: Names) -> list[str]:
     scored = ~np.isnan(record.y) & ~band.warmup[:, None]
     inside = band.contains(record.y).reshape(scored.shape) & scored
     lines = [
-        f"Coverage of {name}: {held / count:.1%} of {counted(count, 'sample')} "
-        f"(asked for {100 * band.nominal_coverage:g}%)"
+        f"Coverage of {name}: {held / count:.1%} of {counted(count, 'sample')} (asked for "
+        f"{100 * band.nominal_coverage:g}%)"
         for name, held, count in zip(names, inside.sum(axis=0), scored.sum(axis=0), strict=True)
         if count
     ]

@@ -82,8 +82,8 @@ class Channels:
     def check_rate(self, dt: float | None) -> None:
         if dt is not None and self.dt is not None and not same_rate(dt, self.dt):
             raise ValueError(
-                f"The sample time is {dt:g}, but the model was fitted at {self.dt:g}. "
-                "Resample the data, or fit again at this rate."
+                f"The sample time is {dt:g}, but the model was fitted at {self.dt:g}. Resample the data, or "
+                "fit again at this rate."
             )
 
     def inputs(self, X: Any, name: str = "X", steps: int | None = None, gaps: bool = False) -> Floats:

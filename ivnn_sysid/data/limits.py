@@ -19,8 +19,7 @@ def read_limits(given: Any, channels: Channels, data: Experiments, coverage: flo
 
 
 def read_bounds(given: Any, count: int, name: str, role: str) -> Floats:
-    """The argument `name`, a pair (low, high) for so many signals, as (2, count) with inf where there is
-    none."""
+    """The argument `name`, a pair (low, high), as (2, count). A limit that is not given is infinite."""
     try:
         sides = [np.broadcast_to(np.array(side, object), count) for side in given]
         pairs = zip(sides, (-np.inf, np.inf), strict=True)

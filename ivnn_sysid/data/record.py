@@ -105,8 +105,8 @@ class Record:
         self.reference = None if reference is None else as_columns(reference, "reference")
         if self.reference is not None and len(self.reference) != len(self.X):
             raise ValueError(
-                f"reference has {len(self.reference)} rows and X has {len(self.X)}. "
-                "They must be the same samples."
+                f"reference has {len(self.reference)} rows and X has {len(self.X)}. They must be the same "
+                "samples."
             )
         self.note = note
         self.allow_far = bool(allow_far)

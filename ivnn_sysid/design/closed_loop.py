@@ -142,9 +142,9 @@ def close_loop(
     if at_limit.any() and misses[worst] > MISSED:
         limited = inputs[np.flatnonzero(at_limit)].valued(first_inputs[at_limit])
         notes.append(
-            f"The first set point is out of reach within input_limits. The loop starts at the limit "
-            f"{limited}, with {outputs.names[worst]} near {first_outputs[worst]:.4g} "
-            f"instead of {R[0, worst]:.4g}."
+            "The first set point is out of reach within input_limits. The loop starts at the limit "
+            f"{limited}, with {outputs.names[worst]} near {first_outputs[worst]:.4g} instead of "
+            f"{R[0, worst]:.4g}."
         )
     if diverged:
         notes.append(f"The loop diverged in {diverged:.1%} of the runs.")
@@ -181,8 +181,10 @@ def _undisturbed_run(
 def _settled_point(
     model: BandModel, r: Floats, controlled: Ints, usual: Floats, driven: Ints
 ) -> tuple[Floats, Floats | None]:
-    """Trained inputs that hold the `controlled` outputs near `r`; and `r`, if the plant does not settle
-    there."""
+    """Trained inputs that hold the `controlled` outputs near `r`.
+
+    If the plant does not settle there, `r` is returned with them.
+    """
     forecaster = model.forecaster
     data = model.data
     ensemble = predicting_ensemble(model.forecaster)

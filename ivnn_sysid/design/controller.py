@@ -53,9 +53,8 @@ def positions_of(tuning: Tuning, outputs: Signals, inputs: Signals) -> tuple[Int
     """Of a tuning's pairs, by their names."""
     if not all(output in outputs.names and input_ in inputs.names for output, input_ in tuning.pairs.items()):
         raise ValueError(
-            f"The tuning has the loops {tuning.pairs}, but here the outputs "
-            f"are {list(outputs.names)}, and the "
-            f"inputs to set are {list(inputs.names)}."
+            f"The tuning has the loops {tuning.pairs}, but here the outputs are {list(outputs.names)}, and "
+            f"the inputs to set are {list(inputs.names)}."
         )
     return read_pairs(tuning.pairs, outputs, inputs)
 
@@ -130,9 +129,8 @@ def _steps_in_a_sample(controller: Any, dt: float | None) -> float:
     if not 1 < steps <= MOST_STEPS:
         problem = "slower than" if steps < 1 else f"over {MOST_STEPS:,} times as fast as"
         raise ValueError(
-            f"The controller's sample time is {controller.dt:g}, which is "
-            f"{problem} the model's {dt:g}. Give a "
-            "continuous controller, or fit again at the controller's rate."
+            f"The controller's sample time is {controller.dt:g}, which is {problem} the model's {dt:g}. Give "
+            "a continuous controller, or fit again at the controller's rate."
         )
     return float(steps)
 
@@ -171,9 +169,9 @@ def _check_channels(controller: Any, outputs: Signals, inputs: Signals) -> None:
     if (controller.ninputs, controller.noutputs) != (len(outputs), len(inputs)):
         raise ValueError(
             f"The controller has {counted(controller.ninputs, 'input')} and "
-            f"{counted(controller.noutputs, 'output')}, "
-            f"but it must map the errors r − y of {list(outputs.names)} to {list(inputs.names)}. To leave "
-            "channels out, index the plant as plant[outputs, inputs], or give closed_loop hold=."
+            f"{counted(controller.noutputs, 'output')}, but it must map the errors r − y of "
+            f"{list(outputs.names)} to {list(inputs.names)}. To leave channels out, index the plant as "
+            "plant[outputs, inputs], or give closed_loop hold=."
         )
     for signals, labels in ((outputs, controller.input_labels), (inputs, controller.output_labels)):
         if misplaced(tuple(signal_names(signals.names)), labels):

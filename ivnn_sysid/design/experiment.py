@@ -25,9 +25,7 @@ from .tuning.tuner import Request, choose_pairs, population_of, strength
 FEWEST_ROWS, MOST_ROWS = 20, 1_000_000
 AT_REST = 0.03  # the share of the test before its first move
 CANDIDATES = 12  # typical lengths of a move, from one sample to a quarter of the test
-VARIETY = (
-    2.5  # the factor by which moves are longer or shorter than the typical one: one period shows no model
-)
+VARIETY = 2.5  # Moves are up to this factor longer or shorter than is typical: one period shows no model.
 WORTH_RUNNING = 1.1  # the least factor on the integral gain that repays a test
 CELLS = 80  # bands of frequency in which a test's power is counted
 
@@ -81,12 +79,12 @@ class NextTest:
             self.outputs.names, self.outputs.units, lowest.min(axis=0), highest.max(axis=0), strict=True
         ):
             lines.append(f"  {name} should stay between {low:.4g} and {high:.4g} {own_unit}".rstrip() + ".")
-        now = f"gets {self.gain_now:.0%} of" if self.gain_now else "cannot be certified now, whatever"
-        lines.append(
-            f"A PI {now} the integral gain that the typical plant would "
-            "bear. With this test added to the log, it "
-            f"should get about {self.gain_after:.0%} of that."
-        )
+        ideal = "the integral gain that the typical plant would bear"
+        after = f"With this test added to the log, it should get about {self.gain_after:.0%} of"
+        if self.gain_now:
+            lines.append(f"A PI gets {self.gain_now:.0%} of {ideal}. {after} that.")
+        else:
+            lines.append(f"A PI cannot be certified now. {after} {ideal}.")
         if WORTH_RUNNING * self.gain_now >= 1:
             lines.append("So this test is not worth running: the log already shows enough for a PI.")
         elif not self.worth_running:
@@ -119,8 +117,7 @@ class NextTest:
 def design_test(
     model: BandModel, channels: Channels, coverage: float, amplitude: Any, duration: Any, at: Any, pairs: Any
 ) -> NextTest:
-    """Of tests with moves of different lengths, the one that leaves least doubt about a PI loop's
-    sensitivity."""
+    """Of tests with moves of different lengths, the one that best shows a PI loop's sensitivity."""
     if not channels.n_inputs:
         raise ValueError("A series with no input cannot be tested.")
     amplitudes, rows = _read_amplitudes(amplitude, channels), _read_duration(duration, model, channels.dt)
@@ -128,9 +125,8 @@ def design_test(
     plant = UncertainPlant.at(model, channels, u0, outputs_to_start_from(model), coverage)
     if model.forecaster.stability.growth * rows > 1:
         raise ValueError(
-            "The plant is unstable, so a test in open loop would run away. "
-            "Keep its controller on, and log steps "
-            "of the set point."
+            "The plant is unstable, so a test in open loop would run away. Keep its controller on, and log "
+            "steps of the set point."
         )
     rig, point = for_tuning(plant, checked=False)
     outputs, inputs, _ = choose_pairs(rig, point.plants, pairs)
@@ -289,9 +285,8 @@ def _read_amplitudes(given: Any, channels: Channels) -> Floats:
         amplitudes[:] = np.nan
     if not (np.all(np.isfinite(amplitudes) & (amplitudes >= 0)) and amplitudes.any()):
         raise ValueError(
-            f"amplitude must say how far the inputs {list(channels.input_labels)} "
-            "may move: one positive number, "
-            f"one for each, or some by name. It is {given!r}."
+            f"amplitude must say how far the inputs {list(channels.input_labels)} may move: one positive "
+            f"number, one for each, or some by name. It is {given!r}."
         )
     return amplitudes
 

@@ -102,9 +102,8 @@ def _read_loads(channels: Channels, given: Any, rows: int, driven: Ints) -> Floa
         loads[:] = np.nan
     if not np.isfinite(loads).all():
         raise ValueError(
-            f"load must have a finite row for each of the {rows:,} rows of "
-            "r, with a column for each input that the "
-            "controller sets, or for each input. A mapping gives columns by name."
+            f"load must have a finite row for each of the {rows:,} rows of r, with a column for each input "
+            "that the controller sets, or for each input. A mapping gives columns by name."
         )
     channels.refuse_moved(np.nan_to_num(channels.resting) + loads, "load")
     return loads

@@ -41,9 +41,8 @@ def _exporting() -> Iterator[None]:
             yield
     except UnrecordableError as error:
         raise ValueError(
-            f"The model cannot be exported to CasADi: {str(error).strip()}. "
-            "The built-in models can, and so can linear "
-            "and polynomial ones of other libraries. to_control() takes any."
+            f"The model cannot be exported to CasADi: {str(error).strip()}. The built-in models can, and so "
+            "can linear and polynomial ones of other libraries. to_control() takes any."
         ) from None
 
 

@@ -155,8 +155,7 @@ class StateLayout:
         return State(systems, history, extrapolation, beliefs, spread, age, counts[FIRST_LEAD:], free), given
 
     def pack_assumed(self, state: State, given: int, time: float) -> Floats:
-        """A start at which the real plant need not be. So the alarm waits longer, for this response
-        `time`."""
+        """A start at which the real plant need not be, so the alarm waits for the response `time` too."""
         sample, watch = self.measuring(np.zeros(self.size))
         watch.seen[:] = -START_TIMES * time
         return self.pack(state, given, (sample, watch))

@@ -284,8 +284,8 @@ def _decide(always: Flags, never: Flags) -> Flags:
     undecided = ~(always | never)
     if undecided.any():
         raise ValueError(
-            f"The comparison is ambiguous{_place(undecided)}: the intervals overlap. "
-            "Compare lower or upper, or use contains or equals."
+            f"The comparison is ambiguous{_place(undecided)}: the intervals overlap. Compare lower or upper, "
+            "or use contains or equals."
         )
     return always
 

@@ -76,9 +76,9 @@ def _require_seconds(table: Table, column: int, values: Floats, step: float, sta
         raise ValueError(f"{table.place(column, first)}, which may count days or milliseconds. {_FIX}")
     if stated and step == 1 and np.diff(values).all():
         raise ValueError(
-            f"Column {name!r} rises by 1 a row, but the file states a sample time of {stated:g} s. "
-            "If it counts the rows and skips none, give time=False. "
-            f"If it is a time, give time_unit= ({TIME_UNITS})."
+            f"Column {name!r} rises by 1 a row, but the file states a sample time of {stated:g} s. If it "
+            "counts the rows and skips none, give time=False. If it is a time, give time_unit= "
+            f"({TIME_UNITS})."
         )
     if not _is_plausible(step):
         raise ValueError(

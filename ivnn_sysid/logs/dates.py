@@ -119,8 +119,8 @@ def from_clock(seconds: Floats, period: float) -> Stamps:
 def refuse_unread(table: Table, column: int, unread: Flags) -> None:
     for position in np.flatnonzero(unread)[:1]:
         raise ValueError(
-            f"{table.place(column, position)}, which is not a time like the others. "
-            "Write it as they are, or delete the row."
+            f"{table.place(column, position)}, which is not a time like the others. Write it as they are, or "
+            "delete the row."
         )
 
 

@@ -77,8 +77,8 @@ def _parse(table: Table, column: int, text: Any, decimal: str | None) -> Floats:
     fits = {mark: text.str.fullmatch(form).to_numpy(bool) | empty for mark, form in _SPELLED_WITH.items()}
     for position in np.flatnonzero(~fits["."] & ~fits[","])[:1]:
         raise ValueError(
-            f"{table.place(column, position)}, which is not a number. "
-            "Correct the cell, or if it stands for no value, empty it or list it in missing=."
+            f"{table.place(column, position)}, which is not a number. Correct the cell, or if it stands for "
+            "no value, empty it or list it in missing=."
         )
     mark = decimal or max(fits, key=lambda mark: fits[mark].sum())
     for position in np.flatnonzero(~fits[mark])[:1]:

@@ -83,8 +83,8 @@ def _choose(table: Table, layout: Layout, wanted: Sequence[str | int]) -> tuple[
         if at is None or (at < lead and (len(layout.tags) > 1 or at != layout.value)):
             raise ValueError(
                 f"There is no tag {each!r}. This file has one tag a row, in column "
-                f"{table.names[layout.tag]!r}, so name the inputs and outputs from {listed(layout.tags)}. "
-                "If that column is only a remark on one signal, delete it."
+                f"{table.names[layout.tag]!r}, so name the inputs and outputs from {listed(layout.tags)}. If "
+                "that column is only a remark on one signal, delete it."
             )
         chosen.append(max(at - lead, 0))
         asked.append(names[at])

@@ -157,8 +157,8 @@ def _align_names(header: Header, lines: list[str], rows: list[list[str]]) -> Hea
         units = [*header.units[:at], "", *header.units[at:]]
         return replace(header, aliases=[], names=[*names[:at], "date", *names[at:]], units=units)
     raise ValueError(
-        f"The header {line[:60]!r} has {len(names)} words for {width} columns. "
-        "Put names that contain spaces in quotes, or save the file as CSV."
+        f"The header {line[:60]!r} has {len(names)} words for {width} columns. Put names that contain spaces "
+        "in quotes, or save the file as CSV."
     )
 
 
@@ -263,6 +263,6 @@ def _refuse_other_names(row: int, cells: list[str], names: list[str]) -> None:
     like_names = len(words) == len(again) > 1 and 2 * len(set(words) & set(names)) > len(again)
     if like_names and len(again) >= len(names) and again != names[: len(again)]:
         raise ValueError(
-            f"Row {row} names the columns anew, as {', '.join(again)[:60]!r}. "
-            "Save the rows from there on in a file of their own."
+            f"Row {row} names the columns anew, as {', '.join(again)[:60]!r}. Save the rows from there on in "
+            "a file of their own."
         )

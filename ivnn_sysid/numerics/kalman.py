@@ -97,8 +97,7 @@ class StateSpace:
         return later.covariance
 
     def spectrum(self, omega: Floats) -> Floats:
-        """Φ(ω) = H Q H* + R, with H = C (exp(iω) I − A)⁻¹. Its mean over the circle is the output's
-        variance."""
+        """Φ(ω) = H Q H* + R, with H = C (exp(iω) I − A)⁻¹. Its mean over ω is the output's variance."""
         resolvents = np.exp(1j * omega)[:, None, None] * np.eye(len(self.C)) - self.A.T
         H = np.linalg.solve(resolvents, self.C)
         return np.asarray(np.einsum("fi,ij,fj->f", H, self.Q, H.conj()).real + self.R)

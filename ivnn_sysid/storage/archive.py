@@ -74,8 +74,8 @@ def _manifest(archive: zipfile.ZipFile, size: int) -> dict[str, Any]:
     require(type(version) is int and version >= 1, "it has no format number")
     if manifest["version"] > VERSION:
         raise RefusedError(
-            f"it has format {version}, and this release reads up to format {VERSION}. "
-            "Upgrade ivnn_sysid to a newer release."
+            f"it has format {version}, and this release reads up to format {VERSION}. Upgrade ivnn_sysid to "
+            "a newer release."
         )
     return manifest
 

@@ -57,8 +57,8 @@ class OwnSystem:
         """The system in `model`, if it has this outline."""
         if model is None:
             raise RefusedError(
-                "its model is your own equations, which a file cannot hold. "
-                "Give the system or its WhiteBox back, as load(path, model=...)."
+                "its model is your own equations, which a file cannot hold. Give the system or its WhiteBox "
+                "back, as load(path, model=...)."
             )
         system = _system_in(model)
         if not is_nonlinear(system):

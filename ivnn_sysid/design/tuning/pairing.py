@@ -85,9 +85,8 @@ def proposed_pairs(gains: Floats, outputs: Signals, inputs: Signals) -> tuple[In
     if len(outputs) != len(inputs):
         example = dict(zip(outputs.names, inputs.names, strict=False))
         raise ValueError(
-            f"The plant has {counted(len(outputs), 'output')} and "
-            f"{counted(len(inputs), 'input')}, and the log "
-            f"does not say which of them the controller has. Give pairs=, such as {example}."
+            f"The plant has {counted(len(outputs), 'output')} and {counted(len(inputs), 'input')}, and the "
+            f"log does not say which of them the controller has. Give pairs=, such as {example}."
         )
     distance = np.abs(np.log(np.abs(np.median(gains, axis=0)) + 1e-12))
     return linear_sum_assignment(distance + WRONG_SIGN * np.mean(gains <= 0, axis=0))

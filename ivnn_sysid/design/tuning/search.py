@@ -91,8 +91,7 @@ class Population:
         return replace(self, groups=self.typical, responses=responses)
 
     def refined(self, pid: PID, coverage: float) -> "Population":
-        """With more frequencies round the highest peaks under this controller, whose tops the grid may
-        miss."""
+        """With more frequencies round this controller's highest peaks, whose tops the grid may miss."""
         sizes = self.sizes(pid)
         envelope = sizes[self.covered(sizes.max(axis=1), coverage)].max(axis=0)
         peaks = 1 + np.flatnonzero((envelope[1:-1] > envelope[:-2]) & (envelope[1:-1] >= envelope[2:]))
@@ -218,8 +217,7 @@ def _step(
     population: Population, goal: Goal, coordinates: _Coordinates, cost: Callable[[PID], float], x: Floats,
     plants: Ints, frequencies: Ints,
 ) -> _Step:  # fmt: skip
-    """min cost + PENALTY · excess, where log(size / ms) ≤ excess for these `plants` at these
-    `frequencies`."""
+    """min cost + PENALTY · excess, where log(size / ms) ≤ excess for the `plants` and `frequencies`."""
     responses, omega = population.responses[plants, frequencies], population.omega[frequencies]
 
     def over_limit(pid: PID) -> Floats:
@@ -283,8 +281,7 @@ def _cost(population: Population, kind: Kind, near: PID) -> Callable[[PID], floa
     """The mean over the loops of the logarithm of the error after a load step, for controllers `near` one."""
     if kind != "PID":
         return lambda pid: _cost_by_gain(kind, pid)
-    transform = StepTransform.lasting(settling_time(population, near))
-    responses = np.concatenate([plant.frequency_responses(transform.omega) for plant in population.typical])
+    transform, responses = _typical_steps(population, near)
     return lambda pid: float(np.log(_absolute_errors(transform, responses, pid).mean(axis=0)).mean())
 
 
@@ -293,11 +290,15 @@ def _cost_by_gain(kind: Kind, pid: PID) -> float:
 
 
 def absolute_errors(population: Population, pid: PID) -> Floats:
-    """(operating points, loops): the IAE on the typical plants, after a unit load step in the loop's
-    input."""
+    """(operating points, loops): the IAE on the typical plants, after a unit load step in each loop."""
+    return _absolute_errors(*_typical_steps(population, pid), pid)
+
+
+def _typical_steps(population: Population, pid: PID) -> tuple[StepTransform, Complexes]:
+    """A transform that is long enough for this controller, and the typical plants at its frequencies."""
     transform = StepTransform.lasting(settling_time(population, pid))
     responses = np.concatenate([plant.frequency_responses(transform.omega) for plant in population.typical])
-    return _absolute_errors(transform, responses, pid)
+    return transform, responses
 
 
 def _absolute_errors(transform: StepTransform, responses: Complexes, pid: PID) -> Floats:
@@ -308,8 +309,7 @@ def _absolute_errors(transform: StepTransform, responses: Complexes, pid: PID) -
 
 
 def settling_time(population: Population, pid: PID) -> float:
-    """In samples, from the lowest frequency at which a typical loop no longer rejects half of a
-    disturbance."""
+    """In samples, from the lowest frequency at which a typical loop lets half of a disturbance pass."""
     typical = population.only_typical
     S = sensitivity(typical.loops(typical.responses, pid.frequency_response(typical.omega)))
     sizes = np.abs(np.einsum("pfii->pfi", S))

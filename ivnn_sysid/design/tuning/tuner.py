@@ -158,11 +158,9 @@ def _require_borne_out(pid: PID, points: list[Point], rig: Rig, rows: Ints, colu
     frequency, peak = min(peaks, key=lambda found: found[1])
     if peak > REFUTED * ms:
         raise ValueError(
-            "The controller that suits the plausible plants has a sensitivity "
-            f"of {peak:.2g} on the response that "
-            "the log gives without a model, for moves with a period near "
-            f"{_period(frequency, rig.dt)}. So the "
-            "model is wrong there. Look at bode().plot(), and log moves of about that period."
+            f"The controller that suits the plausible plants has a sensitivity of {peak:.2g} on the response "
+            f"that the log gives without a model, for moves with a period near {_period(frequency, rig.dt)}. "
+            "So the model is wrong there. Look at bode().plot(), and log moves of about that period."
         )
 
 
@@ -237,9 +235,8 @@ def _with_more_noise(
         raise ValueError(_why_none(population, unlimited, design, rig))
     if request.noise_gain is not None:
         raise ValueError(
-            f"No {goal.kind} controller keeps the sensitivity peaks under "
-            f"{goal.ms:g} with so low a noise_gain. "
-            f"One does at {design.pid.noise_gain.max():.3g}."
+            f"No {goal.kind} controller keeps the sensitivity peaks under {goal.ms:g} with so low a "
+            f"noise_gain. One does at {design.pid.noise_gain.max():.3g}."
         )
     while np.any(2 * goal.noise_gain < design.pid.noise_gain):
         goal = replace(goal, noise_gain=2 * goal.noise_gain)
@@ -264,8 +261,7 @@ def _why_none(population: Population, goal: Goal, nearest: Design | None, rig: R
             "" if nearest is None else f", and {nearest.peak:.3g} on {share}"
         )
         return (
-            f"No {kind} controller keeps the sensitivity peaks under "
-            f"{goal.ms:g} even on the typical plant. "
+            f"No {kind} controller keeps the sensitivity peaks under {goal.ms:g} even on the typical plant. "
             f"The least peak is {least}. Allow a higher ms, or try {others}."
         )
     if nearest is None:
@@ -294,17 +290,15 @@ def _what_would_do_better(
     if_known = best_strength(population.only_typical)
     if (factor := if_known / strength(design, goal.kind)) > WORTH_A_TEST:
         remarks.append(
-            "What the log leaves open costs speed: the typical plant would "
-            f"bear {factor:.2g} times the {what}. "
-            "next_test proposes a test that would show more."
+            f"What the log leaves open costs speed: the typical plant would bear {factor:.2g} times the "
+            f"{what}. next_test proposes a test that would show more."
         )
     if len(points) > 1:
         factors = [best_strength(population.typical_at(k)) / if_known for k in range(len(points))]
         if np.median(factors) > WORTH_A_SCHEDULE:
             remarks.append(
-                "A gain schedule would do much better. The loop is most delicate "
-                f"at {points[np.argmin(factors)].name}, "
-                f"and half of the points would bear {np.median(factors):.2g} times "
-                f"the {what} or more. Tune each with at=."
+                "A gain schedule would do much better. The loop is most delicate at "
+                f"{points[np.argmin(factors)].name}, and half of the points would bear "
+                f"{np.median(factors):.2g} times the {what} or more. Tune each with at=."
             )
     return remarks
