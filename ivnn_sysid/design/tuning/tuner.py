@@ -21,6 +21,10 @@ FILTER_RATIO = 10.0  # by default, the most that Td / Tf may be: many controller
 WORTH_A_TEST, WORTH_A_SCHEDULE = 1.3, 2.0  # factors on the gain
 REFUTED = 1.5  # times the limit: a peak on the measured response that the plant's curve cannot explain
 MOST_LOOPS = 6
+NO_SIGN = (
+    "No controller can be certified: the log does not even show the sign of the plant's response. It needs "
+    "larger or longer moves of the inputs, which next_test proposes."
+)
 ON_WHAT = {"PI": "integral gain", "PID": "integral gain", "PD": "gain"}
 
 
@@ -195,7 +199,7 @@ def _with_one_sign(points: list[Point], coverage: float) -> tuple[list[Point], l
         )
     sign = np.sign(sum(sure))
     if not sign:
-        return points, []
+        raise ValueError(NO_SIGN)
     kept, notes = [], []
     for point, own, known in zip(points, signs, sure, strict=True):
         agreeing = np.flatnonzero(own == sign)
@@ -205,9 +209,8 @@ def _with_one_sign(points: list[Point], coverage: float) -> tuple[list[Point], l
         notes.append(
             f"At {point.name} the log does not show that the input acts, so the loop may drift there."
         )
-        if len(agreeing):
-            typical = point.typical if _signs(point.typical)[0] == sign else point.plants[agreeing[:1]]
-            kept.append(Point(point.name, point.plants[agreeing], typical))
+        if len(agreeing):  # The typical plant may have no gain at all, and then no integral action is stable.
+            kept.append(Point(point.name, point.plants[agreeing], point.plants[agreeing[:1]]))
     return kept, notes
 
 
@@ -265,10 +268,7 @@ def _why_none(population: Population, goal: Goal, nearest: Design | None, rig: R
             f"The least peak is {least}. Allow a higher ms, or try {others}."
         )
     if nearest is None:
-        return (
-            f"No {kind} controller is stable on {share}: the log does not even show the sign of the plant's "
-            "response. It needs larger or longer moves of the inputs, which next_test proposes."
-        )
+        return NO_SIGN
     period = _period(nearest.omega, rig.dt)
     return (
         f"No {kind} controller keeps the sensitivity peaks under {goal.ms:g} on {share}, and the least is "
