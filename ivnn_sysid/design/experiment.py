@@ -24,7 +24,8 @@ from .tuning.tuner import Request, choose_pairs, population_of, strength
 
 FEWEST_ROWS, MOST_ROWS = 20, 1_000_000
 AT_REST = 0.03  # the share of the test before its first move
-CANDIDATES = 12  # typical lengths of a move, from one sample to a quarter of the test
+CANDIDATES = 12  # typical lengths of a move, from one sample up
+FEWEST_MOVES = 12  # Only moves that repeat tell the response from a disturbance of unknown size.
 VARIETY = 2.5  # Moves are up to this factor longer or shorter than is typical: one period shows no model.
 WORTH_RUNNING = 1.1  # the least factor on the integral gain that repays a test
 CELLS = 80  # bands of frequency in which a test's power is counted
@@ -146,7 +147,7 @@ def design_test(
     rng = np.random.default_rng(0)
     tests = [
         np.column_stack([amplitudes[column] * _doublets(rows, hold, rng) for column in columns])
-        for hold in np.geomspace(1, rows / 4, CANDIDATES)
+        for hold in np.geomspace(1, rows / FEWEST_MOVES, CANDIDATES)
     ]
     moves = min(tests, key=doubt.left_by)
 

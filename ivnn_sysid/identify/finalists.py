@@ -58,9 +58,9 @@ class Finalists:
                 biased = correlated_with_reference(errors.T, race.loop.instruments[rows])
             if not biased.all():
                 errors[:, biased] = np.inf
-        stacked, plant_share = stack(
-            self._stationary(errors, output), self._favour(output), self._inflations(output, list(finishers))
-        )
+        stationary = self._stationary(errors, rows, output)
+        inflations = self._inflations(output, list(finishers))
+        stacked, plant_share = stack(stationary, self._favour(output), inflations)
         losses, _ = criterion(errors.T, race.blocks[rows], np.ones(len(stacked)), race.loop.matters)
         settled = self._settled(output, list(finishers), stacked, losses)
         # Where the process models win, it is for their posterior to say whether the plant settles.
@@ -70,14 +70,18 @@ class Finalists:
         heaviest_first = dict(sorted(kept, key=lambda pair: -pair[1]))
         return Weights(own, heaviest_first, plant_share if own else 0.0)
 
-    def _stationary(self, errors: Floats, output: int) -> Floats:
+    def _stationary(self, errors: Floats, rows: Ints, output: int) -> Floats:
         """If the plant does not settle, a free run's errors are a random walk, and only their steps count."""
         if self.race.loop.matters or output not in self.processes:
             return errors
         if self.processes[output].relative_length >= SEEN_TO_SETTLE:
             return errors
+        known = ~np.isnan(errors).any(axis=1)
+        # Each experiment and each block has a run of its own, and the jump from one to the next is no step.
+        experiments = np.searchsorted(self.race.fitters[output][0].data.edges, rows[known], "right")
+        same_run = (np.diff(experiments) == 0) & (np.diff(self.race.blocks[rows[known]]) == 0)
         with np.errstate(invalid="ignore"):
-            steps = np.diff(errors[~np.isnan(errors).any(axis=1)], axis=0)
+            steps = np.diff(errors[known], axis=0)[same_run]
         return np.where(np.isinf(errors).any(axis=0), np.inf, steps)
 
     def _settled(self, output: int, finishers: list[Candidate], weights: Floats, losses: Floats) -> Floats:

@@ -234,7 +234,8 @@ def _simplest_exact_regression(table: LagTable, channel: int, resolution: float)
     largest_jump = np.abs(np.diff(recent_inputs)).max(axis=1)
     row_weights = np.where(largest_jump <= np.median(largest_jump), 1.0, 0.0) + 1e-6
     own_residual = np.median(np.abs(_regress_robustly(table.history(channel), u, row_weights)[1]))
-    if own_residual < max(PREDICTABLE, resolution / 2):  # nothing but rounding is left for a law to explain
+    rounding = max(PREDICTABLE, resolution / 2)
+    if own_residual < rounding:  # nothing is left for a law to explain
         return None
     fits = []
     for at_once, lags in product((False, True), LAW_LAGS):
@@ -245,6 +246,10 @@ def _simplest_exact_regression(table: LagTable, channel: int, resolution: float)
         latest = _Regression(at_once, lags, design, signals, weights, residuals)
         fits.append(latest)
         if latest.median_residual < EXACT * own_residual:
+            # An input with few levels may repeat its own past on most rows, and owe nothing to the outputs.
+            from_outputs = design[:, 1:] @ np.where(signals == channel, 0, weights[1:])
+            if from_outputs.std() < rounding:
+                return None
             return next(fit for fit in fits if fit.median_residual <= 2 * latest.median_residual)
     return None
 

@@ -15,7 +15,7 @@ SEEN_TO_SETTLE = 1  # that above which the process models settle
 # The weight that the settling candidates need to rule out those that drift. It is small in a free run, where
 # a mode that drifts can fit any slow disturbance.
 ENOUGH_IN_FREE_RUN, ENOUGH_IN_ONE_STEP = 0.05, 0.5
-NOT_RULED_OUT = 0.4  # how far an integrator may trail the best, in the logarithm of the errors' changes
+NOT_RULED_OUT = 0.4  # how far a candidate may trail the best, in the logarithm of the errors' changes
 
 
 def settled_weights(
@@ -29,21 +29,23 @@ def settled_weights(
     """The candidates' `weights` after one of two rules. Both are heuristics.
 
     If enough weight is on candidates that settle, those that drift get none. Otherwise, if neither the best
-    linear candidate nor the process models settle, the exact integrators get at least half.
+    linear candidate nor the process models settle, the exact integrators get at least half. A candidate that
+    is far behind the best has no say in either: stacking may give it weight just because its errors differ.
 
     The first candidate is the process models, with a relative length of 0 if there are none. `losses` are
     from `race.criterion`: a row for the errors, and one for their changes.
     """
     weights = weights.copy()
-    settling_weight = weights[relative_lengths > PLAINLY_SETTLES].sum()
+    # On a random walk, a slow pole always fits the level better than an integrator. The changes can tell.
+    change_losses = losses[1]
+    in_the_running = change_losses < change_losses.min() + NOT_RULED_OUT
+    settling_weight = weights[in_the_running & (relative_lengths > PLAINLY_SETTLES)].sum()
     best_linear = np.argmin(np.where(linear, losses.mean(axis=0), np.inf))
     may_integrate = relative_lengths[best_linear] < DRIFTS and relative_lengths[0] < SEEN_TO_SETTLE
     if settling_weight > (ENOUGH_IN_ONE_STEP if one_step else ENOUGH_IN_FREE_RUN):
         weights[relative_lengths < DRIFTS] = 0
     elif may_integrate and not one_step:
-        # On a random walk, a slow pole always fits the level better than an integrator. The changes can tell.
-        change_losses = losses[1]
-        plausible = integrator & (change_losses < change_losses.min() + NOT_RULED_OUT)
+        plausible = integrator & in_the_running
         shortfall = max(weights[~plausible].sum() - weights[plausible].sum(), 0)
         weights[plausible] += shortfall / max(plausible.sum(), 1)
     return np.asarray(weights / weights.sum())

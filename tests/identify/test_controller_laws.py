@@ -75,6 +75,13 @@ def test_and_is_fitted_to_its_noise():
     assert np.sqrt(np.mean(errors[50:] ** 2)) < 0.005
 
 
+def test_a_quick_binary_signal_after_a_rest_obeys_no_law():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        u = np.r_[np.zeros(10), rng.choice([-1.0, 1], 240)]
+        assert not loop_in(u, lfilter([0, 0.2], [1, -0.9], u) + rng.normal(0, 0.02, 250)).matters
+
+
 def test_a_rounded_sine_obeys_no_law():
     u, rng = np.sin(np.arange(3000) / 100), np.random.default_rng(0)
     y = lfilter([0, 0.02], [1, -0.98], u) + rng.normal(0, 0.02, 3000)

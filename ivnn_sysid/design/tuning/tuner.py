@@ -21,10 +21,7 @@ FILTER_RATIO = 10.0  # by default, the most that Td / Tf may be: many controller
 WORTH_A_TEST, WORTH_A_SCHEDULE = 1.3, 2.0  # factors on the gain
 REFUTED = 1.5  # times the limit: a peak on the measured response that the plant's curve cannot explain
 MOST_LOOPS = 6
-NO_SIGN = (
-    "No controller can be certified: the log does not even show the sign of the plant's response. It needs "
-    "larger or longer moves of the inputs, which next_test proposes."
-)
+NEEDS_MOVES = "It needs larger or longer moves of the inputs, which next_test proposes."
 ON_WHAT = {"PI": "integral gain", "PID": "integral gain", "PD": "gain"}
 
 
@@ -199,7 +196,7 @@ def _with_one_sign(points: list[Point], coverage: float) -> tuple[list[Point], l
         )
     sign = np.sign(sum(sure))
     if not sign:
-        raise ValueError(NO_SIGN)
+        raise ValueError(f"The log does not even show the sign of the plant's response. {NEEDS_MOVES}")
     kept, notes = [], []
     for point, own, known in zip(points, signs, sure, strict=True):
         agreeing = np.flatnonzero(own == sign)
@@ -268,7 +265,7 @@ def _why_none(population: Population, goal: Goal, nearest: Design | None, rig: R
             f"The least peak is {least}. Allow a higher ms, or try {others}."
         )
     if nearest is None:
-        return NO_SIGN
+        return f"No {kind} controller is stable on {share}: the log leaves too much open. {NEEDS_MOVES}"
     period = _period(nearest.omega, rig.dt)
     return (
         f"No {kind} controller keeps the sensitivity peaks under {goal.ms:g} on {share}, and the least is "
