@@ -76,13 +76,8 @@ class Finalists:
             return errors
         if self.processes[output].relative_length >= SEEN_TO_SETTLE:
             return errors
-        known = ~np.isnan(errors).any(axis=1)
-        # Each experiment and each block has a run of its own, and the jump from one to the next is no step.
-        experiments = np.searchsorted(self.race.fitters[output][0].data.edges, rows[known], "right")
-        same_run = (np.diff(experiments) == 0) & (np.diff(self.race.blocks[rows[known]]) == 0)
-        with np.errstate(invalid="ignore"):
-            steps = np.diff(errors[known], axis=0)[same_run]
-        return np.where(np.isinf(errors).any(axis=0), np.inf, steps)
+        experiments = np.searchsorted(self.race.fitters[output][0].data.edges, rows, "right")
+        return steps_within_runs(errors, experiments, self.race.blocks[rows])
 
     def _settled(self, output: int, finishers: list[Candidate], weights: Floats, losses: Floats) -> Floats:
         lengths = [self.processes[output].relative_length if output in self.processes else 0.0]
@@ -179,6 +174,18 @@ class Finalists:
             at_rest=leader.at_rest,
             drift=drift,
         )
+
+
+def steps_within_runs(errors: Floats, experiments: Ints, blocks: Ints) -> Floats:
+    """The changes of the `errors` (rows, candidates) between measured rows; all inf where a run diverged.
+
+    Each experiment and each block has a run of its own, and the jump from one to the next is no step.
+    """
+    known = ~np.isnan(errors).any(axis=1)
+    same_run = (np.diff(experiments[known]) == 0) & (np.diff(blocks[known]) == 0)
+    with np.errstate(invalid="ignore"):
+        steps = np.diff(errors[known], axis=0)[same_run]
+    return np.where(np.isinf(errors).any(axis=0), np.inf, steps)
 
 
 def _joined(recursions: dict[int, Recursion], n_outputs: int) -> Mixture:

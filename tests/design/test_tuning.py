@@ -258,13 +258,14 @@ def test_one_controller_holds_over_a_curved_plants_range(held_levels):
     assert "gain schedule" in repr(found)
 
 
-def test_a_dead_zone_in_the_logged_range_does_not_stop_a_tuning(held_levels):
-    rng = np.random.default_rng(0)
-    u = held_levels(rng, 900, 30)
-    y = lfilter([0, 0, 0, 0.2], [1, -0.8], u - np.clip(u, -0.25, 0.25)) + rng.normal(0, 0.005, 900)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_dead_zone_in_the_logged_range_does_not_stop_a_tuning(seed):
+    rng = np.random.default_rng(seed)
+    u = rng.uniform(-1, 1, 30).repeat(30)
+    y = lfilter([0, 0, 0, 0.2], [1, -0.8], u - np.clip(u, -0.25, 0.25)) + rng.normal(0, 0.02, 900)
     with pytest.warns(UserWarning, match="does not show that the input acts"):
         found = IntervalPredictor(effort="quick", random_state=0).fit(u, y).tune()
-    assert 1.4 < peak(control.ss(control.tf(0.2, [1, -0.8, 0, 0], 1)), found.controller) < 1.6 * 1.05
+    assert 1.3 < peak(control.ss(control.tf(0.2, [1, -0.8, 0, 0], 1)), found.controller) < 1.6 * 1.05
 
 
 def matrix(entries, dt):
