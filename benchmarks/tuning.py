@@ -35,7 +35,7 @@ def known(plant):
     rng = np.random.default_rng(0)
     u = rng.choice([-1.0, 1], 2000).repeat(rng.integers(1, 40, 2000))[:2000]
     y = control.forced_response(plant, U=u).outputs + 1e-5 * rng.normal(size=len(u))
-    return IntervalPredictor(plant).fit(u, y, dt=plant.dt).linearize(0.0, 0.0)
+    return IntervalPredictor(plant).fit(Record(u, y, plant.dt)).linearize(0.0, 0.0)
 
 
 def judged(plant, kp, ki, kd, filter_time):
