@@ -232,8 +232,8 @@ def test_a_tuning_does_not_wind_up_at_its_limits(model, tuning):
     )
     assert not any("out of reach" in note for note in real.notes + plain.notes)
     assert real.input_runs.max() == plain.input_runs.max() == 0.5
-    assert real.outputs.center[215] == pytest.approx(0.5, abs=0.03)
-    assert plain.outputs.center[215] == pytest.approx(1.0, abs=0.01)
+    assert real.outputs.center[-1] == pytest.approx(0.5, abs=0.01)
+    assert plain.outputs.center[-1] == pytest.approx(1.0, abs=0.01)
 
 
 @pytest.mark.parametrize("dt", [0.05, 0.03])

@@ -148,9 +148,24 @@ class Design(NamedTuple):
 
 def best_design(population: Population, goal: Goal, start: PID | None = None) -> Design | None:
     """If no controller keeps the limit, the one that comes nearest. None if none makes the loops stable."""
-    start = start or _first_controller(population, goal)
-    if start is None:
-        return None
+    if start is not None:
+        return _improved(population, goal, start)
+    # Behind a long dead time, a short and a long derivative time may each be a local optimum.
+    derivative_times = DERIVATIVE_TIMES if "D" in goal.kind else (0.0,)
+    for bar in (goal.ms, np.inf):  # Under the first bar, few controllers need their stability counted.
+        starts = [_first_controller(population, goal, Td, bar) for Td in derivative_times]
+        if any(starts):
+            break
+    found = [_improved(population, goal, first) for first in starts if first is not None]
+
+    def rank(design: Design) -> tuple[float, float]:
+        return max(design.peak, goal.ms), _cost(population, goal.kind, design.pid)(design.pid)
+
+    return min((design for design in found if design is not None), key=rank, default=None)
+
+
+def _improved(population: Population, goal: Goal, start: PID) -> Design | None:
+    """The rounds of the exchange method."""
     coordinates = _Coordinates(goal.kind, np.sign(start.kp))
     x = coordinates.of(start)
     unstable = population.unstable(start)
@@ -319,12 +334,12 @@ def settling_time(population: Population, pid: PID) -> float:
     )
 
 
-def _first_controller(population: Population, goal: Goal) -> PID | None:
-    """The best of the grid that keeps the limit, or else the stable one that comes nearest."""
+def _first_controller(population: Population, goal: Goal, Td: float, bar: float) -> PID | None:
+    """The best of the grid that keeps the limit, or else the stable one with the least peak under `bar`."""
     typical = population.only_typical
-    nearest, least_peak = None, np.inf
+    nearest, least_peak = None, bar
     verdicts: dict[tuple[float, ...], bool] = {}
-    for pid in sorted(_grid(typical, goal), key=lambda pid: _cost_by_gain(goal.kind, pid)):
+    for pid in sorted(_grid(typical, goal, Td), key=lambda pid: _cost_by_gain(goal.kind, pid)):
         loops = typical.loops(typical.responses, pid.frequency_response(typical.omega))
         if sensitivity_sizes(loops).max() > min(least_peak, 10 * goal.ms):
             continue
@@ -354,21 +369,21 @@ def _quarter_turns(loops: Complexes) -> Floats:
     return np.round(np.angle(returned[:, 1:] / returned[:, :-1]).sum(axis=1) / (np.pi / 2))
 
 
-def _grid(typical: Population, goal: Goal) -> Iterator[PID]:
+def _grid(typical: Population, goal: Goal, Td: float) -> Iterator[PID]:
     """Controllers with |L| = 1 at each of the `CROSSOVERS`, for the largest gain of each loop's own plant.
 
-    The loops have the signs that their gains have while the other loops are closed, or all the opposite.
+    `Td` and `Ti` are times the crossover frequency. The loops have the signs that their gains have while the
+    other loops are closed, or all the opposite.
     """
     gains = np.abs(np.einsum("pfii->pfi", typical.responses)).max(axis=0) + 1e-300
     inverse = np.linalg.pinv(typical.responses[len(typical.responses) // 2, 0]).diagonal()
     signs = np.where((inverse * inverse[0].conj()).real < 0, -1.0, 1.0)
     ones = np.ones(len(signs))
     integral_times = INTEGRAL_TIMES if "I" in goal.kind else (np.inf,)
-    derivative_times = DERIVATIVE_TIMES if "D" in goal.kind else (0.0,)
     filter_ratio = min(
         goal.filter_ratio, FIRST_FILTER_RATIO_FOR_SERIES if goal.series else FIRST_FILTER_RATIO
     )
-    for omega, Ti, Td in product(CROSSOVERS, integral_times, derivative_times):
+    for omega, Ti in product(CROSSOVERS, integral_times):
         filter_time = max(Td / omega / filter_ratio, SHORTEST_FILTER) if Td else 0.0
         shape = PID(ones, ones * omega / Ti, ones * Td / omega, ones * filter_time)
         if goal.series:
