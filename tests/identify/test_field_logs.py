@@ -167,7 +167,7 @@ def test_a_quick_test_signal_shows_that_a_slow_servo_integrates():
     y = control.forced_response(servo, U=u).outputs + 3e-4 * rng.normal(size=len(u))
     bode = fit(u[500:], y[500:]).linearize(0.0, 0.0).bode([0.003])
     truth = abs(servo(np.exp(0.003j)))
-    assert 0.5 * truth < bode.magnitude.lower.item() < truth < bode.magnitude.upper.item() < 2 * truth
+    assert np.r_[bode.magnitude.lower, bode.magnitude.upper] == pytest.approx(truth, rel=0.1)
 
 
 def test_margins_are_refused_for_a_model_that_lacks_a_resonance_of_the_log():
