@@ -7,7 +7,7 @@ from scipy.linalg import block_diag, schur, solve_discrete_lyapunov, solve_sylve
 
 from ..adapters.control_reduction import SLOWEST_DECAY
 from ..data.arrays import Floats
-from ..numerics.kalman import square_root
+from ..numerics.truncation import Balancing
 from ..systems.linear import Linear
 from .dead_time import in_series, split_dead_times, transposed
 
@@ -79,20 +79,15 @@ def _truncations(
     inputs *= model.B.any(axis=0)
     A, B = model.A / max(1.0, 1.01 * model.radius), model.B * inputs
     C = model.C / np.median(sizes, axis=0) * model.C.any(axis=1, keepdims=True)
-    reachable, seen = (
-        square_root(solve_discrete_lyapunov(a, b @ b.T, "bilinear")) for a, b in ((A, B), (A.T, C.T))
-    )
-    left, singular, right = np.linalg.svd(seen @ reachable.T)
+    balancing = Balancing(*(solve_discrete_lyapunov(a, b @ b.T, "bilinear") for a, b in ((A, B), (A.T, C.T))))
 
     def truncated(order: int) -> Linear | None:
-        roots = np.sqrt(singular[:order])
-        into = left[:, :order].T @ seen / roots[:, None]
-        back = reachable.T @ right[:order].T / roots
+        into, back = balancing.projections(order)
         trial = Linear.of(into @ model.A @ back, into @ model.B, model.C @ back, model.D)
         misses = np.abs(trial.frequency_response(omega) - response) * inputs
         return trial if np.all(misses <= tolerance * sizes) else None
 
-    return truncated, min(int(np.sum(singular > 1e-12 * singular[0])) + 1, model.n_states)
+    return truncated, min(balancing.rank + 1, model.n_states)
 
 
 def continuous_image(model: Linear, dt: float) -> tuple[Floats, Floats, Floats, Floats]:

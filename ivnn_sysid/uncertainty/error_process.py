@@ -16,6 +16,7 @@ from ..data.arrays import Floats, Ints
 from ..data.experiments import in_stretches
 from ..numerics.kalman import StateSpace
 from ..numerics.least_squares import Linearised, levenberg_marquardt
+from ..numerics.truncation import with_fewest_states
 from .transient import Transient
 
 LOW_ORDER, HIGHEST_ORDER = 2, 12  # of the autoregression
@@ -290,7 +291,8 @@ def fit_error_process(
         return ErrorProcess(0.0, model)
     # The mean is shrunk, and is zero within two of its standard errors.
     mean_variance = parametrisation.variance_of_mean(parameters)
-    return ErrorProcess(mean * max(1 - 4 * mean_variance / (mean**2 + 1e-300), 0.0), model)
+    shrunk_mean = mean * max(1 - 4 * mean_variance / (mean**2 + 1e-300), 0.0)
+    return ErrorProcess(shrunk_mean, with_fewest_states(model, round(len(series.ages) * persistence)))
 
 
 def _slow_time_constants(longest: int, time: float) -> tuple[Floats, float]:

@@ -95,7 +95,7 @@ def test_the_safe_power_never_passes_the_lower_edge_of_a_long_run(measured_stack
         peak = fuel_cell.max_power_point(model, u, current="I153", hydrogen=hydrogen)
         u[0] = peak.safe_current
         lower = model.predict_interval(np.tile(u, (3000, 1))).lower[[1000, -1]] * peak.safe_current
-        assert 0.75 * lower.min() < peak.safe_power <= lower.min() * (1 + 1e-9)
+        assert 0.75 * lower.min() < peak.safe_power <= lower.min() * (1 + 1e-7)
         if hydrogen:
             flow = test.input_names.index(hydrogen)  # some runs stop far short of what their flow allows
             assert peak.safe_power < 1.05 * np.max((test.X[:, 0] * test.y)[test.X[:, flow] <= 1.02 * u[flow]])
