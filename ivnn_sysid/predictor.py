@@ -433,9 +433,15 @@ class IntervalPredictor(DynamicEstimator):
         return tuning
 
     def next_test(
-        self, *, amplitude: Any, duration: float | None = None, at: Any = None, pairs: Any = None
+        self,
+        *,
+        amplitude: Any,
+        duration: float | None = None,
+        at: Any = None,
+        pairs: Any = None,
+        controller: Any = None,
     ) -> NextTest:
-        """The test in open loop that would most improve the tuning of a PI, as a `NextTest`.
+        """The test that would most improve the tuning of a PI, as a `NextTest`.
 
         Parameters
         ----------
@@ -449,11 +455,14 @@ class IntervalPredictor(DynamicEstimator):
             settle, those that hold it still.
         pairs : mapping, optional
             As in `tune`.
+        controller : optional
+            A linear controller, as in `UncertainPlant.margins`, that stays on during the test. The moves are
+            then added to its outputs. An unstable plant needs one. By default the test is in open loop.
         """
         self._require_fitted()
         with workers(None):
             test = design_test(
-                self.band_model_, self.channels_, self._rate(None), amplitude, duration, at, pairs
+                self.band_model_, self.channels_, self._rate(None), amplitude, duration, at, pairs, controller
             )
         for note in test.notes:
             warnings.warn(note, stacklevel=2)

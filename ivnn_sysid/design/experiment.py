@@ -8,17 +8,20 @@ from typing import Any
 import numpy as np
 
 from ..band import Band
-from ..data.arrays import Complexes, Floats, Ints
+from ..data.arrays import Floats, Ints
 from ..data.channels import Channels
 from ..data.query import Query
 from ..data.signals import Signals, by_name, read_point
+from ..systems.linear import Linear
 from ..uncertainty.band_model import BandModel
 from ..uncertainty.support import MARGIN
+from .closed_loop import close_loop
+from .controller import read_controller
+from .doubt import Doubt
 from .operating_point import middle_point, outputs_to_start_from, place_in_data
 from .plant import UncertainPlant, for_tuning
 from .responses import PLAIN
-from .sensitivity import sensitivity
-from .tuning.pid import PID
+from .scenario import Scenario
 from .tuning.search import Population, best_design
 from .tuning.tuner import Request, choose_pairs, population_of, strength
 
@@ -28,22 +31,24 @@ CANDIDATES = 12  # typical lengths of a move, from one sample up
 FEWEST_MOVES = 12  # Only moves that repeat tell the response from a disturbance of unknown size.
 VARIETY = 2.5  # Moves are up to this factor longer or shorter than is typical: one period shows no model.
 WORTH_RUNNING = 1.1  # the least factor on the integral gain that repays a test
-CELLS = 80  # bands of frequency in which a test's power is counted
+RUNS = 200  # of the loop, for the band of a test under a controller
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NextTest:
-    """A test to run in open loop, from rest. Get one from `IntervalPredictor.next_test`, and ``print`` it.
+    """A test to run from rest. Get one from `IntervalPredictor.next_test`, and ``print`` it.
 
     Attributes
     ----------
     X : ndarray of shape (samples,) or (samples, inputs)
-        The inputs to apply, one row for each sample.
+        The inputs to apply, one row for each sample. With `in_loop`, what to add to the controller's outputs.
     band : Band
         The response that the model predicts.
     gain_now, gain_after : float
         The integral gain that `tune` gives a PI now, and should give after this test, over what the typical
         plant would bear if it were known. 0 means that no PI can be certified. The second is an estimate.
+    in_loop : bool
+        Whether a controller stays on during the test.
     notes : tuple of str
         What `next_test` warned of.
     """
@@ -52,6 +57,7 @@ class NextTest:
     band: Band
     gain_now: float
     gain_after: float
+    in_loop: bool
     inputs: Signals
     outputs: Signals
     notes: tuple[str, ...]
@@ -63,18 +69,22 @@ class NextTest:
 
     def __repr__(self) -> str:
         step, unit = (self.band.dt, "s") if self.band.dt else (1.0, "samples")
-        lines = [f"From rest and in open loop, for {len(self.X) * step:g} {unit}:"]
+        how = "with the controller on" if self.in_loop else "in open loop"
+        lines = [f"From rest and {how}, for {len(self.X) * step:g} {unit}:"]
         for name, own_unit, u in zip(self.inputs.names, self.inputs.units, self._columns, strict=True):
             moves = np.flatnonzero(np.diff(u))
             if not len(moves):
-                lines.append(f"  Hold {name} at {u[0]:.4g} {own_unit}".rstrip() + ".")
+                if not self.in_loop:
+                    lines.append(f"  Hold {name} at {u[0]:.4g} {own_unit}".rstrip() + ".")
                 continue
             holds = step * np.diff(moves)
             levels = f"{u.min():.4g} and {u.max():.4g} {own_unit}".rstrip()
             lines.append(
-                f"  Move {name} {len(moves)} times between {levels}, and hold it for {holds.min():g} to "
-                f"{holds.max():g} {unit}. X has every row."
+                f"  Move {self._moved(name)} {len(moves)} times between {levels}, and hold it for "
+                f"{holds.min():g} to {holds.max():g} {unit}. X has every row."
             )
+        if self.in_loop:
+            lines.append("  Log what the plant gets: the controller's output plus the offset.")
         lowest, highest = (np.reshape(edge, (len(self.X), -1)) for edge in (self.band.lower, self.band.upper))
         for name, own_unit, low, high in zip(
             self.outputs.names, self.outputs.units, lowest.min(axis=0), highest.max(axis=0), strict=True
@@ -103,12 +113,15 @@ class NextTest:
         time = np.arange(len(self.X)) * (self.band.dt or 1.0)
         for axis, column in zip(axes[p:], moved, strict=True):
             axis.step(time, self._columns[column], where="post", color="0.25", linewidth=0.9)
-            axis.set_ylabel(self.inputs.labels[column], **PLAIN)
+            axis.set_ylabel(self._moved(self.inputs.labels[column]), **PLAIN)
             axis.grid(alpha=0.25)
         for axis in axes:
             axis.set_xlabel("")
         axes[-1].set_xlabel("time (s)" if self.band.dt else "sample")
         return axes
+
+    def _moved(self, name: str) -> str:
+        return f"an offset on {name}" if self.in_loop else name
 
     @property
     def _columns(self) -> Floats:
@@ -116,18 +129,20 @@ class NextTest:
 
 
 def design_test(
-    model: BandModel, channels: Channels, coverage: float, amplitude: Any, duration: Any, at: Any, pairs: Any
-) -> NextTest:
+    model: BandModel, channels: Channels, coverage: float, amplitude: Any, duration: Any, at: Any, pairs: Any,
+    controller: Any,
+) -> NextTest:  # fmt: skip
     """Of tests with moves of different lengths, the one that best shows a PI loop's sensitivity."""
     if not channels.n_inputs:
         raise ValueError("A series with no input cannot be tested.")
     amplitudes, rows = _read_amplitudes(amplitude, channels), _read_duration(duration, model, channels.dt)
     u0 = middle_point(model) if at is None else read_point(channels, at, None, "at")[0]
     plant = UncertainPlant.at(model, channels, u0, outputs_to_start_from(model), coverage)
-    if model.forecaster.stability.growth * rows > 1:
+    in_loop = controller is not None
+    if not in_loop and model.forecaster.stability.growth * rows > 1:
         raise ValueError(
-            "The plant is unstable, so a test in open loop would run away. Keep its controller on, and log "
-            "steps of the set point."
+            "The plant is unstable, so a test in open loop would run away. Give the controller that keeps it "
+            "stable as controller=, for a test with the loop closed."
         )
     rig, point = for_tuning(plant, checked=False)
     outputs, inputs, _ = choose_pairs(rig, point.plants, pairs)
@@ -143,7 +158,8 @@ def design_test(
     columns = channels.moving[inputs]
     if not amplitudes[columns].any():
         raise ValueError(f"amplitude moves none of the controlled inputs, {list(rig.inputs[inputs].names)}.")
-    doubt = _Doubt.of(population, model, outputs, ideal.pid)
+    running = _running(controller, plant, outputs, inputs) if in_loop else None
+    doubt = Doubt.of(population, model, outputs, ideal.pid, running)
     rng = np.random.default_rng(0)
     tests = [
         np.column_stack([amplitudes[column] * _doublets(rows, hold, rng) for column in columns])
@@ -153,18 +169,34 @@ def design_test(
 
     def share_of_ideal(plants: Population) -> float:
         design = best_design(plants, goal)
-        kept = design is not None and design.peak <= goal.ms
-        return (
-            min(strength(design, "PI") / strength(ideal, "PI"), 1.0) if design is not None and kept else 0.0
-        )
+        if design is None or design.peak > goal.ms:
+            return 0.0
+        return min(strength(design, "PI") / strength(ideal, "PI"), 1.0)
 
-    X = np.tile(u0, (rows, 1))
-    X[:, columns] += moves
-    band = _response(model, channels, X, plant.y0, coverage)
+    offsets = np.zeros((rows, channels.n_inputs))
+    offsets[:, columns] = moves
+    if in_loop:
+        band, applied, notes = _loop_response(model, channels, controller, plant, offsets, coverage)
+        X = offsets
+    else:
+        X = applied = u0 + offsets
+        band, notes = _response(model, channels, X, plant.y0, coverage), ()
     all_outputs, all_inputs = Signals.all_of(channels)
     gains = share_of_ideal(population), share_of_ideal(doubt.plants_after(moves))
-    notes = _beyond_the_log(X, model.data.U, channels.moving, all_inputs)
-    return NextTest(X[:, 0] if channels.n_inputs == 1 else X, band, *gains, all_inputs, all_outputs, notes)
+    notes += _beyond_the_log(applied, model.data.U, channels.moving, all_inputs)
+    X = X[:, 0] if channels.n_inputs == 1 else X
+    return NextTest(X, band, *gains, in_loop, all_inputs, all_outputs, notes)
+
+
+def _running(controller: Any, plant: UncertainPlant, outputs: Ints, inputs: Ints) -> Linear:
+    """The part of the user's `controller` from these `outputs` to these `inputs`."""
+    whole = read_controller(controller, plant.outputs, plant.inputs, plant.dt)
+    if plant.margins(controller).stable < 0.5:
+        raise ValueError(
+            "The loop with this controller is unstable on most of the plausible plants. It must map r − y to "
+            "u: check its sign and its units."
+        )
+    return Linear.of(whole.A, whole.B[:, outputs], whole.C[inputs], whole.D[np.ix_(inputs, outputs)])
 
 
 def _beyond_the_log(X: Floats, logged: Floats, columns: Ints, inputs: Signals) -> tuple[str, ...]:
@@ -193,73 +225,6 @@ def _doublets(rows: int, hold: float, rng: np.random.Generator) -> Floats:
     return np.concatenate([*pieces, np.zeros(left)])
 
 
-@dataclass(frozen=True)
-class _Doubt:
-    """How the plausible plants' responses differ from the typical one's, in bands of frequency.
-
-    A test with the transform U gives the whitened responses z = ΔG U / √(rows Φ), for the noise's spectrum Φ.
-    With Z those of all n plants, the ensemble Kalman filter's update (Bishop's transform) leaves them
-
-        (I + Z Z' / n)^(−1/2) ΔG
-
-    `importance` is the square of what each band's ΔG does to the loop's sensitivity.
-    """
-
-    population: Population
-    cells: Ints  # of the population's frequencies
-    differences: Complexes  # (plants, cells, outputs, inputs)
-    noise: Floats  # (cells, outputs)
-    importance: Floats  # (cells, outputs, inputs)
-
-    @classmethod
-    def of(cls, population: Population, model: BandModel, outputs: Ints, pid: PID) -> "_Doubt":
-        wanted = np.geomspace(population.omega[60], np.pi, CELLS)
-        cells = np.unique(np.minimum(np.searchsorted(population.omega, wanted), len(population.omega) - 1))
-        omega, typical = population.omega[cells], population.only_typical.responses[0, cells]
-        noise = np.column_stack([model.forecaster.processes[o].model.spectrum(omega) for o in outputs])
-        controller = pid.frequency_response(omega)
-        S = np.abs(np.einsum("fii->fi", sensitivity(typical * controller[:, None])))
-        # ΔS = −S ΔG C S
-        importance = (S / population.scales)[:, :, None] * (np.abs(controller) * S * population.scales)[
-            :, None
-        ]
-        return cls(population, cells, population.responses[:, cells] - typical, noise, importance**2)
-
-    def left_by(self, moves: Floats) -> float:
-        """The largest variance of the sensitivity that the test would leave."""
-        return float(np.max(self._variances_after(moves) * self.importance))
-
-    def plants_after(self, moves: Floats) -> Population:
-        """Each one nearer to the typical plant, as far as the doubt at each frequency would shrink."""
-        population = self.population
-        before = np.mean(np.abs(self.differences) ** 2, axis=0)
-        shares = np.sqrt(self._variances_after(moves) / (before + 1e-300))
-        nearest = np.minimum(
-            np.searchsorted(self.cells, np.arange(len(population.omega))), len(self.cells) - 1
-        )
-        typical = population.only_typical.responses
-        # They are taken to be stable where the typical plant is, unless their peaks say otherwise.
-        alike = population.typical[0][np.zeros(len(population.responses), dtype=np.int64)]
-        return replace(
-            population,
-            groups=(alike,),
-            responses=typical + shares[nearest] * (population.responses - typical),
-        )
-
-    def _variances_after(self, moves: Floats) -> Floats:
-        omega = self.population.omega[self.cells]
-        lines = 2 * np.pi * np.fft.rfftfreq(4 * len(moves))
-        power = np.abs(np.fft.rfft(moves, 4 * len(moves), axis=0)) ** 2 / (2 * len(moves))
-        cell = np.searchsorted(np.sqrt(omega[1:] * omega[:-1]), lines)
-        energy = np.column_stack([np.bincount(cell, own, len(omega)) for own in power.T])
-        n = len(self.differences)
-        Z = (self.differences * np.sqrt(energy[:, None] / self.noise[..., None])).reshape(n, -1)
-        basis, singular, _ = np.linalg.svd(np.hstack([Z.real, Z.imag]) / np.sqrt(n), full_matrices=False)
-        differences = self.differences.reshape(n, -1)
-        learnt = (1 - 1 / np.sqrt(1 + singular**2))[:, None] * (basis.T @ differences)
-        return np.mean(np.abs(differences - basis @ learnt) ** 2, axis=0).reshape(self.differences.shape[1:])
-
-
 def _response(model: BandModel, channels: Channels, X: Floats, y0: Floats, coverage: float) -> Band:
     """From a plant that has been seen at rest for a whole warm-up."""
     rest = model.forecaster.warmup
@@ -272,6 +237,19 @@ def _response(model: BandModel, channels: Channels, X: Floats, y0: Floats, cover
     # As for an operating point, an input between logged levels is not outside the data.
     outside, _ = place_in_data(model, X, edges.center)
     return Band(center, lower, upper, outside, warmup, coverage, channels.output_names, channels.dt)
+
+
+def _loop_response(
+    model: BandModel, channels: Channels, controller: Any, plant: UncertainPlant, offsets: Floats,
+    coverage: float,
+) -> tuple[Band, Floats, tuple[str, ...]]:  # fmt: skip
+    """At the set point `plant.y0`: the outputs' band, the median inputs that the plant gets, and warnings."""
+    set_points = np.tile(plant.y0, (len(offsets), 1))
+    scenario = Scenario.of(channels, plant.u0, controller, set_points, None, offsets, None)
+    loop = close_loop(model, channels, controller, scenario, RUNS, coverage, np.random.default_rng(0))
+    applied = np.tile(plant.u0, (len(offsets), 1))
+    applied[:, scenario.driven] = loop.inputs.center.reshape(len(offsets), -1)
+    return loop.outputs, applied + offsets, loop.notes
 
 
 def _read_amplitudes(given: Any, channels: Channels) -> Floats:

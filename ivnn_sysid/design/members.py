@@ -118,7 +118,7 @@ def _require_designable(ensemble: Ensemble, data: Experiments) -> None:
             f"A dead time of {ensemble.memory:,} samples is past the limit of {LONGEST_MEMORY:,}. "
             "For a design, fit at a longer sample time."
         )
-    if not isinstance(ensemble, RefittedModel):
+    if not isinstance(ensemble, KeptModel):
         require_several_frequencies(data)
 
 

@@ -3,7 +3,9 @@
 import numpy as np
 
 from ..data.arrays import Flags, Floats
+from ..data.experiments import Experiments
 from ..systems.protocol import run_held
+from ..systems.stability import come_to_rest
 from ..uncertainty.band_model import BandModel
 from ..uncertainty.support import Support
 from .members import Members
@@ -37,15 +39,24 @@ def place_in_data(model: BandModel, U: Floats, Y: Floats) -> tuple[Flags, Flags]
 
 
 def outputs_to_start_from(model: BandModel) -> Floats | None:
-    """The `y0` of a plant that does not settle: the log's median outputs."""
-    return None if model.forecaster.stability.settles else np.asarray(np.nanmedian(model.data.Y, axis=0))
+    """None if the plant comes to rest under the log's mean inputs. Otherwise a `y0`: the median outputs."""
+    forecaster = model.forecaster
+    if forecaster.stability.settles:
+        _, found = come_to_rest(forecaster.ensemble, _mean_inputs(model.data)[None], forecaster.time)
+        if found[0]:
+            return None
+    return np.asarray(np.nanmedian(model.data.Y, axis=0))
+
+
+def _mean_inputs(data: Experiments) -> Floats:
+    return np.where(data.moving_inputs, data.U.mean(axis=0), data.U[0])
 
 
 def middle_point(model: BandModel) -> Floats:
     """The log's mean inputs. If the plant does not settle, the nearest that hold it still."""
     data, ensemble = model.data, model.forecaster.ensemble
     y0 = outputs_to_start_from(model)
-    usual = np.where(data.moving_inputs, data.U.mean(axis=0), data.U[0])
+    usual = _mean_inputs(data)
     if y0 is None:
         return usual
     ranges = np.ptp(data.U, axis=0) * data.moving_inputs

@@ -45,12 +45,10 @@ def choose_model(
 
     Its warm-up leaves at least `least` measurements to judge it by.
     """
+    if data.moving_inputs.sum() == 1:
+        require_several_frequencies(data)
     outputs = [data.output(o) for o in range(data.Y.shape[1])]
     loop, direct, processes = _fit_processes(outputs, loop, folds, effort, seed, pool, least)
-    # A sine shows more than its own frequency only by the transient from rest.
-    shows_gain = bool(processes) and all(own.knows_gain and own.at_rest for own in processes.values())
-    if data.moving_inputs.sum() == 1 and not shows_gain:
-        require_several_frequencies(data)
     tasks = [
         (_problem(own, loop, effort), direct[o], processes.get(o), loop, effort, least)
         for o, own in enumerate(outputs)

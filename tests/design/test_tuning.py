@@ -363,6 +363,39 @@ def test_the_next_test_gains_what_a_second_step_does_not():
     assert max(0.75 * best, repeated) < after < 1.05 * best
 
 
+@pytest.mark.filterwarnings("ignore:The test takes")
+def test_an_unstable_plant_is_tested_under_its_controller():
+    truth, rng = control.tf(0.05, [1, -1.02, 0], 1), np.random.default_rng(0)
+    running = control.tf([2.04, -2], [1, -1], 1)
+    S = control.feedback(1, truth * running)
+    GS = control.feedback(truth, running)
+
+    def logged(offsets):
+        noise = rng.normal(0, 0.02, len(offsets))
+        u = control.forced_response(S, U=offsets - control.forced_response(running, U=noise).outputs).outputs
+        return u, control.forced_response(GS, U=offsets).outputs + control.forced_response(S, U=noise).outputs
+
+    u, y = logged(np.repeat([0, 1.0, -1, 0], 100))
+    model = IntervalPredictor(effort="quick", random_state=0).fit(u, y)
+    with pytest.raises(ValueError, match="unstable.*controller="):
+        model.next_test(amplitude=1)
+    with pytest.raises(ValueError, match="check its sign"):
+        model.next_test(amplitude=1, controller=-running)
+
+    test = model.next_test(amplitude=1, controller=running)
+    assert (test.X[0], test.X.min(), test.X.max()) == (0, -1, 1)
+    assert "Move an offset on u" in repr(test)
+    assert test.gain_now < test.gain_after
+    more_u, more_y = logged(test.X)
+    assert test.band.coverage(more_y + np.median(y)) > 0.9
+    assert test.band.width.mean() < 0.25  # the noise alone needs 0.08
+    both = IntervalPredictor(effort="quick", random_state=0)
+    both.fit(np.r_[u, more_u], np.r_[y, more_y], np.repeat([0, 1], 400))
+    before, after = (at_zero(own).margins(running).gain for own in (model, both))
+    assert after.lower < control.margin(truth * running * 2)[0] * 2 < after.upper
+    assert after.upper / after.lower < before.upper / before.lower
+
+
 def test_a_pid_for_an_interacting_controller_has_real_zeros(plant, tuning):
     found = plant.tune("PID", series=True)
     assert np.iscomplex(tuning.controller.zeros()).all()

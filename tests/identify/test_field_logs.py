@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from ivnn_sysid import IntervalPredictor
+from ivnn_sysid import IntervalPredictor, StateSpaceModel
 
 
 def lags(u, *times, delay=0):
@@ -84,17 +84,21 @@ def test_a_pole_just_beyond_one_is_not_called_stable():
 
 def test_no_design_rests_on_a_single_sine():
     rng, u = np.random.default_rng(0), np.sin(np.pi * np.arange(600) / 100)
-    model = fit(u + rng.normal(0, 0.01, 600), 2 * lags(u, 10, delay=2) + rng.normal(0, 0.01, 600))
+    u, y = u + rng.normal(0, 0.01, 600), 2 * lags(u, 10, delay=2) + rng.normal(0, 0.01, 600)
+    model = IntervalPredictor(StateSpaceModel(2, 0), random_state=0).fit(u, y)
     with pytest.raises(ValueError, match="single sine, with a period of 200 samples"):
         model.linearize(0)
     assert "single sine" in model.summary()
+    given = control.tf(0.19, [1, -0.905, 0, 0], 1)
+    assert IntervalPredictor(given).fit(u, y).linearize(0).nominal.dcgain() == pytest.approx(2, rel=0.05)
 
 
-def test_a_sine_that_does_not_show_the_gain_is_refused_at_once():
+@pytest.mark.parametrize("first", [0, 300], ids=["from rest", "in motion"])
+def test_the_automatic_choice_refuses_a_single_sine(first):
     u = np.sin(np.pi * np.arange(1500) / 150)
     y = 2 * lags(u, 30, delay=45) + np.random.default_rng(0).normal(0, 0.02, 1500)
     with pytest.raises(ValueError, match="single sine, with a period of 300 samples"):
-        fit(u[300:], y[300:])
+        fit(u[first:], y[first:])
 
 
 def test_a_motors_dead_zone_is_not_taken_for_a_dead_time():

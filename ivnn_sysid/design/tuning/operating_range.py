@@ -26,11 +26,13 @@ MOST_POINTS = 50
 def tune_over_range(
     model: BandModel, channels: Channels, coverage: float, request: Request, at: Any, pairs: Any
 ) -> Tuning:
-    def plant_at(u0: Floats) -> UncertainPlant:
-        return UncertainPlant.at(model, channels, u0, outputs_to_start_from(model), coverage)
-
     if not channels.n_inputs:
         raise ValueError("A series with no input cannot be controlled.")
+    y0 = outputs_to_start_from(model)
+
+    def plant_at(u0: Floats) -> UncertainPlant:
+        return UncertainPlant.at(model, channels, u0, y0, coverage)
+
     notes = []
     if at is not None:
         plants = [
@@ -88,7 +90,7 @@ def _logged_levels(model: BandModel, middle: Floats, driven: Ints) -> Floats:
     That range ends where the steady outputs leave the logged ones: a short pulse does not visit its level. A
     plant that does not settle can rest only at the input that balances it.
     """
-    if not model.forecaster.stability.settles:
+    if outputs_to_start_from(model) is not None:
         return middle[None]
     data, ensemble = model.data, model.forecaster.ensemble
     lowest, highest = np.nanquantile(data.Y, [RARE, 1 - RARE], axis=0)

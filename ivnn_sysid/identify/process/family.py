@@ -18,7 +18,7 @@ from ..problem import Problem
 from ..settling import PLAINLY_SETTLES, SEEN_TO_SETTLE
 from .likelihood import Likelihood
 from .posterior import Draws, draw_posterior
-from .prior import CONSTANT, WEIGHTS_AN_INPUT, inputs_before
+from .prior import CONSTANT, inputs_before
 from .recursions import as_recursion
 
 MOST_INPUTS = 5  # the sampler's work grows with their cube, and its dimensions with their number
@@ -54,7 +54,6 @@ class ProcessModels:
     may_integrate: bool  # a tenth of the draws are slower than a quarter of an experiment
     drift: float  # the variance that slow disturbances may give the output in a later run
     dead_times: DeadTimes
-    knows_gain: bool  # that of each input, to within a factor of two
 
     @classmethod
     def fit(
@@ -98,7 +97,6 @@ class ProcessModels:
             may_integrate=bool(-np.log(np.quantile(shapes.pole, 0.9)) * length < PLAINLY_SETTLES),
             drift=drift,
             dead_times=_dead_times(draws),
-            knows_gain=_knows_gain(draws),
         )
 
     def median_errors(self, one_step: bool) -> Floats:
@@ -130,15 +128,6 @@ def _drift(draws: Draws, rows: int) -> float:
     r = draws.shapes.load_pole
     load = (draws.noise * draws.shapes.slow_load) ** 2 * (1 - r ** (2 * rows))
     return float(np.median(load * (1 + p * r) / ((1 - p**2) * (1 - p * r)) + draws.noise**2))
-
-
-def _knows_gain(draws: Draws) -> bool:
-    """Whether the 10% and 90% quantiles of each inverse gain, (1 − p) / b₀, are within a factor of two."""
-    m = len(draws.shapes.delay)
-    b0 = draws.weights[:, : WEIGHTS_AN_INPUT * m : WEIGHTS_AN_INPUT]
-    inverse_gains = np.maximum(1 - draws.shapes.pole, 0)[:, None] / b0
-    low, high = np.quantile(inverse_gains, [0.1, 0.9], axis=0)
-    return bool(np.all(3 * np.abs(high - low) < np.abs(high + low)))
 
 
 def _dead_times(draws: Draws) -> DeadTimes:
