@@ -1,9 +1,8 @@
 """do-mpc on the exported band of the simulated two tanks, with the upper edge under the set point.
 
-python benchmarks/multiple_shooting.py [STEPS]
+python benchmarks/multiple_shooting.py
 """
 
-import sys
 import time
 import warnings
 
@@ -14,7 +13,15 @@ from speed import seconds
 from ivnn_sysid import IntervalPredictor, datasets
 
 LIMIT = 11.0
-SETTINGS = {"default": {}, "quasi-Newton": {"ipopt.hessian_approximation": "limited-memory"}}
+FOR_KINKS = {
+    "ipopt.hessian_approximation": "limited-memory",
+    "ipopt.acceptable_tol": 1e10,
+    "ipopt.acceptable_obj_change_tol": 1e-4,
+    "ipopt.acceptable_constr_viol_tol": 1e-4,
+    "ipopt.acceptable_iter": 5,
+}
+# Each one's options, and how many steps it runs. One that stalls takes minutes.
+SETTINGS = {"for kinks": (FOR_KINKS, 60), "default": ({}, 4)}
 
 
 def controller(step, dt, options):
@@ -41,13 +48,13 @@ def controller(step, dt, options):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    steps = int(sys.argv[1]) if sys.argv[1:] else 8
     train, test = datasets.make_two_tanks(random_state=0)
     model = IntervalPredictor(random_state=0)
     (of_fit,) = seconds(lambda: model.fit(train), repeats=2)
     step = model.to_casadi()
-    print("| Settings | Set-up, in fits | Median step | Solved |\n|---|---|---|---|")
-    for name, options in SETTINGS.items():
+    print("| Settings | Set-up, in fits | Median step | Longest | Solved | Last upper edge |")
+    print("|---|---|---|---|---|---|")
+    for name, (options, steps) in SETTINGS.items():
         started = time.perf_counter()
         mpc = controller(step, train.dt, options)
         set_up = time.perf_counter() - started
@@ -60,7 +67,6 @@ if __name__ == "__main__":
             pump = mpc.make_step(state)
             times.append(time.perf_counter() - started)
             solved += mpc.solver_stats["success"]
-            state = np.ravel(step(state, pump)[0])
-        print(
-            f"| {name} | {set_up / of_fit:.1f} | {np.median(times):.2g} s | {solved} of {steps} |", flush=True
-        )
+            state, _, _, upper = map(np.ravel, step(state, pump))
+        timing = f"{set_up / of_fit:.1f} | {np.median(times):.2g} s | {max(times):.3g} s"
+        print(f"| {name} | {timing} | {solved} of {steps} | {upper[0]:.2f} |", flush=True)

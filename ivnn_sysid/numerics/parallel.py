@@ -78,7 +78,7 @@ class _CompilingNotice(event.Listener):
         if not self.given and event.data["dispatcher"].__module__.startswith("ivnn_sysid"):
             self.given = True
             tqdm.write(
-                "Compiling for this machine. This is done once, and takes about 25 s.", file=sys.stderr
+                "Compiling for this machine. This is done once, and takes about 20 s.", file=sys.stderr
             )
 
     def on_end(self, event: Any) -> None:

@@ -396,6 +396,19 @@ def test_an_unstable_plant_is_tested_under_its_controller():
     assert after.upper / after.lower < before.upper / before.lower
 
 
+@pytest.mark.filterwarnings("ignore:The model is far from linear")
+def test_a_plant_with_no_rest_at_the_logs_mean_input_is_tuned_at_its_usual_output():
+    tank = control.nlsys(lambda t, x, u, p: x + 0.1 * (u - np.tanh(x)), states=1, inputs=1, dt=1)
+    rng = np.random.default_rng(0)
+    u = np.r_[rng.uniform(-0.6, 0.6, 14).repeat(50), np.full(300, 4.0)]  # Above 1, it fills for ever.
+    y = control.input_output_response(tank, np.arange(1000), u).outputs + rng.normal(0, 0.01, 1000)
+    model = IntervalPredictor(tank).fit(Record(u, y, 1.0))
+    with pytest.raises(ValueError, match="no steady state"):
+        model.linearize(u.mean())
+    at_median = control.linearize(tank, np.median(y), 0)
+    assert 1.3 < peak(at_median, model.tune().controller) < 1.6
+
+
 def test_a_pid_for_an_interacting_controller_has_real_zeros(plant, tuning):
     found = plant.tune("PID", series=True)
     assert np.iscomplex(tuning.controller.zeros()).all()
