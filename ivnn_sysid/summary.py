@@ -1,6 +1,7 @@
 """A fit in words."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -105,6 +106,10 @@ def _trained(values: Floats, unit: str) -> str:
     return f"trained from {np.nanmin(values):.4g} to {np.nanmax(values):.4g} {unit}".rstrip()
 
 
+def _labelled(label: str, lines: Sequence[str]) -> list[str]:
+    return [f"{'' if number else label:16}{line}" for number, line in enumerate(lines)]
+
+
 def _output_lines(model: BandModel, output: int, coverage: float) -> list[str]:
     forecaster, width_model = model.forecaster, model.width_model
 
@@ -119,12 +124,11 @@ def _output_lines(model: BandModel, output: int, coverage: float) -> list[str]:
         else "and still growing"
     )
     independent = width_model.independent[output]
-    first, *others = describe_model(forecaster.ensemble, output)
     remarks = ["The model is no better than this output's mean."] if model.no_better_than_mean[output] else []
     return [
         *remarks,
-        f"model           {first}",
-        *(f"                {line}" for line in others),
+        *_labelled("model", describe_model(forecaster.ensemble, output)),
+        *_labelled("why", forecaster.ensemble.reasons_for(output)),
         f"free-run RMSE   {model.rmse[output]:.3g}",
         f"usual width     {', '.join(widths)}",
         f"evidence        about {counted(max(round(independent), 1), 'independent error')}"

@@ -16,6 +16,7 @@ from .extrapolation import StepProbe
 from .feedback import correlated_with_reference
 from .process.family import ProcessModels
 from .race import Candidate, Race, criterion
+from .reasons import reasons_for
 from .settling import SEEN_TO_SETTLE, settled_weights
 from .stacking import stack
 
@@ -27,12 +28,13 @@ class Weights(NamedTuple):
     """For one output: the weights in the centre of its process models and of the `others`, heaviest first.
 
     `plant_share` is the process models' share of the plausible plants. It is larger, since only they show
-    what the log leaves open.
+    what the log leaves open. `reasons` tell the user how the weights came about.
     """
 
     processes: float
     others: dict[Candidate, float]
     plant_share: float
+    reasons: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -65,10 +67,20 @@ class Finalists:
         settled = self._settled(output, list(finishers), stacked, losses)
         # Where the process models win, it is for their posterior to say whether the plant settles.
         drops_the_winner = plant_share > 0.5 and settled[0] == 0
-        own, *others = stacked if drops_the_winner else settled
+        final = stacked if drops_the_winner else settled
+        own, *others = final
         kept = [(candidate, weight) for candidate, weight in zip(finishers, others, strict=True) if weight]
         heaviest_first = dict(sorted(kept, key=lambda pair: -pair[1]))
-        return Weights(own, heaviest_first, plant_share if own else 0.0)
+        reasons = reasons_for(
+            stationary,
+            one_step=race.loop.matters,
+            by_changes=stationary is not errors,
+            favour=self._favour(output),
+            inflations=inflations,
+            stacked=stacked,
+            final=final,
+        )
+        return Weights(own, heaviest_first, plant_share if own else 0.0, reasons)
 
     def _stationary(self, errors: Floats, rows: Ints, output: int) -> Floats:
         """If the plant does not settle, a free run's errors are a random walk, and only their steps count."""
@@ -156,8 +168,9 @@ class Finalists:
                 members.append(Mixture.of(race.trials[candidate][fold].recursion))
 
         common = tuple(members), np.array(kind_weights), race.blocks, *data.output_range
+        reasons = tuple(weights.reasons for weights in by_output)
         if not processes:
-            return Ensemble(*common, trimmed=TRIMMED)
+            return Ensemble(*common, trimmed=TRIMMED, reasons=reasons)
         leader = processes[int(np.argmax(process_weights))]
         draws = [
             _joined({o: own.draws[k] for o, own in processes.items()}, p) for k in range(len(leader.draws))
@@ -168,6 +181,7 @@ class Finalists:
         return PosteriorEnsemble(
             *common,
             trimmed=TRIMMED,
+            reasons=reasons,
             draws=tuple(draws),
             share=np.array([weights.plant_share for weights in by_output]),
             inputs_before=leader.inputs_before,

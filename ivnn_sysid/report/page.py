@@ -140,6 +140,7 @@ def _section(
         "responses": None if isinstance(plant, str) else figures.responses(plant, output),
         "range": (np.nanmin(data.Y[:, output]), np.nanmax(data.Y[:, output])),
         "model": describe_model(model.forecaster_.ensemble, output),
+        "reasons": model.forecaster_.ensemble.reasons_for(output),
         "share": share,
         "warnings": _warnings(share, later, [level for _, level in levels], rate),
         "own": evidence.own_coverage[output],

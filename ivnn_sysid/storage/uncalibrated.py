@@ -37,7 +37,8 @@ def ensemble_of(old: Fields) -> Any:
         kind = "ensemble"
     else:
         kind = "refitted_model" if old["optimism"] is None else "kept_model"
-    return build(kind, {field: old[field] for field in given_fields(kind)})
+    fields = {**old, "reasons": ()}
+    return build(kind, {field: fields[field] for field in given_fields(kind)})
 
 
 def stability_of(settles: bool, time: float, growth: float) -> Any:

@@ -32,7 +32,7 @@ class Ensemble:
 
     The centre is the weighted mean over the kinds of the median over the folds, since a single fit sometimes
     fails. So may a whole kind, and the share `trimmed` of the weight is left out at each end.
-    `middle` and `extent` describe each output's trained range.
+    `middle` and `extent` describe each output's trained range, and `reasons` why it got its weights.
     """
 
     members: tuple[System, ...]
@@ -42,6 +42,7 @@ class Ensemble:
     extent: Annotated[Floats, "outputs"]
     notes: tuple[str, ...] = ()
     trimmed: float = 0.0
+    reasons: tuple[tuple[str, ...], ...] = ()
 
     @staticmethod
     def side_by_side(systems: tuple[System, ...], data: Experiments) -> "Ensemble":
@@ -61,6 +62,10 @@ class Ensemble:
     def systems(self) -> tuple[System, ...]:
         """All that run. The members are the last of them."""
         return self.members
+
+    def reasons_for(self, output: int) -> tuple[str, ...]:
+        """Only the automatic choice has any."""
+        return self.reasons[output] if output < len(self.reasons) else ()
 
     def mapped(self, function: Callable[[System], System]) -> Self:
         """With `function` of each system in its place."""
