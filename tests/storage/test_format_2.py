@@ -59,8 +59,8 @@ def contents(path, kind):
                 found.append((name, arrays[value["array"]].tobytes()))
             elif "'object'" not in repr(value) and "'array'" not in repr(value):
                 found.append((name, repr(value)))
-    restated = "optimism", "nominal", "model", "fitted_model", "model_"
-    return sorted(entry for entry in found if entry[0] not in restated)
+    restated_or_new = "optimism", "nominal", "model", "fitted_model", "model_", "reasons"
+    return sorted(entry for entry in found if entry[0] not in restated_or_new)
 
 
 def test_nothing_but_the_band_changes_when_it_is_saved_again(old, tmp_path):
