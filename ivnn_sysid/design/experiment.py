@@ -136,8 +136,9 @@ def design_test(
     if not channels.n_inputs:
         raise ValueError("A series with no input cannot be tested.")
     amplitudes, rows = _read_amplitudes(amplitude, channels), _read_duration(duration, model, channels.dt)
-    u0 = middle_point(model) if at is None else read_point(channels, at, None, "at")[0]
-    plant = UncertainPlant.at(model, channels, u0, outputs_to_start_from(model), coverage)
+    y0 = outputs_to_start_from(model)
+    u0 = middle_point(model, y0) if at is None else read_point(channels, at, None, "at")[0]
+    plant = UncertainPlant.at(model, channels, u0, y0, coverage)
     in_loop = controller is not None
     if not in_loop and model.forecaster.stability.growth * rows > 1:
         raise ValueError(
@@ -190,13 +191,12 @@ def design_test(
 
 def _running(controller: Any, plant: UncertainPlant, outputs: Ints, inputs: Ints) -> Linear:
     """The part of the user's `controller` from these `outputs` to these `inputs`."""
-    whole = read_controller(controller, plant.outputs, plant.inputs, plant.dt)
     if plant.margins(controller).stable < 0.5:
         raise ValueError(
             "The loop with this controller is unstable on most of the plausible plants. It must map r − y to "
             "u: check its sign and its units."
         )
-    return Linear.of(whole.A, whole.B[:, outputs], whole.C[inputs], whole.D[np.ix_(inputs, outputs)])
+    return read_controller(controller, plant.outputs, plant.inputs, plant.dt).between(inputs, outputs)
 
 
 def _beyond_the_log(X: Floats, logged: Floats, columns: Ints, inputs: Signals) -> tuple[str, ...]:

@@ -52,10 +52,9 @@ def _mean_inputs(data: Experiments) -> Floats:
     return np.where(data.moving_inputs, data.U.mean(axis=0), data.U[0])
 
 
-def middle_point(model: BandModel) -> Floats:
-    """The log's mean inputs. If the plant does not settle, the nearest that hold it still."""
+def middle_point(model: BandModel, y0: Floats | None) -> Floats:
+    """The log's mean inputs. With a `y0` from `outputs_to_start_from`, the nearest that hold it still."""
     data, ensemble = model.data, model.forecaster.ensemble
-    y0 = outputs_to_start_from(model)
     usual = _mean_inputs(data)
     if y0 is None:
         return usual

@@ -62,7 +62,8 @@ class Finalists:
                 errors[:, biased] = np.inf
         stationary = self._stationary(errors, rows, output)
         inflations = self._inflations(output, list(finishers))
-        stacked, plant_share = stack(stationary, self._favour(output), inflations)
+        favour = self._favour(output)
+        stacked, plant_share = stack(stationary, favour, inflations)
         losses, _ = criterion(errors.T, race.blocks[rows], np.ones(len(stacked)), race.loop.matters)
         settled = self._settled(output, list(finishers), stacked, losses)
         # Where the process models win, it is for their posterior to say whether the plant settles.
@@ -75,7 +76,7 @@ class Finalists:
             stationary,
             one_step=race.loop.matters,
             by_changes=stationary is not errors,
-            favour=self._favour(output),
+            favour=favour,
             inflations=inflations,
             stacked=stacked,
             final=final,

@@ -42,14 +42,16 @@ def tune_over_range(
             for point in _listed(at)
         ]
     else:
-        middle = middle_point(model)
+        middle = middle_point(model, y0)
         plants, refusals = [], []
         # Until a plant has shown the pairing, all inputs count as controlled.
         driven = channels.moving
         if pairs is not None or len(channels.moving) != channels.n_outputs:
             rig, point = for_tuning(plant_at(middle))
             driven = driven[choose_pairs(rig, point.plants, pairs)[1]]
-        for u0 in _logged_levels(model, middle, driven):
+        # A plant that finds no rest by itself can stay only at the input that balances it.
+        levels = _logged_levels(model, middle, driven) if y0 is None else middle[None]
+        for u0 in levels:
             try:
                 plants.append(plant_at(u0))
             except ValueError as error:
@@ -87,11 +89,8 @@ def _listed(at: Any) -> list[Any]:
 def _logged_levels(model: BandModel, middle: Floats, driven: Ints) -> Floats:
     """The `middle`, and then each `driven` input in turn at levels all over the range that the log visited.
 
-    That range ends where the steady outputs leave the logged ones: a short pulse does not visit its level. A
-    plant that does not settle can rest only at the input that balances it.
+    That range ends where the steady outputs leave the logged ones: a short pulse does not visit its level.
     """
-    if outputs_to_start_from(model) is not None:
-        return middle[None]
     data, ensemble = model.data, model.forecaster.ensemble
     lowest, highest = np.nanquantile(data.Y, [RARE, 1 - RARE], axis=0)
 
