@@ -31,7 +31,7 @@ def describe_model(ensemble: Ensemble, output: int) -> list[str]:
             shares["process models of low order with dead time"] = weight
         elif weight and isinstance(member, Mixture):
             part = next(part for part in member.members if output in part.outputs)
-            shares[part.structure.describe()] += weight
+            shares[part.describe()] += weight
     return [
         f"{shares[kind]:.{0 if shares[kind] > 0.005 else 1}%} {kind}"
         for kind in sorted(shares, key=lambda kind: -shares[kind])

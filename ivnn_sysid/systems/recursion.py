@@ -39,6 +39,15 @@ class Recursion:
         m = self.structure.n_inputs
         return self.source[m : m + self.structure.n_outputs]
 
+    def describe(self) -> str:
+        structure = self.structure
+        previous_output = (structure.n_inputs, 1)
+        if previous_output in structure.lagged:
+            output_layer, _ = structure.split(self.theta)
+            if output_layer[0, 1 + structure.lagged.index(previous_output)] == 1:
+                return f"exact integrator: {structure.describe()}"
+        return structure.describe()
+
     def for_outputs(self, outputs: Ints) -> "Recursion":
         """The same model, wired to other columns of Y."""
         source = self.source.copy()
@@ -154,9 +163,9 @@ class Mixture:
 
     def describe(self) -> str:
         if len(self.members) == 1:
-            return self.members[0].structure.describe()
+            return self.members[0].describe()
         return "; ".join(
-            f"{weight:.0%} {member.structure.describe()}"
+            f"{weight:.0%} {member.describe()}"
             for member, weight in zip(self.members, self.weights, strict=True)
         )
 

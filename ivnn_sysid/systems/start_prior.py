@@ -106,6 +106,10 @@ def with_start(dynamics: Dynamics, data: Experiments, first: Floats | None = Non
     with np.errstate(all="ignore"):
         guess = np.tile(np.zeros(n) if first is None else first, (len(sample.U), 1))
         free_states, free_outputs, _ = _snapshots(dynamics, guess, sample.U, 4 * SNAPSHOTS)
+        if free_outputs.shape[-1] != len(usual):
+            raise ValueError(
+                f"The model gives {counted(free_outputs.shape[-1], 'output')}, and y has {len(usual)}."
+            )
         rough = sample.without_runaways(free_states, free_outputs).reshape(-1, n)
         scales = _state_scales(dynamics, rough, U[:1], sample.size)
         broad = StartPrior(

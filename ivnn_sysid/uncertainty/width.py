@@ -4,10 +4,10 @@ The errors are calibrated at two lead times, one step and a long one L. The erro
 a row between the two. What v has beyond v_L comes from a poor start, a gap, or errors that keep growing.
 An edge lies at the distance d from the middle, with
 
-    d² = k² [(1 − λ) (q₁ s₁)² + λ (q_L s_L)² + z² g(v)] + (z a / 1.96)² min(v / v_L, 1)
+    d² = k² [(1 − λ) (q₁ s₁)² + λ (q_L s_L)² + z² E] + (z a / 1.96)² min(v / v_L, 1)
     λ  = (v − v₁) / (v_L − v₁), held between 0 and 1
 
-for the scales s, their tail quantiles q, the normal score z, the excess g past the long lead, the factor k
+for the scales s, their tail quantiles q, the normal score z, the excess E past the long lead, the factor k
 in a gap of the data, and the error a of extrapolation. It is a heuristic: docs/method.md has each part.
 """
 
@@ -34,7 +34,6 @@ from .support import Support
 RUNS_AT_LONG_LEAD = 16  # the data must hold this many, for errors at that lead to be measurable
 FLOOR = 1e-9  # of the output range
 NORMAL_95 = 1.96
-PROCESS_WORTH = 1.0  # the error process counts as so many independent errors of a free run
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,8 @@ class WidthModel:
     """The columns of `network`, `calibration` and `usual` are each output at one step, then each at `lead`.
 
     `variances` (3, outputs) are the error process's at those two leads, and at one as long as the record.
-    `usual` is the mean scale. `levels` is the support of the outputs. `correlation` is that between the
-    outputs' errors. `excess_gain` is the band's variance for each unit that the process adds past `lead`.
+    `usual` is the mean scale. `levels` holds the outputs' trained ranges. `correlation` is that between
+    their errors. `excess_gain` is the band's variance for each unit that the process adds past `lead`.
     """
 
     network: IntervalNetwork
@@ -81,7 +80,7 @@ class WidthModel:
         known |= ~known.any(axis=0)  # a column with no errors takes all rows
         variances = _process_variances(held, variance, known)
         _, at_long_lead, _ = variances
-        # A level that wanders is no surprise to a model that does not settle.
+        # A plant that integrates leaves its trained range as a matter of course, so its band does not widen.
         slope = UNKNOWN_SLOPE if forecaster.stability.settles else 0.0
         return cls(
             network=network,
@@ -203,16 +202,16 @@ def _correlation(scaled: Floats) -> Floats:
 
 
 def _excess_gain(held: HeldOut, calibration: Calibration, at_lead: Floats, errors: Floats) -> Floats:
-    """The band's variance past the long lead, for each unit that the error process adds there. A heuristic.
+    """γ: the band's variance past the long lead, for each unit that the error process adds. A heuristic.
 
-    The process alone gives g₀: the calibrated variance at that lead over its own, `at_lead`, and at least 1.
+    The process alone gives γ₀: the calibrated variance at that lead over its own, `at_lead`, and at least 1.
     But it is fitted one step ahead, and takes a slow error that stays bounded for the start of a drift.
-    So for a model that came fitted, the held-out free run gives g₁: what its mean square has beyond that of
+    So for a model that came fitted, the held-out free run gives γ₁: what its mean square has beyond that of
     the `errors` at the lead, over what the process adds. With n independent errors in that run,
 
-        gain = (ν g₀ + n g₁) / (ν + n),    ν = PROCESS_WORTH
+        γ = (γ₀ + n γ₁) / (1 + n)
 
-    Round a model that does not settle it is never below g₀: one path of a random walk may stay low by luck.
+    Round a model that does not settle it is never below γ₀: one path of a random walk may stay low by luck.
     """
     quantiles = calibration.quantiles(np.full(len(calibration.floor), NORMAL_95)).mean(axis=0)
     deviation = _at_long_lead(quantiles * (calibration.floor + calibration.gain) / NORMAL_95)
@@ -227,7 +226,7 @@ def _excess_gain(held: HeldOut, calibration: Calibration, at_lead: Floats, error
             run = free.error[known, o]
             run_gain = max(np.mean(run**2 - errors[known, o] ** 2) / added.mean(), 0)
             independent = len(run) / correlation_time(run - run.mean())
-            blend = (PROCESS_WORTH * gain[o] + independent * run_gain) / (PROCESS_WORTH + independent)
+            blend = (gain[o] + independent * run_gain) / (1 + independent)
             gain[o] = blend if held.forecaster.stability.settles else max(blend, gain[o])
     return gain
 
@@ -250,14 +249,14 @@ def _terms(
     length, p = variance.shape
     terms = np.empty((3, length, p))
     for o in range(p):
-        short, long, far = variances[0, o], variances[1, o], variances[2, o]
+        v_1, v_L, v_N = variances[0, o], variances[1, o], variances[2, o]
         for t in range(length):
             v, k = variance[t, o], gap_factor[t]
-            blend = min(max(v - short, 0.0) / (long - short + 1e-6 * short), 1.0)  # λ
+            blend = min(max(v - v_1, 0.0) / (v_L - v_1 + 1e-6 * v_1), 1.0)  # λ
             terms[0, t, o] = (1 - blend) * (k * (scales[t, o] + spread[t, o])) ** 2
             terms[1, t, o] = blend * (k * (scales[t, p + o] + spread[t, o])) ** 2
-            excess = excess_gain[o] * max(min(v, far) - long, 0.0) + max(v - far, 0.0)
+            excess = excess_gain[o] * max(min(v, v_N) - v_L, 0.0) + max(v - v_N, 0.0)  # E
             # Measurements correct an error of extrapolation as far as they do any other.
-            uncorrected = min(v / long, 1.0)
+            uncorrected = min(v / v_L, 1.0)
             terms[2, t, o] = k**2 * excess + (extrapolation[t, o] / NORMAL_95) ** 2 * uncorrected
     return terms
