@@ -11,7 +11,7 @@ from ..data.experiments import Experiments
 from ..data.single_frequency import require_several_frequencies
 from ..numerics.parallel import Workers
 from ..systems.ensemble import Ensemble
-from .candidates import ON_CHANGES, RECIPES, affordable
+from .candidates import ON_CHANGES, RECIPES, SIGN_BLIND, affordable
 from .changes import has_changes
 from .effort import Effort
 from .feedback import Loop
@@ -39,18 +39,18 @@ class _Plan(NamedTuple):
 
 
 def choose_model(
-    data: Experiments, loop: Loop, folds: int, effort: Effort, seed: int, pool: Workers, least: int
+    data: Experiments, loop: Loop, folds: int, effort: Effort, seed: int, pool: Workers, min_scored: int
 ) -> Ensemble:
     """An ensemble with one member for each kept candidate and each fold.
 
-    Its warm-up leaves at least `least` measurements to judge it by.
+    At least `min_scored` measurements must follow its warm-up, since its errors are taken on those.
     """
     if data.moving_inputs.sum() == 1:
         require_several_frequencies(data)
     outputs = [data.output(o) for o in range(data.Y.shape[1])]
-    loop, direct, processes = _fit_processes(outputs, loop, folds, effort, seed, pool, least)
+    loop, direct, processes = _fit_processes(outputs, loop, folds, effort, seed, pool, min_scored)
     tasks = [
-        (_problem(own, loop, effort), direct[o], processes.get(o), loop, effort, least)
+        (_problem(own, loop, effort), direct[o], processes.get(o), loop, effort, min_scored)
         for o, own in enumerate(outputs)
     ]
     plans = pool.map(_plan, tasks, compiled=True)
@@ -67,7 +67,13 @@ def choose_model(
 
 
 def _fit_processes(
-    outputs: list[Experiments], loop: Loop, folds: int, effort: Effort, seed: int, pool: Workers, least: int
+    outputs: list[Experiments],
+    loop: Loop,
+    folds: int,
+    effort: Effort,
+    seed: int,
+    pool: Workers,
+    min_scored: int,
 ) -> tuple[Loop, list[Flags], dict[int, ProcessModels]]:
     """The loop as the process models show it, each output's inputs that act at once, and those models."""
 
@@ -80,9 +86,9 @@ def _fit_processes(
         return dict(zip(which, pool.map(ProcessModels.fit, tasks, compiled=True), strict=True))
 
     direct = find_direct(loop)
-    processes = fit([o for o, own in enumerate(outputs) if family.serves(own, least)])
+    processes = fit([o for o, own in enumerate(outputs) if family.serves(own, min_scored)])
     if processes and not loop.stated and _feedback_matters(processes, outputs, loop) != loop.matters:
-        loop = replace(loop, matters=not loop.matters)
+        loop = replace(loop, matters=not loop.matters, found=True)
         earlier = direct
         direct = find_direct(loop)
         changed = [o for o in processes if np.any(direct[o] != earlier[o])]
@@ -91,16 +97,17 @@ def _fit_processes(
 
 
 def _feedback_matters(processes: dict[int, ProcessModels], outputs: list[Experiments], loop: Loop) -> bool:
-    """The process models' verdict. A heuristic: a loop that was found does no harm if disturbances are small.
+    """Revise the verdict on feedback with the process models. A heuristic.
 
-    One that was not found shows by what only a loop can do: hold an unstable plant, or keep the output's slow
-    part steadier than its disturbances. A poor fit would miss the quick moves as much as the slow ones.
+    A loop that was found does no harm if the disturbances are small. A loop was missed if the plant is
+    unstable, or if the output's slow part is steadier than its disturbances, since only a controller does
+    that. A poor fit is told apart from this by missing the quick moves as much as the slow ones.
     """
     ratios, slow_ratios = np.transpose([own.disturbance_ratios(outputs[o]) for o, own in processes.items()])
     if loop.matters:
         return bool(max(ratios.max(), slow_ratios.max()) > HARMLESS)
     lengths = np.array([own.relative_length for own in processes.values()])
-    unstable = -lengths > np.log(UNCHECKED_GROWTH)
+    unstable = -lengths > np.log(UNCHECKED_GROWTH)  # an unstable model has a negative relative length
     held_steady = (lengths > SEEN_TO_SETTLE) & (slow_ratios > 1) & (ratios < HARMLESS * slow_ratios)
     return bool(unstable.all() or held_steady.all())
 
@@ -127,7 +134,7 @@ def _race(
     """
     p = data.Y.shape[1]
     blocks = contiguous_blocks(data, folds)
-    groups = [*map(data.output, range(p)), data]
+    groups = [*map(data.output, range(p)), data]  # of outputs: each one alone, and then all together
     problems = [_problem(group, loop, effort) for group in groups]
     timings = [plan.timing for plan in plans]
     timings.append(Timing.earliest(timings))
@@ -158,7 +165,7 @@ def _race(
     for o, name in named:
         if RECIPES[name].linear:
             continue
-        if name != "folded" or race.least_error(o, first_fold) > LINEAR_FAILS:
+        if name != SIGN_BLIND or race.least_error(o, first_fold) > LINEAR_FAILS:
             candidates.append((o, name))
     candidates += race.screen(candidates, first_fold, state_spaces=bool(data.U.shape[1]))
     candidates = race.survivors(candidates, linear, [first_fold])
@@ -181,18 +188,25 @@ def require_few_channels(data: Experiments) -> None:
 
 
 def _plan(
-    problem: Problem, direct: Flags, processes: ProcessModels | None, loop: Loop, effort: Effort, least: int
+    problem: Problem,
+    direct: Flags,
+    processes: ProcessModels | None,
+    loop: Loop,
+    effort: Effort,
+    min_scored: int,
 ) -> _Plan:
     known = None if processes is None else processes.dead_times
     with np.errstate(all="ignore"):
         timing = find_timing(_for_timing(problem, effort), direct, known)
-    names = [name for name in affordable(problem, timing, least) if effort.every_kind or RECIPES[name].quick]
+    names = [
+        name for name in affordable(problem, timing, min_scored) if effort.every_kind or RECIPES[name].quick
+    ]
     if loop.matters or np.any(loop.at_once):
         # This candidate finds its own timing, and would take the controller's.
-        names = [name for name in names if name != "folded"]
+        names = [name for name in names if name != SIGN_BLIND]
     if loop.matters or not has_changes(problem):  # in a loop, only a fit with a noise model is unbiased
         integrated = []
-    elif processes is None:  # nothing says whether the costly ones may repay their work
+    elif processes is None:  # with no sign that the plant integrates, only the cheap ones are tried
         integrated = [name for name in ON_CHANGES if RECIPES[name].linear]
     else:
         integrated = list(ON_CHANGES) if processes.may_integrate else []

@@ -10,7 +10,6 @@ from ..data.blocks import measured_after, typical_length, warmup_length
 from ..systems.structure import Structure, window
 from .changes import changes_of, integrated
 from .enlargement import (
-    LINEAR_PENALTY,
     as_state_space,
     linear_fit,
     with_network,
@@ -21,9 +20,10 @@ from .linear_search import Timing, clearly_better, one_step_fit, output_error_fi
 from .problem import Fit, Problem
 from .state_space import SAMPLES_A_WEIGHT
 from .training import MOST_WEIGHTS, ROBUST, train
-from .unfolding import folded
+from .unfolding import sign_blind_fit
 
 SPARE_POLE = 0.8
+SIGN_BLIND = "sign-blind sensor"  # the candidate for a sensor that reads a size, as a rectifier does
 
 
 class Builder:
@@ -33,17 +33,16 @@ class Builder:
         self.problem = problem
         self.timing = timing
         self.seed = seed
-        self._linear: dict[tuple[int, int | None], Fit] = {}
+        self._linear: dict[int, Fit] = {}
 
     @cached_property
     def on_changes(self) -> "Builder":
         return Builder(changes_of(self.problem), self.timing, self.seed)
 
-    def linear(self, order: int, input_lags: int | None = None) -> Fit:
-        if (order, input_lags) not in self._linear:
-            structure = self.timing.structure(order, input_lags)
-            self._linear[order, input_lags] = output_error_fit(self.problem, structure)
-        return self._linear[order, input_lags]
+    def linear(self, order: int) -> Fit:
+        if order not in self._linear:
+            self._linear[order] = output_error_fit(self.problem, self.timing.structure(order))
+        return self._linear[order]
 
     def static(self) -> Fit:
         """From the present input only where that was found to matter; otherwise from the delayed one."""
@@ -60,18 +59,6 @@ class Builder:
         if self.problem.in_loop:
             return one_step_fit(self.problem, structure)
         return linear_fit(self.problem, structure)
-
-    def integrator(self) -> Fit:
-        """y[t] = y[t − 1] + c + two lags of each input, by least squares on the output's changes."""
-        data = self.problem.data
-        structure = self.timing.structure(1, input_lags=2)
-        regressors = np.column_stack([np.ones(len(data)), self.problem.regressors(structure)])
-        changes = data.Y[:, 0] - regressors[:, -1]  # the last regressor is y[t − 1]
-        rows = ~np.isnan(regressors).any(axis=1) & ~np.isnan(changes)
-        weights = np.linalg.lstsq(regressors[rows, :-1], changes[rows], rcond=1e-6)[0]
-        penalty = np.r_[np.full(len(weights), LINEAR_PENALTY), np.inf]  # the pole stays at 1
-        fit = Fit.begin(self.problem, structure, np.r_[weights, 1.0], penalty)
-        return train(self.problem, fit, 15) if self.problem.in_loop else fit
 
     def with_noise_model(self, fit: Fit) -> Fit:
         return train(self.problem, fit.with_noise_model(), 15, robust=ROBUST)
@@ -115,7 +102,6 @@ class Recipe:
     weights: tuple[int, int]  # so many, and so many more for each input
     linear: bool = False
     quick: bool = False  # It runs at every effort.
-    integrates: bool = False
 
 
 def _linear(build: Callable[[Builder], Fit], lags: int, weights: tuple[int, int]) -> Recipe:
@@ -127,22 +113,20 @@ RECIPES = {
     "first order": _linear(lambda b: b.linear(1), lags=1, weights=(2, 1)),
     "second order": _linear(lambda b: b.linear(2), lags=2, weights=(3, 2)),
     "second order, noise model": _linear(lambda b: b.with_noise_model(b.linear(2)), lags=2, weights=(7, 2)),
-    "integrator": replace(_linear(lambda b: b.integrator(), lags=2, weights=(2, 2)), integrates=True),
     "fourth order, one step": _linear(lambda b: b.one_step(4), lags=4, weights=(5, 4)),
     "short season": _linear(lambda b: b.one_step(14), lags=14, weights=(15, 0)),
     "long season": _linear(lambda b: b.one_step(54), lags=54, weights=(55, 0)),
     "polynomial": Recipe(lambda b: b.polynomial(b.linear(2)), lags=2, weights=(15, 2), quick=True),
-    "long polynomial": Recipe(lambda b: b.polynomial(b.linear(4, input_lags=6)), lags=6, weights=(17, 6)),
     "static network": Recipe(lambda b: b.network(b.static(), hidden=4), lags=0, weights=(9, 5), quick=True),
     "network": Recipe(lambda b: b.network(b.polynomial(b.linear(2)), hidden=5), lags=2, weights=(35, 12)),
     "one state": Recipe(lambda b: b.network(b.one_state(), hidden=4), lags=1, weights=(20, 6)),
     "two states": Recipe(lambda b: b.network(b.two_states(), hidden=6), lags=2, weights=(45, 9)),
-    "folded": Recipe(lambda b: folded(b.problem, b.seed), lags=3, weights=(65, 12), quick=True),
+    SIGN_BLIND: Recipe(lambda b: sign_blind_fit(b.problem, b.seed), lags=3, weights=(65, 12), quick=True),
 }
 
 
 def _on_changes(recipe: Recipe) -> Recipe:
-    return replace(recipe, build=lambda b: integrated(b.problem, recipe.build(b.on_changes)), integrates=True)
+    return replace(recipe, build=lambda b: integrated(b.problem, recipe.build(b.on_changes)))
 
 
 ON_CHANGES = {
@@ -151,7 +135,6 @@ ON_CHANGES = {
 }
 RECIPES |= ON_CHANGES
 
-NEED_INPUTS = ("folded",)
 NEED_NO_INPUT = ("short season", "long season")  # months in a year; hours in two days, or weeks in a year
 
 
@@ -165,7 +148,7 @@ def affordable(problem: Problem, timing: Timing, least: int) -> list[str]:
     most_weights = min(np.count_nonzero(~np.isnan(data.Y)) / SAMPLES_A_WEIGHT, MOST_WEIGHTS)
     names = []
     for name, recipe in RECIPES.items():
-        applies = name not in NEED_NO_INPUT if m else name not in NEED_INPUTS and recipe.lags > 0
+        applies = name not in NEED_NO_INPUT if m else name != SIGN_BLIND and recipe.lags > 0
         fixed_weights, weights_an_input = recipe.weights
         small_enough = fixed_weights + weights_an_input * m <= most_weights
         memory = max(recipe.lags, 1) + max(timing.delays, default=1) - 1

@@ -23,7 +23,7 @@ from .loop_evidence import (
     disturbances_shares,
     find_law,
     follows_pid_law,
-    granger_shares,
+    granger_test,
     ties_within_sample,
 )
 from .problem import Problem
@@ -31,7 +31,6 @@ from .problem import Problem
 MOST_ROWS = 4_000
 # The disturbances' share of an input's variance from which a loop matters, if certain or only suspected.
 SHARE_IF_CERTAIN, SHARE_IF_SUSPECTED = 0.25, 0.5
-CERTAIN_GRANGER_SHARE = 0.1  # If past outputs predict so much of an input, the loop counts as certain.
 EXPLOSION = 1e3  # growth over an experiment that only a controller can have prevented
 INSTRUMENT_LAGS = 7  # of different time constants
 BIAS_LEVEL = 0.01  # the significance level at which errors count as correlated with the reference
@@ -99,14 +98,13 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
         return Loop(matters=declared, at_once=stated, stated=stated)
 
     has_law = np.array([law is not None for law in laws])
-    predicted_shares = granger_shares(table)
-    suspected = predicted_shares > 0
+    suspected = granger_test(table)
     ties = ties_within_sample(table)
     tied = ties.unanswered | (ties.rougher & (suspected | stated))
     at_once = np.where(has_law, [law is not None and law.at_once for law in laws], tied)
     unstable = table.open_loop_radius() > EXPLOSION ** (1 / data.lengths.max())
     if reference is None:
-        certain = has_law | at_once | stated | (predicted_shares > CERTAIN_GRANGER_SHARE)
+        certain = has_law | at_once | stated
         limits = np.select([certain, suspected], [SHARE_IF_CERTAIN, SHARE_IF_SUSPECTED], np.inf)
         found = bool(np.any(certain | suspected))
         disturbed = found and np.any(disturbances_shares(table, at_once) > limits)

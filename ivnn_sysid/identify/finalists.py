@@ -11,7 +11,7 @@ from ..data.experiments import Experiments
 from ..numerics.statistics import correlation_time
 from ..systems.ensemble import Ensemble, PosteriorEnsemble
 from ..systems.recursion import Mixture, Recursion
-from .candidates import RECIPES
+from .candidates import ON_CHANGES
 from .extrapolation import StepProbe
 from .feedback import correlated_with_reference
 from .process.family import ProcessModels
@@ -20,7 +20,7 @@ from .reasons import reasons_for
 from .settling import SEEN_TO_SETTLE, settled_weights
 from .stacking import stack
 
-TRIMMED = 0.25  # of the kinds' weight, at each end
+TRIMMED = 0.25  # the share of the weight that the centre's mean leaves out in each tail
 FEW_SWINGS = 8  # independent values of an output
 
 
@@ -62,14 +62,11 @@ class Finalists:
                 errors[:, biased] = np.inf
         stationary = self._stationary(errors, rows, output)
         inflations = self._inflations(output, list(finishers))
-        favour = self._favour(output)
+        favour = self._shortness(output) if output in self.processes else 0.0
         stacked, plant_share = stack(stationary, favour, inflations)
-        losses, _ = criterion(errors.T, race.blocks[rows], np.ones(len(stacked)), race.loop.matters)
-        settled = self._settled(output, list(finishers), stacked, losses)
-        # Where the process models win, it is for their posterior to say whether the plant settles.
-        drops_the_winner = plant_share > 0.5 and settled[0] == 0
-        final = stacked if drops_the_winner else settled
-        own, *others = final
+        losses, _ = criterion(errors.T, race.blocks[rows], race.loop.matters)
+        final = self._settled(output, list(finishers), stacked, losses)
+        process_weight, *others = final
         kept = [(candidate, weight) for candidate, weight in zip(finishers, others, strict=True) if weight]
         heaviest_first = dict(sorted(kept, key=lambda pair: -pair[1]))
         reasons = reasons_for(
@@ -80,8 +77,9 @@ class Finalists:
             inflations=inflations,
             stacked=stacked,
             final=final,
+            integrators=np.array([False, *(kind in ON_CHANGES for _, kind in finishers)]),
         )
-        return Weights(own, heaviest_first, plant_share if own else 0.0, reasons)
+        return Weights(process_weight, heaviest_first, plant_share if process_weight else 0.0, reasons)
 
     def _stationary(self, errors: Floats, rows: Ints, output: int) -> Floats:
         """If the plant does not settle, a free run's errors are a random walk, and only their steps count."""
@@ -100,31 +98,27 @@ class Finalists:
             trials = list(self.race.trials[group, kind].values())
             lengths.append(float(np.median([trial.relative_length for trial in trials])))
             linear.append(trials[0].fit.structure.is_linear)
-            integrator.append(kind in RECIPES and RECIPES[kind].integrates)
+            integrator.append(kind in ON_CHANGES)
         return settled_weights(
             weights, losses, np.array(lengths), np.array(linear), np.array(integrator), self.race.loop.matters
         )
 
     def _inflations(self, output: int, finishers: list[Candidate]) -> Floats | float:
+        """The share by which each candidate's square error is raised for an implausible step response."""
         if output not in self.processes:
             return 0.0
         probe = StepProbe.of(self.race.fitters[-1][0].data, output)
         recursions = [[trial.recursion for trial in self.race.trials[c].values()] for c in finishers]
         return np.r_[0, probe.inflations(self.processes[output], recursions)]
 
-    def _favour(self, output: int) -> float:
-        """How far the centre favours the process models, from 0 to 1. A heuristic.
-
-        Held-out errors cannot tell a right gain from a wrong one if the output hardly ever swung. And one
-        step ahead they are mostly noise, and hardly tell a plant that needs its loop from one that settles.
-        """
-        if output not in self.processes:
-            return 0.0
-        needs_its_loop = self.race.loop.matters and self.processes[output].relative_length <= 0
-        return 1.0 if needs_its_loop else self._shortness(output)
-
     def _shortness(self, output: int) -> float:
-        """1 / (1 + (n / FEW_SWINGS)⁴), for the output's measurements over its correlation time, n."""
+        """How far the centre favours the process models, from 0 to 1. A heuristic:
+
+            shortness = 1 / (1 + (n / FEW_SWINGS)⁴)
+
+        n is the output's measurements over its correlation time. If the output hardly ever swung, held-out
+        errors cannot tell a right gain from a wrong one.
+        """
         Y = self.race.fitters[output][0].data.Y
         swings = np.count_nonzero(~np.isnan(Y)) / correlation_time(Y - np.nanmean(Y))
         return float(1 / (1 + (swings / FEW_SWINGS) ** 4))
@@ -139,8 +133,9 @@ class Finalists:
     def ensemble(self, data: Experiments, by_output: list[Weights]) -> Ensemble:
         """Every member has all the outputs. There are three sorts, each with one member for each fold.
 
-        These are typical process models; each output's heaviest own candidate side by side, then each one's
-        second, and so on; and the state spaces that the outputs share.
+        1. Typical process models.
+        2. Models of single outputs, where member k joins each output's k-th heaviest.
+        3. The state spaces that the outputs share.
         """
         race = self.race
         p = race.n_outputs

@@ -140,8 +140,8 @@ def _gain_scores(table: LagTable) -> Floats:
     return np.asarray(sums @ weights / np.sqrt(variances + 1e-300))
 
 
-def granger_shares(table: LagTable) -> Floats:
-    """For each input, 1 − S₁ / S₀ if past outputs help to predict it (Granger's test), and otherwise 0.
+def granger_test(table: LagTable) -> Flags:
+    """For each input, whether past outputs help to predict it (Granger's F test).
 
     S₀ is its residual sum of squares on the inputs' past, and S₁ that with the outputs' past as well. For
     k added regressors and d degrees of freedom, F = (S₀ / S₁ − 1) d / k.
@@ -158,7 +158,7 @@ def granger_shares(table: LagTable) -> Floats:
     freedom = len(U) - table.past.shape[1]
     f_statistic = np.maximum(restricted / full - 1, 0) * freedom / added
     p_value = special.fdtrc(added, freedom, f_statistic)
-    return np.where(p_value < GRANGER_LEVEL, 1 - full / restricted, 0.0)
+    return np.asarray(p_value < GRANGER_LEVEL)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,6 @@ MARGIN = 0.2  # in the logarithm of the error, by which a candidate may trail in
 CHANCE_MARGIN = 2.0  # and so much more over the root of the independent errors behind the comparison
 POOR_FOLD = 1.4  # times the error of the second best fold: such a fit has ended in a poor local minimum
 INFINITE_LOSS = 1e3  # stands for the logarithm of an infinite error
-SIZE_PENALTY = 0.3  # what a model with e times the weights gains by chance on one independent error
 
 Candidate = tuple[int, Kind]  # a group of outputs, and a kind of model for them
 
@@ -232,9 +231,7 @@ class Race:
     def _losses(self, candidates: list[Candidate], output: int, folds: Sequence[int]) -> tuple[Floats, float]:
         """As `criterion`."""
         blocks = np.concatenate([self.blocks[self.blocks == fold] for fold in folds])
-        structures = [self._first_trial(candidate).fit.structure for candidate in candidates]
-        sizes = [structure.n_weights / structure.n_outputs for structure in structures]
-        return criterion(self._errors(candidates, output, folds), blocks, sizes, self.loop.matters)
+        return criterion(self._errors(candidates, output, folds), blocks, self.loop.matters)
 
 
 def _largest_first(candidates: list[Candidate]) -> list[Candidate]:
@@ -242,15 +239,13 @@ def _largest_first(candidates: list[Candidate]) -> list[Candidate]:
     return candidates[::-1]
 
 
-def criterion(
-    errors: Floats, blocks: Ints, sizes: Sequence[float] | Floats, one_step: bool
-) -> tuple[Floats, float]:
+def criterion(errors: Floats, blocks: Ints, one_step: bool) -> tuple[Floats, float]:
     """Each candidate's loss, and the best one's number n of independent errors. A heuristic:
 
-        loss = mean over the blocks of log Σ |error|  +  SIZE_PENALTY · log(size) / √n
+        loss = mean over the blocks of log Σ |error|
 
-    Row k of `errors` is candidate k's, and inf if it diverged; `sizes` count their weights. The losses have a
-    row for the errors and one for their changes, to be averaged. For `one_step` errors the rows are equal.
+    Row k of `errors` is candidate k's, and inf if it diverged. The losses have a row for the errors and one
+    for their changes, to be averaged. For `one_step` errors the rows are equal.
 
     Blocks are joined by their geometric mean: the centre takes the median over folds, so a candidate that
     fails in one of them is not as bad as its mean error.
@@ -272,12 +267,10 @@ def criterion(
     if same_block.any() and not one_step:
         changes = errors[:, step:] - errors[:, :-step]
         losses[1, finite] = _log_size(changes[:, same_block], blocks[step:][same_block])
-    return losses + SIZE_PENALTY * np.log(sizes) / np.sqrt(independent), independent
+    return losses, independent
 
 
 def _log_size(errors: Floats, blocks: Ints) -> Floats:
     block_starts = np.flatnonzero(np.diff(blocks, prepend=-1))
     sums = np.add.reduceat(np.abs(errors), block_starts, axis=1)
-    # Without a floor, a nearly exact fit to a block in which nothing happens would decide the mean.
-    sums += 0.05 * sums.mean(axis=1).min() + 1e-300
-    return np.asarray(np.log(sums).mean(axis=1))
+    return np.asarray(np.log(sums + 1e-300).mean(axis=1))

@@ -25,7 +25,7 @@ FAINTEST = 1e-3  # of the largest variance among the past inputs' principal comp
 ORDER, UNITS = 4, 6
 
 
-def folded(problem: Problem, seed: tuple[int, ...]) -> Fit:
+def sign_blind_fit(problem: Problem, seed: tuple[int, ...]) -> Fit:
     """A Wiener model: a linear state space, and then a V-shaped curve of tanh units."""
     response, distance = _unfold(problem.data)
     signed = replace(problem, data=replace(problem.data, Y=response))

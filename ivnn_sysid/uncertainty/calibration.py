@@ -15,7 +15,6 @@ from ..numerics.statistics import correlation_time, effective_sample_size
 RADIUS_SHARES = np.linspace(0, 0.98, 20)  # of the scale, that may follow the network's radius
 SPIKES = 0.99  # the quantile at which errors are clipped for fitting a scale, so that spikes do not shape it
 SCORES = np.linspace(0, 1, 65)  # as shares of the most extreme normal score that the errors can support
-PRIOR_SAMPLES = 4  # added to the effective sample size, which is itself rough when it is small
 
 
 @dataclass(frozen=True)
@@ -145,7 +144,7 @@ def _tails(z: Floats, weights: Floats) -> tuple[Floats, float, float]:
     sides = symmetric + shrinkage * (np.array([below, above]) - symmetric)
     # Where hardly any independent error lies beyond the edge, the tail is at least a normal one.
     sides += np.exp(-2 * n * tail) * np.maximum(scores * np.sqrt(np.mean(z**2)) - sides, 0)
-    sides *= -special.stdtrit(n + PRIOR_SAMPLES, tail) / scores
+    sides *= -special.stdtrit(n, tail) / scores
 
     sides[:, -1] = np.maximum(sides[:, -1], [-z.min(), z.max()])  # the last entry encloses every error
     rising = np.maximum.accumulate(np.maximum(sides, 0), axis=1) + 1e-3 * scores

@@ -56,11 +56,8 @@ class Transient:
         A, C = _realisation(free, largest_pole)
         observability = _observability(A, C, free.shape[1])
 
-        # The scatter is scaled up to the outputs' own, before the dead time has let any of it fade.
         starts = _initial_states(observability, free.T)
-        output_variance = np.mean(response.free[:, 0, output] ** 2)
-        explained = np.mean((C @ starts) ** 2)
-        scatter = starts @ starts.T / len(free) * np.clip(output_variance / (explained + 1e-300), 1, 100)
+        scatter = starts @ starts.T / len(free)
 
         # A start does not know the output's level yet, and also has the errors of a start from one sample.
         level = scatter @ C / np.sqrt(C @ scatter @ C + 1e-300)

@@ -83,7 +83,7 @@ def test_the_plant_is_found_and_its_band_holds_in_open_loop(log):
     models = [IntervalPredictor(effort="quick", random_state=0).fit(*log(seed)) for seed in range(4)]
     coverage, width = np.mean([opened(model, seed) for seed, model in enumerate(models)], axis=0)
     assert coverage > 0.88
-    assert width < 4.5  # the disturbance alone needs 1.0, and the test moves further than the loop did
+    assert width < 3.5  # the disturbance alone needs 1.0, and the test moves further than the loop did
     assert np.median([step_error(model) for model in models]) < 0.4  # the controller's inverse is off by 1.7
     assert "under feedback" in models[0].summary()
 

@@ -11,15 +11,16 @@ def test_each_rule_that_had_a_say_is_named():
     errors = np.array([[3.0, 1.0, 9.0, np.inf], [np.nan] * 4, [4.0, -np.sqrt(3), 9.0, 0.0]])
     stacked = np.array([0.3, 0.3, 0.4, 0.0])
     given = {"one_step": False, "by_changes": True, "favour": 0.8, "inflations": np.array([0, 0, 2.0, 5.0])}
+    given["integrators"] = np.array([False, False, True, False])
     assert reasons_for(errors, **given, stacked=stacked, final=np.array([0.5, 0.5, 0, 0])) == (
-        "3 finalists weighed by the changes of their errors in free run",
+        "3 candidates weighed by the changes of their errors in free run",
         "the process models' RMS error is 2.5 times the best other's",
-        "the log leaves the gain open, so they are favoured (80%)",
+        "the output made few independent swings, so they are favoured",
         "1 charged for a step response far from theirs",
         "the plant settles, so 40% of the weight was taken from models that drift",
     )
-    last = reasons_for(errors, **given, stacked=stacked, final=np.array([0.2, 0.5, 0.3, 0]))[-1]
-    assert "20% of the weight went to exact integrators" in last
+    last = reasons_for(errors, **given, stacked=stacked, final=np.array([0.2, 0.2, 0.6, 0]))[-1]
+    assert "exact integrators rose from 40% to 60%" in last
 
 
 def test_one_step_favours_the_process_models_and_a_rich_log_does_not():
@@ -33,3 +34,25 @@ def test_one_step_favours_the_process_models_and_a_rich_log_does_not():
     assert "they are favoured" in step
     assert "they are favoured" not in rich
     assert "by their errors in free run" in rich
+    assert "feedback" not in rich
+    assert "integrator" not in rich
+
+
+def test_an_exact_integrator_is_named():
+    u, kicks = np.random.default_rng(0).normal(size=(2, 800))
+    y = lfilter([0, 0.1], [1, -1], u) + 0.02 * np.cumsum(kicks)
+    summary = IntervalPredictor(effort="quick", random_state=0).fit(u, y).summary()
+    assert "% exact integrator: linear model" in summary
+
+
+def test_feedback_that_does_no_harm_is_named():
+    rng = np.random.default_rng(0)
+    u, y = np.zeros((2, 800))
+    level = integral = 0.0
+    for t, set_point in enumerate(rng.uniform(-1, 1, 16).repeat(50)):
+        y[t] = level + rng.normal(0, 0.01)
+        integral += 0.1 * (set_point - y[t])
+        u[t] = set_point - y[t] + integral
+        level = 0.9 * level + 0.1 * u[t]
+    summary = IntervalPredictor(effort="quick", random_state=0).fit(u, y).summary()
+    assert "shows feedback, but" in summary

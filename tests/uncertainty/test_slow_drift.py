@@ -36,7 +36,7 @@ def test_a_drift_nearly_as_slow_as_the_record_is_covered():
 
     coverage, widths = free_runs(record, seeds=12)
     assert coverage > 0.91
-    assert widths[:, -1].mean() < 1.9 * DRIFT_WIDTH  # its size and its mean are both unknown
+    assert widths[:, -1].mean() < 1.5 * DRIFT_WIDTH  # its size and its mean are both unknown
 
 
 def test_an_integrator_is_covered_far_from_its_trained_level():
@@ -49,6 +49,5 @@ def test_an_integrator_is_covered_far_from_its_trained_level():
         coverages.append(band.coverage(y[1]))
         widths.append(band.width[-1])
     assert np.mean(coverages) > 0.85  # about one log in ten is taken for a slow leak, and missed
-    assert np.median(widths) < 3 * 3.92 * 0.02 * np.sqrt(
-        2 * 780
-    )  # a walk and its drift; the leak is unknown too
+    walk_and_drift = 3.92 * 0.02 * np.sqrt(2 * 780)
+    assert np.median(widths) < 3 * walk_and_drift  # the leak is unknown too
