@@ -31,6 +31,7 @@ PURE_DELAYS = 2  # with one, a log that fixes Δ at low frequencies would fix it
 SLOWEST = 1.5  # the longest time constant of the filters, in response times
 SCALES = np.array([0.03, 0.1, 0.3, 1.0])  # of Δ's prior, for a member that is drawn from a posterior
 FULL_PRIOR = 0.4  # the chance that such a member fits the log, yet is quite wrong where that has no data
+RESPONSE_QUANTILE = 0.95  # of the members' responses, which Δ may match
 MOST_MODES = 26
 MOST_ROWS, STRETCHES = 40_000, 4
 OVERLOOKED = 0.1  # of an output's deviation: what an input may do to it that no member has found
@@ -248,8 +249,8 @@ def _prior_roots(
 def _prior_magnitudes(members: Members, forecaster: Forecaster, data: Experiments) -> Floats:
     """The magnitude (frequencies, outputs, signals) that Δ has a priori. A heuristic.
 
-    In units of its standard deviation, each input may do what all the inputs do in the members' median
-    response. A notch is no proof that nothing happens, so that is the most within half an octave. Nor is a
+    In units of its standard deviation, each input may do what all the inputs do in the members' larger
+    responses. A notch is no proof that nothing happens, so that is the most within half an octave. Nor is a
     model that found no effect, so it is at least `OVERLOOKED` times a lag as large as the output. Each
     measured output may act through all of that lag.
     """
@@ -258,7 +259,7 @@ def _prior_magnitudes(members: Members, forecaster: Forecaster, data: Experiment
     output_deviations = np.nanstd(data.Y, axis=0)
     effects = np.linalg.norm(members.responses * input_deviations, axis=-1) + 1e-9 * output_deviations
     weights = np.broadcast_to(members.probabilities[:, None], effects.shape)
-    logs = np.quantile(np.log(effects), 0.5, axis=0, weights=weights, method="inverted_cdf")
+    logs = np.quantile(np.log(effects), RESPONSE_QUANTILE, axis=0, weights=weights, method="inverted_cdf")
     neighbours = np.searchsorted(omega, np.outer(omega, [2**-0.5, 2**0.5]))
     sizes = np.exp([logs[first:stop].max(axis=0) for first, stop in neighbours])
     lag = output_deviations / np.abs(1 + 1j * forecaster.time * omega)[:, None]

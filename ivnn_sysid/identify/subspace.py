@@ -176,7 +176,8 @@ def _nested_residuals(design: Floats, targets: Floats) -> Floats:
 def _ridge(design: Floats, targets: Floats) -> Floats:
     """Ridge regression of centred columns, with the penalty λ that generalised cross-validation prefers.
 
-    It minimises S / (n − Σ d / (d + λ))², for the residual sum of squares S and the eigenvalues d of X'X.
+    It minimises S / (n − 1.4 Σ d / (d + λ))², for the residual sum of squares S and the eigenvalues d of X'X.
+    The factor 1.4 makes up for the plain criterion's known bias toward too small a penalty.
     """
     targets = targets - targets.mean(axis=0)
     eigenvalues, directions = np.linalg.eigh(design.T @ design)
@@ -187,7 +188,7 @@ def _ridge(design: Floats, targets: Floats) -> Floats:
         return np.asarray(directions @ (projections / (eigenvalues + penalty)[:, None]))
 
     def criterion(penalty: float) -> float:
-        freedom = max(len(design) - np.sum(eigenvalues / (eigenvalues + penalty)), 1)
+        freedom = max(len(design) - 1.4 * np.sum(eigenvalues / (eigenvalues + penalty)), 1)
         return float(np.sum((targets - design @ weights(penalty)) ** 2) / freedom**2)
 
     return weights(min(10.0 ** np.arange(-8, 4), key=criterion))

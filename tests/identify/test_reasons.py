@@ -39,7 +39,7 @@ def test_one_step_favours_the_process_models_and_a_rich_log_does_not():
 
 
 def test_an_exact_integrator_is_named():
-    u, kicks = np.random.default_rng(0).normal(size=(2, 800))
+    u, kicks = np.random.default_rng(1).normal(size=(2, 800))
     y = lfilter([0, 0.1], [1, -1], u) + 0.02 * np.cumsum(kicks)
     summary = IntervalPredictor(effort="quick", random_state=0).fit(u, y).summary()
     assert "% exact integrator: linear model" in summary

@@ -30,13 +30,15 @@ RESONANT, WITH_ZEROS, CURVED, DEAD_ZONE, NOISY = 0.1, 0.15, 0.15, 0.002, 0.5
 SLOW_PATH = 0.25
 AT_REST = 0.95  # People let a plant settle before a test. A log that began otherwise soon shows it.
 AT_THE_OUTPUT = 0.4  # A disturbance that is slower than the plant acts behind it.
-# Before an experiment, an input stood at its first value. Or else it was off, or anywhere.
-OFF, ANYWHERE = 0.1, 0.1
+# Before an experiment, an input stood at its first value. Or else it was off, or at its last value, as round
+# a pulse, or anywhere.
+OFF, AS_AT_THE_END, ANYWHERE = 0.1, 0.1, 0.1
 
 # A resonance, a zero, a dead zone or an unknown start raises the likelihood only once it is placed well. So
 # each gets this share of its coordinate, which is more than its prior, and `log_prior` corrects for that.
 SEARCHED = 0.4
 LATE_SHARE = 0.2  # the deviation of the share of the gain that a slow path carries
+MOST_CANCELLED = 3  # times the output's range: behind an integrator, a load's effect has no bound
 HIDDEN_LOAD = 0.1  # the least effect of a load on the output, in σ: the noise would hide less
 MOST_GAIN = 1e5  # a quick test signal takes a servo next to nothing of the way that it would go in the log
 MOST_HELD = 1e4  # in σ: the Kalman filter loses twice as many digits as this has
@@ -190,7 +192,7 @@ def log_prior(shapes: Shapes) -> Floats:
     by_input += correction(shapes.dead_zone[0] < shapes.dead_zone[1], DEAD_ZONE)
     # People choose tests in which the output goes a fair part of its way, so a gain K > 1 has odds of 1 / K.
     # But an input that a controller moves also cancels the disturbance, of up to two deviations.
-    cancelled = 2 * shapes.disturbance
+    cancelled = np.minimum(2 * shapes.disturbance, MOST_CANCELLED)
     by_input -= np.log(np.maximum(shapes.steady_gain / (1 + cancelled), 1))
     # Few logged inputs are idle, so K < 1 has odds of √K. Else one of two like inputs would get all the gain.
     by_input += np.log(np.minimum(shapes.steady_gain, 1)) / 2
@@ -210,11 +212,16 @@ def inputs_before(points: Floats, problem: Problem) -> Floats:
     choice = points[:, -m]
     places = np.vstack([choice / ANYWHERE, points[:, points.shape[1] - m + 1 :].T])
     first = data.U[data.edges[:-1], :, None]
+    last = data.U[data.edges[1:] - 1, :, None]
     off = _off(problem)[:, None]
     off = np.where(np.isnan(off), first, off)
     anywhere = first + 4.8 * (places - 0.5)  # within 1.2 ranges of the first value
     anywhere = np.where(off <= -1, np.maximum(anywhere, off), anywhere)  # as a heater's, it is never negative
-    return np.select([choice < ANYWHERE, choice > 1 - OFF], [anywhere, off], first)
+    return np.select(
+        [choice < ANYWHERE, choice > 1 - OFF, choice > 1 - OFF - AS_AT_THE_END],
+        [anywhere, off, last],
+        first,
+    )
 
 
 def _off(problem: Problem) -> Floats:
