@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import control
 import numpy as np
+import pytest
 from scipy.optimize import least_squares
 
 import ivnn_sysid
@@ -26,7 +27,14 @@ class Lag:
         return outputs, states
 
 
+class SteppedLag(Lag):
+    def step(self, x, u):
+        return np.array([x[0] + self.offset]), np.array([self.pole * x[0] + self.gain * u[0]])
+
+
 class FirstOrder(PointModel):
+    dynamics = Lag
+
     def memory_needed(self, n_inputs, n_outputs):
         return 1
 
@@ -35,14 +43,15 @@ class FirstOrder(PointModel):
             runs = [Lag(*parameters).run(np.zeros((1, 1)), data.U[None, span])[0][0] for span in data.spans]
             return np.nan_to_num(data.Y - np.vstack(runs))[data.age >= 20, 0]
 
-        return with_start(Lag(*least_squares(errors, [0.5, 1, 0], bounds=([0, -9, -99], [1, 9, 99])).x), data)
+        fit = least_squares(errors, [0.5, 1, 0], bounds=([0, -9, -99], [1, 9, 99]))
+        return with_start(self.dynamics(*fit.x), data)
 
 
-def test_it_fits_gets_a_band_samples_exports_and_saves(lag_plant, tmp_path):
-    model, (u, y) = (
-        ivnn_sysid.IntervalPredictor(FirstOrder(), random_state=0).fit(*lag_plant(0, 400)),
-        lag_plant(1, 600),
-    )
+@pytest.mark.parametrize("dynamics", [Lag, SteppedLag])
+def test_it_fits_gets_a_band_samples_exports_and_saves(dynamics, lag_plant, tmp_path, monkeypatch):
+    monkeypatch.setattr(FirstOrder, "dynamics", dynamics)
+    model = ivnn_sysid.IntervalPredictor(FirstOrder(), random_state=0).fit(*lag_plant(0, 400))
+    u, y = lag_plant(1, 600)
     band = model.predict_interval(u, y_init=y[:20])
     assert band.coverage(y) > 0.9
     assert band.width[20:].mean() < 1.3 * 3.92 * np.hypot(0.05, 0.03)

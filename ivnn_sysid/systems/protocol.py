@@ -8,7 +8,7 @@ import numpy as np
 from ..data.arrays import Floats
 from ..data.experiments import Experiments
 from ..numerics.recordable import recordable
-from ..numerics.symbols import UnrecordableError
+from ..numerics.symbols import UnrecordableError, symbols
 
 Step = tuple[Any, Any]  # the outputs, and the next state
 
@@ -71,14 +71,15 @@ def run_held(system: Any, states: Floats, inputs: Floats, length: int) -> tuple[
 def step_of(system: Any, x: Any, u: Any) -> Step:
     """One sample, on symbols."""
     if hasattr(system, "step"):
-        return system.step(x, u)
+        outputs, state = system.step(x, u)
+        return symbols(outputs), symbols(state)  # np.array([...]) in a step gives a plain array of objects
     try:
         outputs, states = recordable(type(system).run)(system, x[None], u[None, None])
     except Exception as error:  # code written for floats can fail on a symbol in any way
         raise UnrecordableError(
             f"the run of a {type(system).__name__} cannot be recorded ({error})"
         ) from None
-    return outputs[0, 0], states[0]
+    return symbols(outputs[0, 0]), symbols(states[0])
 
 
 def steps_of(systems: Sequence[Dynamics], x: Any, u: Any) -> tuple[list[Any], Any]:
