@@ -64,3 +64,9 @@ def test_it_fits_gets_a_band_samples_exports_and_saves(dynamics, lag_plant, tmp_
     model.save(tmp_path / "toy")
     loaded = ivnn_sysid.load(tmp_path / "toy", model=FirstOrder())
     np.testing.assert_array_equal(loaded.predict_interval(u, y_init=y[:20]), band)
+
+
+def test_more_outputs_than_it_has_are_refused(lag_plant):
+    u, y = lag_plant(0, 400)
+    with pytest.raises(ValueError, match="gives 1 output, and y has 2"):
+        FirstOrder().fit(u, np.c_[y, y])
