@@ -17,7 +17,7 @@ from .training import errors, simulate
 
 LINEAR_PENALTY = 1e-3  # the prior precision of a linear weight
 INPUT_PENALTY = 1.0  # that of an input's weight, in units of the channel's step size
-HIDDEN_PENALTY = 0.3  # that of a hidden unit's weights and bias
+STEEPNESS = 1.5  # of a new unit on a standardised output, so that it bends within the data
 MAX_PRODUCTS_TRIED = 300
 MAX_ROWS_FOR_SELECTION = 10_000
 FACTOR_MARGIN = 0.25  # of the trained range; past it a product stops growing, so the run cannot explode
@@ -108,7 +108,8 @@ def with_network(problem: Problem, fit: Fit, hidden: int, rng: np.random.Generat
     sizes = _step_sizes(problem, fit)[:, None]
     output_penalty[:, 1 + n_lagged :] = 1 / sizes**2
     output_penalty[:, _input_columns(structure)] = INPUT_PENALTY / sizes**2
-    hidden_penalty[:] = HIDDEN_PENALTY
+    hidden_penalty[:, :-1] = 0.3
+    hidden_penalty[:, -1] = 0.1  # the biases
     return replace(fit, structure=structure, theta=theta, penalty=penalty)
 
 
@@ -152,7 +153,7 @@ def as_blocks(fit: Fit, curved: list[int]) -> Fit:
     hidden_layer[:on_inputs, :-1] *= np.sqrt(structure.seen / max(structure.seen - len(unseen), 1))
 
     linear_outputs = output_layer[on_outputs % structure.n_outputs, 1 : 1 + structure.seen]
-    hidden_layer[on_outputs, :-1] = linear_outputs
+    hidden_layer[on_outputs, :-1] = STEEPNESS * linear_outputs
     output_penalty[structure.n_outputs :, structure.n_features - len(on_outputs) :] = np.inf
     return replace(fit, theta=theta, penalty=penalty)
 

@@ -65,7 +65,7 @@ class Finalists:
         favour = self._shortness(output) if output in self.processes else 0.0
         stacked, plant_share = stack(stationary, favour, inflations)
         losses, _ = criterion(errors.T, race.blocks[rows], race.loop.matters)
-        final = self._settled(output, list(finishers), stacked, losses)
+        final = self._settled(output, list(finishers), stacked, losses, plant_share)
         process_weight, *others = final
         kept = [(candidate, weight) for candidate, weight in zip(finishers, others, strict=True) if weight]
         heaviest_first = dict(sorted(kept, key=lambda pair: -pair[1]))
@@ -90,7 +90,9 @@ class Finalists:
         experiments = np.searchsorted(self.race.fitters[output][0].data.edges, rows, "right")
         return steps_within_runs(errors, experiments, self.race.blocks[rows])
 
-    def _settled(self, output: int, finishers: list[Candidate], weights: Floats, losses: Floats) -> Floats:
+    def _settled(
+        self, output: int, finishers: list[Candidate], weights: Floats, losses: Floats, plant_share: float
+    ) -> Floats:
         lengths = [self.processes[output].relative_length if output in self.processes else 0.0]
         linear = [False]
         integrator = [False]
@@ -100,7 +102,13 @@ class Finalists:
             linear.append(trials[0].fit.structure.is_linear)
             integrator.append(kind in ON_CHANGES)
         return settled_weights(
-            weights, losses, np.array(lengths), np.array(linear), np.array(integrator), self.race.loop.matters
+            weights,
+            losses,
+            np.array(lengths),
+            np.array(linear),
+            np.array(integrator),
+            self.race.loop.matters,
+            plant_share,
         )
 
     def _inflations(self, output: int, finishers: list[Candidate]) -> Floats | float:

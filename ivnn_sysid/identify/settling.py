@@ -19,14 +19,15 @@ NOT_RULED_OUT = 0.4  # how far a candidate may trail the best, in the logarithm 
 
 
 def settled_weights(
-    weights: Floats,
+    stacked: Floats,
     losses: Floats,
     relative_lengths: Floats,
     linear: Flags,
     integrator: Flags,
     one_step: bool,
+    plant_share: float,
 ) -> Floats:
-    """The candidates' `weights` after one of two rules. Both are heuristics.
+    """The candidates' `stacked` weights after one of two rules. Both are heuristics.
 
     If enough weight is on candidates that settle, those that drift get none. Otherwise, if neither the best
     linear candidate nor the process models settle, the exact integrators get at least half. A candidate that
@@ -34,8 +35,11 @@ def settled_weights(
 
     The first candidate is the process models, with a relative length of 0 if there are none. `losses` are
     from `race.criterion`: a row for the errors, and one for their changes.
+
+    Neither rule may leave out process models whose `plant_share` is over half. It is then for their posterior
+    to say whether the plant settles, or a servo would be tuned as a lag.
     """
-    weights = weights.copy()
+    weights = stacked.copy()
     # On a random walk, a slow pole always fits the level better than an integrator. The changes can tell.
     change_losses = losses[1]
     in_the_running = change_losses < change_losses.min() + NOT_RULED_OUT
@@ -48,4 +52,6 @@ def settled_weights(
         plausible = integrator & in_the_running
         shortfall = max(weights[~plausible].sum() - weights[plausible].sum(), 0)
         weights[plausible] += shortfall / max(plausible.sum(), 1)
+    if plant_share > 0.5 and weights[0] == 0:
+        return stacked
     return np.asarray(weights / weights.sum())

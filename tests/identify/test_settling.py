@@ -5,8 +5,13 @@ from ivnn_sysid.identify.finalists import steps_within_runs
 from ivnn_sysid.identify.settling import settled_weights
 
 
-@pytest.mark.parametrize(("behind", "expected"), [(0.1, [0, 1]), (1.0, [0.9, 0.1])])
-def test_a_settling_candidate_rules_out_an_integrator_only_if_it_fits_nearly_as_well(behind, expected):
+@pytest.mark.parametrize(
+    ("behind", "plant_share", "expected"),
+    [(0.1, 0.4, [0, 1]), (1.0, 0.4, [0.9, 0.1]), (0.1, 0.6, [0.9, 0.1])],
+)
+def test_a_settling_candidate_rules_out_an_integrator_only_if_it_fits_as_well_and_the_posterior_has_lost(
+    behind, plant_share, expected
+):
     weights = settled_weights(
         np.array([0.9, 0.1]),
         losses=np.array([[0, behind], [0, behind]]),
@@ -14,6 +19,7 @@ def test_a_settling_candidate_rules_out_an_integrator_only_if_it_fits_nearly_as_
         linear=np.array([False, True]),
         integrator=np.array([False, False]),
         one_step=False,
+        plant_share=plant_share,
     )
     assert weights == pytest.approx(expected)
 
