@@ -206,7 +206,7 @@ TWO = np.hstack([X, X[::-1]])
         (frols, (X, np.hstack([Y, Y])), "a list with one model for each output"),
         (frols, (None, Y), "model_type='NAR'"),
         (frols, (TWO, Y), "one list of lags for each"),
-        (lambda: frols(xlag=[2, 2]).fit(X=TWO, y=Y), (TWO, Y), "mislabels"),
+        (lambda: frols(xlag=[2, 2]), (TWO, Y), "mislabels"),
         (lambda: frols(xlag=[[1], [1]]), (X, Y), "a number or a flat list"),
         (lambda: frols(xlag=[[1, 5], [2]]), (TWO, Y), "lags up to 5, but its max_lag is 2"),
         (lambda: frols(xlag=[0, 1]), (X, Y), "lags from 1"),
