@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.arrays import Floats, Ints
+from ..data.arrays import Flags, Floats, Ints
 from ..data.experiments import Experiments
 from ..numerics.statistics import correlation_time
 from ..systems.ensemble import Ensemble, PosteriorEnsemble
@@ -65,7 +65,8 @@ class Finalists:
         favour = self._shortness(output) if output in self.processes else 0.0
         stacked, plant_share = stack(stationary, favour, inflations)
         losses, _ = criterion(errors.T, race.blocks[rows], race.loop.matters)
-        final = self._settled(output, list(finishers), stacked, losses, plant_share)
+        integrators = np.array([False, *(kind in ON_CHANGES for _, kind in finishers)])
+        final = self._settled(output, list(finishers), integrators, stacked, losses, plant_share)
         process_weight, *others = final
         kept = [(candidate, weight) for candidate, weight in zip(finishers, others, strict=True) if weight]
         heaviest_first = dict(sorted(kept, key=lambda pair: -pair[1]))
@@ -77,7 +78,7 @@ class Finalists:
             inflations=inflations,
             stacked=stacked,
             final=final,
-            integrators=np.array([False, *(kind in ON_CHANGES for _, kind in finishers)]),
+            integrators=integrators,
         )
         return Weights(process_weight, heaviest_first, plant_share if process_weight else 0.0, reasons)
 
@@ -91,22 +92,26 @@ class Finalists:
         return steps_within_runs(errors, experiments, self.race.blocks[rows])
 
     def _settled(
-        self, output: int, finishers: list[Candidate], weights: Floats, losses: Floats, plant_share: float
+        self,
+        output: int,
+        finishers: list[Candidate],
+        integrators: Flags,
+        weights: Floats,
+        losses: Floats,
+        plant_share: float,
     ) -> Floats:
         lengths = [self.processes[output].relative_length if output in self.processes else 0.0]
         linear = [False]
-        integrator = [False]
         for group, kind in finishers:
             trials = list(self.race.trials[group, kind].values())
             lengths.append(float(np.median([trial.relative_length for trial in trials])))
             linear.append(trials[0].fit.structure.is_linear)
-            integrator.append(kind in ON_CHANGES)
         return settled_weights(
             weights,
             losses,
             np.array(lengths),
             np.array(linear),
-            np.array(integrator),
+            integrators,
             self.race.loop.matters,
             plant_share,
         )
