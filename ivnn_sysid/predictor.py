@@ -212,7 +212,7 @@ class IntervalPredictor(DynamicEstimator):
 
     def _identify(self, context: Context, reference: Floats | None, seed: int, pool: Workers) -> Ensemble:
         data = context.data
-        least = max(self._least_samples, errors_needed(self.coverage))
+        min_scored = max(self._least_samples, errors_needed(self.coverage))
         if self.operating_point is not None:
             raise ValueError("operating_point is for a model of deviations, and model is None.")
         self._require_data(data, 0)
@@ -222,7 +222,7 @@ class IntervalPredictor(DynamicEstimator):
             warnings.warn(str(loop.note), stacklevel=3)
         folds = self.cv or FOLDS_FOR_CHOICE
         effort = read_effort(self.effort)
-        ensemble = choose_model(data, loop, folds, effort, seed, pool, least)
+        ensemble = choose_model(data, loop, folds, effort, seed, pool, min_scored)
         return ensemble if self.cv else ensemble.in_sample()
 
     def _cross_fit(

@@ -70,3 +70,19 @@ def test_more_outputs_than_it_has_are_refused(lag_plant):
     u, y = lag_plant(0, 400)
     with pytest.raises(ValueError, match="gives 1 output, and y has 2"):
         FirstOrder().fit(u, np.c_[y, y])
+
+
+def test_so_are_they_in_a_model_with_no_states(lag_plant):
+    class Gain:
+        n_states = 0
+
+        def run(self, states, U):
+            return 2 * U, states
+
+    class Static(FirstOrder):
+        def identify(self, data, seed):
+            return with_start(Gain(), data)
+
+    u, y = lag_plant(0, 400)
+    with pytest.raises(ValueError, match="gives 1 output, and y has 2"):
+        Static().fit(u, np.c_[y, y])

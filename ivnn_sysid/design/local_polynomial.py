@@ -17,7 +17,6 @@ TERMS = 3  # of each polynomial
 SPARE_LINES = 6  # beyond the unknowns; their residuals give the noise
 WIDEST = 0.25  # a band's half width over its frequency, unless it needs more for its unknowns
 WIDENING = 2.5  # from one band to the next
-STRONG = 0.8  # the least share of the inputs that the instruments must explain
 LEAST_RETURN = 0.3  # the least return difference |1 + K G|, which is 0 at the controller's inverse
 
 
@@ -74,10 +73,8 @@ def _in_band(spectra: list[Spectrum], omega: float, half: float, m: int) -> tupl
     Y = outputs[:, 0, 0]
     X = inputs.reshape(len(inputs), -1)
     Q, _ = np.linalg.qr(external.reshape(X.shape))
-    input_basis, _ = np.linalg.qr(inputs[:, 0])
-    canonical_correlations = np.linalg.svd(Q.conj().T @ input_basis, compute_uv=False)
     left, singular, right = np.linalg.svd(Q.conj().T @ X)
-    if canonical_correlations.min() ** 2 < STRONG or not singular[0]:
+    if not singular[0]:
         return None
     inverse = right.conj().T / np.maximum(singular, 1e-12 * singular[0]) @ left.conj().T
     theta = inverse @ (Q.conj().T @ Y)

@@ -138,8 +138,8 @@ RECIPES |= ON_CHANGES
 NEED_NO_INPUT = ("short season", "long season")  # months in a year; hours in two days, or weeks in a year
 
 
-def affordable(problem: Problem, timing: Timing, least: int) -> list[str]:
-    """The candidates with enough measurements for their weights, whose warm-up leaves `least` measurements.
+def affordable(problem: Problem, timing: Timing, min_scored: int) -> list[str]:
+    """The candidates with enough measurements for their weights, and `min_scored` after their warm-up.
 
     The static model is always among them.
     """
@@ -153,7 +153,7 @@ def affordable(problem: Problem, timing: Timing, least: int) -> list[str]:
         small_enough = fixed_weights + weights_an_input * m <= most_weights
         memory = max(recipe.lags, 1) + max(timing.delays, default=1) - 1
         after_warmup = measured_after(data, warmup_length(data, memory))
-        long_enough = after_warmup >= max(least, 2 * memory) and 4 * memory <= typical_length(data)
+        long_enough = after_warmup >= max(min_scored, 2 * memory) and 4 * memory <= typical_length(data)
         if name == "static" or (applies and small_enough and long_enough):
             names.append(name)
     return names

@@ -42,7 +42,7 @@ class Loop:
 
     `at_once` marks the moving inputs that answer the outputs within the sample, and so cannot act within it.
     A loop is `possible` where none was found, but every input opposes an output within the sample.
-    It is `found` if the log shows one, whether that matters or not.
+    It is `harmless` if the log shows one that does not matter.
     With a reference, `instruments` are filtered copies of it, and `instrumented` is the data with the inputs
     projected on those. The verdict is `stated` if it rests on the user's word or on a reference.
     """
@@ -53,7 +53,7 @@ class Loop:
     instruments: Floats | None = None
     instrumented: Experiments | None = None
     stated: bool = False
-    found: bool = False
+    harmless: bool = False
 
     @property
     def note(self) -> str | None:
@@ -68,7 +68,7 @@ class Loop:
                 "a controller set it, the model is that controller's inverse: give feedback=True. If not, "
                 "give feedback=False."
             )
-        if self.found:
+        if self.harmless:
             return "The log shows feedback, but the disturbances moved the inputs too little to bias the fit."
         return None
 
@@ -109,7 +109,8 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
         found = bool(np.any(certain | suspected))
         disturbed = found and np.any(disturbances_shares(table, at_once) > limits)
         possible = bool(np.all(ties.opposed & ~at_once))
-        return Loop(bool(stated or disturbed or unstable), at_once, possible, stated=stated, found=found)
+        matters = bool(stated or disturbed or unstable)
+        return Loop(matters, at_once, possible, stated=stated, harmless=found and not matters)
 
     instruments = _instruments(reference, data)
     controlled = data.moving_inputs
@@ -120,7 +121,7 @@ def find_loop(data: Experiments, feedback: Any, reference: Floats | None, names:
     disturbed = np.any(unexplained > SHARE_IF_CERTAIN * data.U.var(axis=0)[controlled])
     if declared or disturbed or unstable:
         return Loop(True, at_once, instruments=instruments, instrumented=instrumented, stated=True)
-    return Loop(False, at_once, stated=True, found=bool(np.any(has_law | suspected)))
+    return Loop(False, at_once, stated=True, harmless=bool(np.any(has_law | suspected)))
 
 
 def _find_laws(

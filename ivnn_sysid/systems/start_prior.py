@@ -96,6 +96,11 @@ def with_start(dynamics: Dynamics, data: Experiments, first: Floats | None = Non
     n = dynamics.n_states
     usual = np.nanmean(data.Y, axis=0)
     sample = Sample.of(data, SAMPLE_ROWS)
+    guess = np.tile(np.zeros(n) if first is None else first, (len(sample.U), 1))
+    with np.errstate(all="ignore"):
+        free_states, free_outputs, _ = _snapshots(dynamics, guess, sample.U, 4 * SNAPSHOTS)
+    if (given := free_outputs.shape[-1]) != len(usual):
+        raise ValueError(f"The model gives {counted(given, 'output')}, and y has {len(usual)}.")
     if not n:
         regression = np.zeros((1 + data.U.shape[1] + len(usual), 0))
         return Started(dynamics, StartPrior(regression, np.eye(0), sample.size), usual)
@@ -104,12 +109,6 @@ def with_start(dynamics: Dynamics, data: Experiments, first: Floats | None = Non
     Y = data.Y[rows]
     half = rows.shape[1] // 2
     with np.errstate(all="ignore"):
-        guess = np.tile(np.zeros(n) if first is None else first, (len(sample.U), 1))
-        free_states, free_outputs, _ = _snapshots(dynamics, guess, sample.U, 4 * SNAPSHOTS)
-        if free_outputs.shape[-1] != len(usual):
-            raise ValueError(
-                f"The model gives {counted(free_outputs.shape[-1], 'output')}, and y has {len(usual)}."
-            )
         rough = sample.without_runaways(free_states, free_outputs).reshape(-1, n)
         scales = _state_scales(dynamics, rough, U[:1], sample.size)
         broad = StartPrior(

@@ -10,8 +10,8 @@ from scipy import special
 from ..data.arrays import Flags, Floats
 
 BATCH = 50  # rows that are judged before the band learns from them
-SHIFT_MEMORY, WIDTH_MEMORY = 100, 200  # measurements
-SHIFT_PRIOR = 20  # the prior of no shift counts as so many measurements
+MEMORY = 100  # measurements
+RIDGE = 0.05  # without it, a stretch at one level would give any slope b
 FEEDBACK_STEP = 4e-4  # by which each covered sample lowers the logarithm of the width
 LEAST_GAIN = 0.7  # on the calibrated width
 
@@ -84,13 +84,10 @@ class Steering:
 
     @cached_property
     def _coefficients(self) -> Floats:
-        """a and b for each output, with a ridge."""
+        """a and b for each output: (X'X + RIDGE (X'X)₀₀ I)⁻¹ X'e."""
         products, targets = self.moments[..., :2], self.moments[..., 2:]
-        ridge = np.eye(2) * (products[:, :1, :1] * SHIFT_PRIOR / SHIFT_MEMORY / 4 + 1e-300)
-        coefficients = np.linalg.solve(products + ridge, targets)[..., 0]
-        # A shift that is small beside the errors is mostly chance, and is shrunk further.
-        explained = np.sum(coefficients * targets[..., 0], axis=1) / SHIFT_MEMORY
-        return coefficients * (explained / (explained + SHIFT_PRIOR / SHIFT_MEMORY))[:, None]
+        ridge = np.eye(2) * (RIDGE * products[:, :1, :1] + 1e-300)
+        return np.asarray(np.linalg.solve(products + ridge, targets)[..., 0])
 
     def _regressors(self, edges: Edges) -> Floats:
         """What multiplies a and b. A change in the plant shows only as a run leaves its last measurement."""
@@ -143,7 +140,7 @@ class Steering:
         deviation = (edges.upper - edges.lower) / 2 / special.ndtri(1 - miss_rate / 2)
         limit = 4 * np.sqrt(np.maximum(self.power, 1))
         residuals = np.where(known, np.clip((Y - middle) / deviation, -limit, limit), 0)
-        kept = np.exp(-count / WIDTH_MEMORY)
+        kept = np.exp(-count / MEMORY)
         power = kept * self.power + (1 - kept) * np.sum(residuals**2, axis=0) / np.maximum(count, 1)
 
         # Rows with no measurement are zero in the regression.
@@ -151,10 +148,10 @@ class Steering:
         targets = residuals + known * shift / deviation
         regressors = self._regressors(edges) * (known / deviation)[..., None]
         columns = np.concatenate([regressors, targets[..., None]], axis=-1)
-        faded = self.moments * np.exp(-count / SHIFT_MEMORY)[:, None, None]
-        moments = faded + np.einsum("toi,toj->oij", regressors, columns)
+        moments = kept[:, None, None] * self.moments + np.einsum("toi,toj->oij", regressors, columns)
 
         excess_misses = np.sum(np.abs(Y - middle) > half, axis=0) - miss_rate * count
-        step = np.clip(excess_misses * FEEDBACK_STEP / miss_rate, -1, 0.2)
+        # After a sudden change a whole batch misses. The shift and the power answer that.
+        step = np.minimum(excess_misses * FEEDBACK_STEP / miss_rate, 0.2)
         feedback = np.clip(self.feedback + step, -0.7, 0.7)  # a factor of 2 either way
         return replace(self, moments=moments, power=power, feedback=feedback, longest_lead=longest)

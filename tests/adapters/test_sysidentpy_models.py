@@ -197,6 +197,13 @@ def test_the_band_holds_after_the_gain_has_changed():
 TWO = np.hstack([X, X[::-1]])
 
 
+def fitted_with_a_flat_list():
+    """As sysidentpy 0.9.0 leaves it. Later versions refuse to fit one."""
+    model = frols(xlag=[[2], [2]]).fit(X=TWO, y=Y)
+    model.xlag = [2, 2]
+    return model
+
+
 @pytest.mark.parametrize(
     ("make", "data", "message"),
     [
@@ -207,6 +214,7 @@ TWO = np.hstack([X, X[::-1]])
         (frols, (None, Y), "model_type='NAR'"),
         (frols, (TWO, Y), "one list of lags for each"),
         (lambda: frols(xlag=[2, 2]), (TWO, Y), "mislabels"),
+        (fitted_with_a_flat_list, (TWO, Y), "mislabels"),
         (lambda: frols(xlag=[[1], [1]]), (X, Y), "a number or a flat list"),
         (lambda: frols(xlag=[[1, 5], [2]]), (TWO, Y), "lags up to 5, but its max_lag is 2"),
         (lambda: frols(xlag=[0, 1]), (X, Y), "lags from 1"),

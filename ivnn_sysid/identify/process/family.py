@@ -29,9 +29,9 @@ SLOW_STRETCHES = 8  # A signal's slow part is its moving mean over one of so man
 USUAL_ROWS, MOST_ROWS, SWINGS = 2_000, 50_000, 30
 
 
-def serves(data: Experiments, least: int) -> bool:
-    """Whether the family suits `data` with one output: any warm-up must leave `least` measurements."""
-    room = measured_after(data, warmup_length(data, typical_length(data) // 4)) >= least
+def serves(data: Experiments, min_scored: int) -> bool:
+    """Whether the family suits `data` with one output. `min_scored` measurements must follow any warm-up."""
+    room = measured_after(data, warmup_length(data, typical_length(data) // 4)) >= min_scored
     few_inputs = 0 < data.moving_inputs.sum() <= MOST_INPUTS
     return bool(room and few_inputs and np.nanmax(data.Y) > np.nanmin(data.Y))
 
