@@ -9,7 +9,7 @@ from .data.arrays import Floats
 from .data.channels import Channels
 from .data.record import counted
 from .data.signals import Signals
-from .design.operating_point import outputs_to_start_from
+from .design.operating_point import middle_point, outputs_to_start_from
 from .design.plant import UncertainPlant
 from .systems.ensemble import Ensemble, KeptModel, PosteriorEnsemble, RefittedModel
 from .systems.recursion import Mixture
@@ -94,10 +94,17 @@ def remarks_on(model: BandModel) -> list[str]:
 
 
 def usual_plant(model: BandModel, channels: Channels, coverage: float) -> UncertainPlant | str:
-    """At the log's median inputs; or why there is none."""
+    """At the log's median inputs; or why there is none.
+
+    Under a test signal of two levels the median is one of them, and may drive the plant far from the data.
+    The plant is then taken in the middle of the log, as `tune` takes it.
+    """
     y0 = outputs_to_start_from(model)
     try:
-        return UncertainPlant.at(model, channels, model.data.usual_inputs, y0, coverage)
+        plant = UncertainPlant.at(model, channels, model.data.usual_inputs, y0, coverage)
+        if plant.extrapolated:
+            plant = UncertainPlant.at(model, channels, middle_point(model, y0), y0, coverage)
+        return plant
     except ValueError as error:
         return f"The plant is not described at its median inputs. {error}"
 

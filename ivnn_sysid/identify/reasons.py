@@ -25,11 +25,15 @@ def reasons_for(
     what = "the changes of their errors" if by_changes else "their errors"
     reasons = [f"{counted(int(judged.sum()), 'candidate')} weighed by {what} {how}"]
 
+    weighted = [k for k in np.argsort(-final, kind="stable") if final[k] and judged[k]]
+    if len(weighted) > 1 and (least := sizes[judged].min()) > 0:
+        pairs = ", ".join(f"{sizes[k] / least:.3g} ({final[k]:.0%})" for k in weighted)
+        reasons.append(f"RMS error over the least (weight): {pairs}")
     best_other = sizes[1:].min(initial=np.inf)
     if judged[0] and 0 < best_other < np.inf:
         reasons.append(f"the process models' RMS error is {sizes[0] / best_other:.3g} times the best other's")
     if judged[0] and favour > NOTABLE:
-        reasons.append("the output made few independent swings, so they are favoured")
+        reasons.append(f"the output made few independent swings, so they are favoured by {favour:.2f} of 1")
     if charged := np.count_nonzero(judged & (inflations > NOTABLE)):
         reasons.append(f"{charged} charged for a step response far from theirs")
     if (dropped := stacked[final == 0].sum()) > NOTABLE:

@@ -18,7 +18,6 @@ SNAPSHOTS = 8  # of the state, in each window
 LONGEST_STRETCH = 500
 RUNAWAY = 100.0  # output sizes
 NOISE_FLOOR = 1e-6  # of an output's size
-UNSEEN = 1e-2  # the share of each state's variance that is allowed for in directions that the data lack
 FORGETTING = (1.0, 0.9, 0.6)  # the forgetting factors that are tried
 
 
@@ -183,7 +182,8 @@ def _prior_of(states: Floats, outputs: Floats, errors: Floats, data: Experiments
     bounded = errors < RUNAWAY * size
     noise = np.sum(np.where(bounded, errors, 0) ** 2, axis=0) / np.maximum(bounded.sum(axis=0), 1)
     variances = np.maximum(states.var(axis=0), (NOISE_FLOOR * np.abs(states).max(axis=0)) ** 2)
-    unseen = UNSEEN * np.where(variances > 1e-200, variances, 1.0)
+    # More room in directions that the data lack would let a start chase the errors of a wrong model.
+    unseen = NOISE_FLOOR * np.where(variances > 1e-200, variances, 1.0)
     prior = StartPrior.of(states, signals[finite], noise + (NOISE_FLOOR * size) ** 2, unseen)
     return replace(prior, seen=evenly_spaced(states, SNAPSHOTS))
 

@@ -1,6 +1,9 @@
 """The summary's words on why a model got its weight."""
 
+import re
+
 import numpy as np
+import pytest
 from scipy.signal import lfilter
 
 from ivnn_sysid import IntervalPredictor
@@ -14,8 +17,9 @@ def test_each_rule_that_had_a_say_is_named():
     given["integrators"] = np.array([False, False, True, False])
     assert reasons_for(errors, **given, stacked=stacked, final=np.array([0.5, 0.5, 0, 0])) == (
         "3 candidates weighed by the changes of their errors in free run",
+        "RMS error over the least (weight): 2.5 (50%), 1 (50%)",
         "the process models' RMS error is 2.5 times the best other's",
-        "the output made few independent swings, so they are favoured",
+        "the output made few independent swings, so they are favoured by 0.80 of 1",
         "1 charged for a step response far from theirs",
         "the plant settles, so 40% of the weight was taken from models that drift",
     )
@@ -56,3 +60,14 @@ def test_feedback_that_does_no_harm_is_named():
         level = 0.9 * level + 0.1 * u[t]
     summary = IntervalPredictor(effort="quick", random_state=0).fit(u, y).summary()
     assert "shows feedback, but" in summary
+
+
+def test_the_plant_is_described_within_the_data():
+    """The median of two levels is one of them, at which this slow lag would rest far beyond the log."""
+    rng = np.random.default_rng(0)
+    u = np.repeat((-1.0) ** np.arange(200), np.resize([5, 4, 3, 4, 4, 3], 200))
+    y = lfilter([0, 0.02], [1, -0.98], u) + rng.normal(0, 0.002, len(u))
+    summary = IntervalPredictor(effort="quick", random_state=0).fit(u, y).summary()
+    level = float(re.search(r"where y = (\S+)\. ", summary)[1])
+    assert level == pytest.approx(u.mean(), abs=0.01)
+    assert "outside the training data" not in summary
