@@ -88,7 +88,7 @@ def _fit_processes(
     direct = find_direct(loop)
     processes = fit([o for o, own in enumerate(outputs) if family.serves(own, min_scored)])
     if processes and not loop.stated and _feedback_matters(processes, outputs, loop) != loop.matters:
-        loop = replace(loop, matters=not loop.matters, found=True)
+        loop = replace(loop, matters=not loop.matters, harmless=loop.matters)
         earlier = direct
         direct = find_direct(loop)
         changed = [o for o in processes if np.any(direct[o] != earlier[o])]
