@@ -17,6 +17,7 @@ from .training import errors, simulate
 
 LINEAR_PENALTY = 1e-3  # the prior precision of a linear weight
 INPUT_PENALTY = 1.0  # that of an input's weight, in units of the channel's step size
+UNIT_PENALTY, BIAS_PENALTY = 0.3, 0.1  # those of a hidden unit's weights, and of its bias
 STEEPNESS = 1.5  # of a new unit on a standardised output, so that it bends within the data
 MAX_PRODUCTS_TRIED = 300
 MAX_ROWS_FOR_SELECTION = 10_000
@@ -108,8 +109,8 @@ def with_network(problem: Problem, fit: Fit, hidden: int, rng: np.random.Generat
     sizes = _step_sizes(problem, fit)[:, None]
     output_penalty[:, 1 + n_lagged :] = 1 / sizes**2
     output_penalty[:, _input_columns(structure)] = INPUT_PENALTY / sizes**2
-    hidden_penalty[:, :-1] = 0.3
-    hidden_penalty[:, -1] = 0.1  # the biases
+    hidden_penalty[:, :-1] = UNIT_PENALTY
+    hidden_penalty[:, -1] = BIAS_PENALTY
     return replace(fit, structure=structure, theta=theta, penalty=penalty)
 
 
