@@ -16,7 +16,7 @@ from scipy.signal import lfilter
 from ..data.arrays import Complexes, Flags, Floats
 from ..numerics.least_squares import Linearised, levenberg_marquardt
 from ..systems.kernels import NEGLIGIBLE
-from .training import TOLERANCE
+from .training import ROOM_LEFT, TOLERANCE
 
 START_PENALTY = 1e-6  # on the first state, of which a short experiment shows only a part
 
@@ -172,8 +172,10 @@ def _stepped(modes: Modes, change: Floats, eliminated: Floats) -> Modes:
     by_output = own.reshape(p, -1)
     start_changes = eliminated @ np.r_[-change, 1]
     poles = modes.poles + by_mode[:, 0]
+    # A pole that reached the unit circle in one step would stay there.
+    largest_radius = 1 - ROOM_LEFT * (1 - np.minimum(np.abs(modes.poles), 1))
     return Modes(
-        poles=poles / np.maximum(np.abs(poles), 1),
+        poles=poles / np.maximum(np.abs(poles) / largest_radius, 1),
         B=modes.B + by_mode[:, 1:],
         C=modes.C + by_output[:, : 2 * n].copy().view(complex),
         D=modes.D + by_output[:, 2 * n :],

@@ -25,6 +25,7 @@ TOLERANCE = 4e-3  # two steps in a row that gain less than this share end the tr
 RAMP_ITERATIONS = 4  # over which a new network's weight decay doubles up to its full strength
 NOISE_PENALTY = 1.0  # prior precision of a noise model's coefficients
 SLOWEST_ZERO = 0.97  # of a noise model
+ROOM_LEFT = 0.3  # of the slowest pole's distance from the unit circle, after one step
 START_ROWS = 100  # from which an initial history is estimated
 WARMUP_ROWS = 10  # in a typical warm-up
 ROWS_A_WEIGHT = 6  # in the sketch of the Jacobian
@@ -192,6 +193,10 @@ def train(
         history_decay = HISTORY_PENALTY * variance
         equations = _NormalEquations(here, free, theta[free], decay, histories - fit.histories, history_decay)
 
+        # A pole that reached the unit circle in one step would stay there.
+        radius = pole_radius(structure, theta[:n]) if structure.latent else 1.0
+        next_radius = 1 - ROOM_LEFT * (1 - radius) if radius < 1 else largest_radius
+
         def prior_cost(theta: Floats, histories: Floats) -> float:
             return float(decay @ theta[free] ** 2 + history_decay * np.sum((histories - fit.histories) ** 2))
 
@@ -204,7 +209,7 @@ def train(
             if fit.noise is not None:
                 _keep_invertible(new_theta[n:].reshape(p, -1))
             if structure.latent and structure.order == 1:  # a state space
-                _pull_poles_in(structure, new_theta[:n], largest_radius)
+                _pull_poles_in(structure, new_theta[:n], next_radius)
             trial = new_theta, histories + history_step
             new_cost = _evaluate(data, fit, targets, trial, loss, linearise=False).loss + prior_cost(*trial)
             needs_stability_check = new_cost < cost and not fit.open_loop

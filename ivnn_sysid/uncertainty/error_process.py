@@ -23,6 +23,7 @@ LOW_ORDER, HIGHEST_ORDER = 2, 12  # of the autoregression
 LARGEST_PARTIAL = 1 - 1e-6  # partial correlation
 SPACING = 4.0  # the ratio between the time constants of the slow lags
 LOG_DEVIATION = 6.0  # the prior's standard deviation of each log variance
+LOG_STEP_DEVIATION = 2.0  # the same, of the difference between the log variances of neighbouring lags
 PARTIAL_PRECISION = 0.5  # of the prior on each unbounded partial correlation
 MOST_PERSISTENCE = 4e3  # a random walk, as far as any run can tell
 MOST_DRIFT = 4  # times the errors' variance: the most that a fit can have absorbed of a slow disturbance
@@ -332,10 +333,11 @@ def _best_parameters(parametrisation: Parametrisation, views: list[Series], vari
 
 
 def _prior(n_parameters: int, n_variances: int, variance: float) -> tuple[Floats, Floats]:
-    """The mean and the precision of a weak normal prior."""
+    """The mean and the precision of a weak normal prior, in which neighbouring lags have like variances."""
     is_variance = np.arange(n_parameters) < n_variances
     mean = np.where(is_variance, np.log(variance / 8), 0.0)
-    precision = np.diag(np.where(is_variance, LOG_DEVIATION**-2, PARTIAL_PRECISION))
+    steps = np.diff(np.eye(n_parameters)[FIRST_LAG:n_variances], axis=0) / LOG_STEP_DEVIATION
+    precision = np.diag(np.where(is_variance, LOG_DEVIATION**-2, PARTIAL_PRECISION)) + steps.T @ steps
     return mean, precision
 
 

@@ -16,6 +16,8 @@ from .width import NORMAL_95, distances
 MAX_VALUES = 10**9
 VALUES_AT_ONCE = 2**18
 FARTHEST_MEMBER = 4.0  # spreads from the centre; one that has diverged is no plausible plant
+# The most of a row's standard deviation that the members may make. A few members alone have no tails.
+LARGEST_SHARE = 0.7
 
 
 def sample_runs(model: BandModel, query: Query, n: int, coverage: float, rng: np.random.Generator) -> Floats:
@@ -132,4 +134,4 @@ def _member_scores(
     passed = levels[:, None, None] * probabilities.sum(axis=0) < np.cumsum(probabilities, axis=0)
     drawn = np.argmax(passed, axis=1)
     chosen = departures[:, drawn, np.arange(ensemble.n_outputs)].transpose(1, 0, 2)
-    return chosen / np.maximum(size, 1e-300), np.minimum(size / deviation, 1)
+    return chosen / np.maximum(size, 1e-300), np.minimum(size / deviation, LARGEST_SHARE)
