@@ -250,18 +250,15 @@ def _prior_magnitudes(members: Members, forecaster: Forecaster, data: Experiment
     """The magnitude (frequencies, outputs, signals) that Δ has a priori. A heuristic.
 
     In units of its standard deviation, each input may do what all the inputs do in the members' larger
-    responses. A notch is no proof that nothing happens, so that is the most within half an octave. Nor is a
-    model that found no effect, so it is at least `OVERLOOKED` times a lag as large as the output. Each
-    measured output may act through all of that lag.
+    responses. A model that found no effect is no proof that there is none, so that is at least `OVERLOOKED`
+    times a lag as large as the output. Each measured output may act through all of that lag.
     """
     omega = members.omega
     input_deviations = data.U[:, data.moving_inputs].std(axis=0)
     output_deviations = np.nanstd(data.Y, axis=0)
     effects = np.linalg.norm(members.responses * input_deviations, axis=-1) + 1e-9 * output_deviations
     weights = np.broadcast_to(members.probabilities[:, None], effects.shape)
-    logs = np.quantile(np.log(effects), RESPONSE_QUANTILE, axis=0, weights=weights, method="inverted_cdf")
-    neighbours = np.searchsorted(omega, np.outer(omega, [2**-0.5, 2**0.5]))
-    sizes = np.exp([logs[first:stop].max(axis=0) for first, stop in neighbours])
+    sizes = np.quantile(effects, RESPONSE_QUANTILE, axis=0, weights=weights, method="inverted_cdf")
     lag = output_deviations / np.abs(1 + 1j * forecaster.time * omega)[:, None]
     from_inputs = np.maximum(sizes, OVERLOOKED * lag)[..., None] / input_deviations
     from_outputs = lag[..., None] / output_deviations
