@@ -90,7 +90,8 @@ def output_error_fit(problem: Problem, structure: Structure) -> Fit:
     if not structure.order:
         return plain
     prefiltered = train(problem, stabilised(_prefiltered_fit(problem, structure)), 20)
-    return min(plain, prefiltered, key=lambda fit: mean_square(problem, fit))
+    margin = 1 if problem.in_loop else 0.8
+    return prefiltered if mean_square(problem, prefiltered) < margin * mean_square(problem, plain) else plain
 
 
 def _prefiltered_fit(problem: Problem, structure: Structure) -> Fit:

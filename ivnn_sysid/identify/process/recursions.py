@@ -13,6 +13,7 @@ from .posterior import Draws
 from .prior import WEIGHTS_AN_INPUT
 
 START_SCATTER = 0.5  # of a lag's first state round its rest, in halves of the input's range
+TOGETHER = 0.9  # the correlation of the first states of one input's lags
 
 Term = tuple[Lagged, ...]  # a product of lagged channels; the empty one is the constant
 ONE: Lagged = (-1, 0)  # A product's factors are clipped, so a channel times this is that channel clipped.
@@ -121,4 +122,8 @@ def _start_prior(input_of_state: Ints, curve_offsets: Floats, noise: float) -> S
     regression[-1, 0] = 1
     regression[0, 1:] = curve_offsets[input_of_state]
     regression[1 + input_of_state, np.arange(1, n)] = 1
-    return StartPrior(regression, np.eye(n) / START_SCATTER**2, np.array([noise**2]))
+    covariance = np.eye(n)
+    same_input = input_of_state[:, None] == input_of_state
+    covariance[1:, 1:] = np.where(same_input, TOGETHER, 0.0) + (1 - TOGETHER) * np.eye(n - 1)
+    precision = np.asarray(np.linalg.inv(START_SCATTER**2 * covariance), dtype=float)
+    return StartPrior(regression, precision, np.array([noise**2]))
